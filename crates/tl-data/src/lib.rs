@@ -1,0 +1,1 @@
+//! Image data sets for torch-lite: reading, batching and downloading.

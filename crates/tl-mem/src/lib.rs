@@ -1,0 +1,1 @@
+//! A buddy memory pool with a limit, statistics and scopes.

@@ -1,0 +1,1 @@
+//! Fast CPU neural networks: layers, losses and optimizers with PyTorch's numbers.

@@ -1,0 +1,1 @@
+//! Vector arithmetic on slices, dispatched at run time to this CPU.

@@ -1,0 +1,1 @@
+//! Strided CPU tensors with autograd and PyTorch's numbers.
