@@ -1,1 +1,35 @@
-//! A buddy memory pool with a limit, statistics and scopes.
+#![doc = include_str!("../README.md")]
+
+mod allocation;
+mod arc;
+mod block;
+mod boxed;
+mod buddy;
+mod chunk;
+mod error;
+mod large;
+mod lock;
+mod pool;
+mod scratch;
+mod small;
+mod state;
+mod system;
+mod vec;
+
+pub use block::Block;
+pub use error::AllocError;
+pub use pool::Pool;
+pub use scratch::Scratch;
+pub use state::Stats;
+
+/// The alignment of every block, and the size of the smallest: a cache line, and the widest vector.
+const ALIGN: usize = 64;
+
+/// Plumbing for the other torch-lite crates. Not part of the API: it may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::__pool_box as pool_box;
+    pub use crate::arc::PoolArc;
+    pub use crate::boxed::PoolBox;
+    pub use crate::vec::PoolVec;
+}

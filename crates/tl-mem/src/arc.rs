@@ -1,0 +1,143 @@
+//! A reference-counted value in a pool.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::AllocError;
+use crate::allocation::Allocation;
+use crate::state::Contents;
+
+struct Inner<T> {
+    count: AtomicUsize,
+    value: T,
+    /// The memory that this very struct is in.
+    allocation: Allocation,
+}
+
+/// Like `Arc`, but fallible, without weak references, and in the current pool.
+pub struct PoolArc<T> {
+    inner: NonNull<Inner<T>>,
+    owned: PhantomData<T>,
+}
+
+// SAFETY: as for `Arc`: any handle's thread may read the value, and may be the one to drop it.
+unsafe impl<T: Send + Sync> Send for PoolArc<T> {}
+// SAFETY: a shared handle can be cloned into an owned one, so the bounds are those of `Send`.
+unsafe impl<T: Send + Sync> Sync for PoolArc<T> {}
+
+impl<T> PoolArc<T> {
+    /// Moves `value` into the current pool.
+    #[inline]
+    pub fn new(value: T) -> Result<Self, AllocError> {
+        let allocation = Allocation::array::<Inner<T>>(1, Contents::Objects)?;
+        let inner = allocation.start();
+        // SAFETY: the allocation has the size and alignment of one `Inner<T>`.
+        unsafe {
+            inner.write(Inner {
+                count: AtomicUsize::new(1),
+                value,
+                allocation,
+            })
+        };
+        Ok(Self {
+            inner,
+            owned: PhantomData,
+        })
+    }
+
+    /// Whether this is the only handle.
+    #[inline]
+    pub fn is_unique(&self) -> bool {
+        self.inner().count.load(Ordering::Acquire) == 1
+    }
+
+    /// The value, if this is the only handle.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        // SAFETY: there is no other handle, and none can be made while this one is borrowed.
+        self.is_unique()
+            .then(|| unsafe { &mut (*self.inner.as_ptr()).value })
+    }
+
+    /// Gives up this handle. Of all that do so or are dropped, the last one gets the value.
+    #[inline]
+    pub fn into_inner(self) -> Option<T> {
+        // SAFETY: `ManuallyDrop` keeps the handle from being released again.
+        unsafe { ManuallyDrop::new(self).release() }
+    }
+
+    /// Whether both are handles to the same value.
+    #[inline]
+    pub fn ptr_eq(&self, other: &Self) -> bool {
+        self.inner == other.inner
+    }
+
+    /// The value's address, which identifies it for as long as it lives.
+    #[inline]
+    pub fn as_ptr(&self) -> *const T {
+        &self.inner().value
+    }
+
+    #[inline]
+    fn inner(&self) -> &Inner<T> {
+        // SAFETY: this handle is counted, so the value is alive.
+        unsafe { self.inner.as_ref() }
+    }
+
+    /// # Safety
+    /// The handle is not used again.
+    #[inline]
+    unsafe fn release(&mut self) -> Option<T> {
+        // Nobody can race with the only handle, which spares it the atomic write.
+        if !self.is_unique() && self.inner().count.fetch_sub(1, Ordering::AcqRel) != 1 {
+            return None;
+        }
+        // SAFETY: this was the last handle. The struct is moved out before its memory is returned.
+        let Inner {
+            value, allocation, ..
+        } = unsafe { self.inner.read() };
+        drop(allocation);
+        Some(value)
+    }
+}
+
+impl<T> Clone for PoolArc<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        // Only leaked handles can get this far; wrapping around would free a value that is in use.
+        if self.inner().count.fetch_add(1, Ordering::Relaxed) > isize::MAX as usize {
+            std::process::abort();
+        }
+        Self {
+            inner: self.inner,
+            owned: PhantomData,
+        }
+    }
+}
+
+impl<T> Deref for PoolArc<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.inner().value
+    }
+}
+
+impl<T> Drop for PoolArc<T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the handle is being dropped.
+        drop(unsafe { self.release() });
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for PoolArc<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
