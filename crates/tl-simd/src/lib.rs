@@ -1,1 +1,29 @@
-//! Vector arithmetic on slices, dispatched at run time to this CPU.
+#![doc = include_str!("../README.md")]
+
+#[macro_use]
+mod dispatch;
+
+mod elementwise;
+mod float;
+mod math;
+mod quad;
+mod reduce;
+mod slices;
+mod transpose;
+mod vectors;
+
+pub use dispatch::{Isa, isa};
+pub use float::Float;
+pub use quad::{add4, dot4, fma4, hsum4, max4, mul_scalar4};
+pub use slices::{LengthError, add, dot, fma, max, mul_scalar, sum};
+
+/// Kernels for the sibling crates. Not part of the API: anything here may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    #[cfg(feature = "emulate")]
+    pub use crate::dispatch::each_isa;
+    pub use crate::dispatch::lanes;
+    pub use crate::elementwise::{Binary, Operand, Unary, binary, unary};
+    pub use crate::reduce::{multiply_add_burst, sum_rows};
+    pub use crate::transpose::transpose;
+}

@@ -1,0 +1,121 @@
+//! Sums of slices and of matrix columns.
+
+use std::hint::black_box;
+
+use crate::Float;
+use crate::vectors::Vectors;
+
+/// Independent running sums, enough to hide an addition's latency on two ports.
+const CHAINS: usize = 8;
+
+/// Longer slices are halved, so that the rounding error grows with the logarithm of the length.
+const PAIRWISE_LEAF: usize = 4096;
+
+/// `Σ a[i]`, or `Σ a[i] * b[i]` when `b` is given, which must then be as long as `a`.
+pub(crate) fn pairwise_sum<T: Float>(a: &[T], b: Option<&[T]>) -> T {
+    if a.len() <= PAIRWISE_LEAF {
+        return leaf_sum(a, b);
+    }
+    let half = (a.len() / 2).next_multiple_of(PAIRWISE_LEAF / 2);
+    pairwise_sum(&a[..half], b.map(|b| &b[..half]))
+        + pairwise_sum(&a[half..], b.map(|b| &b[half..]))
+}
+
+dispatch! {
+    fn leaf_sum(a: &[T], b: Option<&[T]>) -> T = leaf_sum_on;
+}
+
+#[inline(always)]
+fn leaf_sum_on<T: Float, V: Vectors<T>>(v: V, a: &[T], b: Option<&[T]>) -> T {
+    let mut sums = [v.zero(); CHAINS];
+    let block = CHAINS * V::LANES;
+    let whole = a.len() / block * block;
+    match b {
+        None => {
+            for a in a.chunks_exact(block) {
+                for (sum, a) in sums.iter_mut().zip(a.chunks_exact(V::LANES)) {
+                    *sum = v.add(*sum, v.load(a));
+                }
+            }
+            for a in a[whole..].chunks(V::LANES) {
+                sums[0] = v.add(sums[0], v.load(a));
+            }
+        }
+        Some(b) => {
+            for (a, b) in a.chunks_exact(block).zip(b.chunks_exact(block)) {
+                for (i, sum) in sums.iter_mut().enumerate() {
+                    let at = i * V::LANES;
+                    *sum = v.mul_add(v.load(&a[at..]), v.load(&b[at..]), *sum);
+                }
+            }
+            for (a, b) in a[whole..].chunks(V::LANES).zip(b[whole..].chunks(V::LANES)) {
+                sums[0] = v.mul_add(v.load(a), v.load(b), sums[0]);
+            }
+        }
+    }
+    for width in [4, 2, 1] {
+        for i in 0..width {
+            sums[i] = v.add(sums[i], sums[i + width]);
+        }
+    }
+    v.reduce_sum(sums[0])
+}
+
+dispatch! {
+    /// Adds to `sums[c]` the sum of `matrix[r * stride + c]` over `rows` rows.
+    pub fn sum_rows(matrix: &[T], stride: usize, rows: usize, sums: &mut [T]) = sum_rows_on;
+}
+
+#[inline(always)]
+fn sum_rows_on<T: Float, V: Vectors<T>>(
+    v: V,
+    matrix: &[T],
+    stride: usize,
+    rows: usize,
+    sums: &mut [T],
+) {
+    // Few enough rows that they stay in cache from one strip of columns to the next.
+    const BAND: usize = 64;
+    for first in (0..rows).step_by(BAND) {
+        let end = rows.min(first + BAND);
+        for (strip, sums) in sums.chunks_mut(V::LANES).enumerate() {
+            let (column, width) = (strip * V::LANES, sums.len());
+            let (mut even, mut odd) = (v.zero(), v.zero());
+            let mut row = first;
+            while row + 1 < end {
+                let at = row * stride + column;
+                even = v.add(even, v.load(&matrix[at..][..width]));
+                odd = v.add(odd, v.load(&matrix[at + stride..][..width]));
+                row += 2;
+            }
+            if row < end {
+                even = v.add(even, v.load(&matrix[row * stride + column..][..width]));
+            }
+            v.store(sums, v.add(v.load(sums), v.add(even, odd)));
+        }
+    }
+}
+
+dispatch! {
+    /// Does nothing but multiply and add in registers, so that a benchmark can time the CPU's
+    /// peak. Returns the number of floating-point operations done.
+    pub fn multiply_add_burst(rounds: usize) -> usize = multiply_add_burst_on;
+}
+
+#[inline(always)]
+fn multiply_add_burst_on<T: Float, V: Vectors<T>>(v: V, rounds: usize) -> usize {
+    // As many chains as the matrix tile has.
+    let mut chains = black_box([v.constant(1.0); 12]);
+    let (factor, term) = black_box((v.constant(0.5), v.constant(1.0)));
+    for _ in 0..rounds {
+        for chain in &mut chains {
+            *chain = v.mul_add(*chain, factor, term);
+        }
+    }
+    let mut total = v.zero();
+    for chain in chains {
+        total = v.add(total, chain);
+    }
+    black_box(total);
+    2 * rounds * chains.len() * V::LANES
+}
