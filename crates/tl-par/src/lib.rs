@@ -1,1 +1,16 @@
-//! Low-latency parallel loops whose results don't depend on the thread count.
+#![doc = include_str!("../README.md")]
+
+mod loops;
+mod share;
+mod team;
+mod threads;
+mod worker;
+
+pub use loops::{for_each, for_each_with};
+pub use threads::{num_threads, set_num_threads};
+
+/// Plumbing for the other torch-lite crates. Not part of the API: it may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::threads::task_count;
+}

@@ -1,0 +1,136 @@
+//! The process's worker threads, and the calling thread's side of a loop.
+
+use std::sync::atomic;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::num_threads;
+use crate::share::{Job, Task};
+use crate::worker::{Board, Worker};
+
+/// Locked for the length of a loop. `None` with one thread.
+static TEAM: Mutex<Option<Team>> = Mutex::new(None);
+
+/// Calls `task(thread, item)` exactly once for each item below `items`, even if some calls panic, and
+/// returns or unwinds only after the last. `thread` is below `threads`, is 0 on the calling thread,
+/// and is never the same for two calls at once.
+pub(crate) fn run(threads: usize, items: usize, task: Task<'_>) {
+    let guard = acquire();
+    let team = guard.as_deref().and_then(Option::as_ref);
+    let threads = team.map_or(1, Team::available).min(threads).min(items);
+    let job = Job::new(task, threads);
+    match team {
+        Some(team) if threads > 1 => team.share_out(&job, threads, items),
+        _ => (0..items).for_each(|item| job.run(0, item)),
+    }
+    drop(guard);
+    job.finish();
+}
+
+/// Starts or stops workers to match `num_threads`. If a loop is running, the next one does it.
+pub(crate) fn resize() {
+    drop(acquire());
+}
+
+/// The team, at the right size, unless another loop has it.
+fn acquire() -> Option<MutexGuard<'static, Option<Team>>> {
+    let mut team = match TEAM.try_lock() {
+        Ok(team) => team,
+        Err(TryLockError::Poisoned(error)) => error.into_inner(),
+        Err(TryLockError::WouldBlock) => return None,
+    };
+    let threads = num_threads();
+    if team.as_ref().map_or(1, |team| team.board.shares.len()) != threads {
+        *team = None;
+        *team = (threads > 1).then(|| Team::start(threads));
+    }
+    Some(team)
+}
+
+struct Team {
+    board: Arc<Board>,
+    /// Thread `i` of a loop is `workers[i - 1]`. There are fewer than planned if a spawn failed.
+    workers: Vec<JoinHandle<()>>,
+}
+
+impl Team {
+    #[cold]
+    fn start(threads: usize) -> Self {
+        let board = Arc::new(Board::new(threads));
+        let spawn = |index| {
+            let board = Arc::clone(&board);
+            let builder = thread::Builder::new().name(format!("tl-par-{index}"));
+            builder.spawn(move || Worker::new(&board, index).run()).ok()
+        };
+        let workers: Vec<_> = (1..threads).map_while(spawn).collect();
+        // A thread allocates as it starts, which must not spill into a later loop.
+        wait_until(|| board.started.load(Acquire) == workers.len());
+        Self { board, workers }
+    }
+
+    fn available(&self) -> usize {
+        let all_resting = self.board.resting.load(Relaxed) == self.workers.len();
+        if all_resting {
+            1
+        } else {
+            1 + self.workers.len()
+        }
+    }
+
+    fn share_out(&self, job: &Job<'_>, threads: usize, items: usize) {
+        let shares = &self.board.shares[..threads];
+        // Rounding up gives the caller, who starts first, the odd item.
+        let boundary = |thread: usize| (thread * items).div_ceil(threads);
+        for (thread, share) in shares.iter().enumerate() {
+            // The caller keeps item 0 for itself.
+            let own = boundary(thread).max(1)..boundary(thread + 1);
+            // SAFETY: nothing below unwinds, and it waits until every item is finished.
+            unsafe { share.offer(job, own) };
+        }
+        // Pairs with the fence of a worker that is falling asleep.
+        atomic::fence(SeqCst);
+        for (worker, asleep) in self.workers.iter().zip(&self.board.asleep[1..threads]) {
+            if asleep.load(Relaxed) {
+                worker.thread().unpark();
+            }
+        }
+        let by_workers = items - job.work(shares, 0, 0);
+        wait_until(|| job.finished.load(Acquire) == by_workers);
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        self.board.stop.store(true, SeqCst);
+        self.workers
+            .iter()
+            .for_each(|worker| worker.thread().unpark());
+        for worker in self.workers.drain(..) {
+            // Items' panics are caught, so there is no error to report.
+            let _ = worker.join();
+        }
+    }
+}
+
+/// Spins at first, then gives way: the thread being waited for may need this very core.
+fn wait_until(done: impl Fn() -> bool) {
+    const SPIN: Duration = Duration::from_micros(50);
+    const YIELD: Duration = Duration::from_millis(1);
+    let mut since = None;
+    loop {
+        for _ in 0..64 {
+            if done() {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+        let waited = since.get_or_insert_with(Instant::now).elapsed();
+        if waited > YIELD {
+            thread::sleep(waited.min(100 * YIELD) / 32);
+        } else if waited > SPIN {
+            thread::yield_now();
+        }
+    }
+}
