@@ -3,9 +3,11 @@
 #[macro_use]
 mod dispatch;
 
+mod cross_entropy;
 mod elementwise;
 mod float;
 mod math;
+mod optimizer;
 mod quad;
 mod reduce;
 mod slices;
@@ -20,10 +22,12 @@ pub use slices::{LengthError, add, dot, fma, max, mul_scalar, sum};
 /// Kernels for the sibling crates. Not part of the API: anything here may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
     #[cfg(feature = "emulate")]
     pub use crate::dispatch::each_isa;
     pub use crate::dispatch::lanes;
     pub use crate::elementwise::{Binary, Operand, Unary, binary, unary};
+    pub use crate::optimizer::{AdamStep, adam, sgd, sgd_momentum};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
     pub use crate::transpose::transpose;
 }

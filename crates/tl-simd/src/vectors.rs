@@ -33,7 +33,6 @@ pub(crate) trait Vectors<T: Float>: Copy {
     fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
     /// `a * b + c`, rounded once everywhere: slow where the CPU can't.
     fn fused_mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
-    #[allow(dead_code)]
     fn sqrt(self, a: Self::V) -> Self::V;
     fn abs(self, a: Self::V) -> Self::V;
     fn xor(self, a: Self::V, b: Self::V) -> Self::V;
