@@ -6,11 +6,15 @@ mod dispatch;
 mod cross_entropy;
 mod elementwise;
 mod float;
+mod gemm;
 mod math;
+mod offsets;
 mod optimizer;
+mod pool;
 mod quad;
 mod reduce;
 mod slices;
+mod sparse;
 mod transpose;
 mod vectors;
 
@@ -27,7 +31,14 @@ pub mod internal {
     pub use crate::dispatch::each_isa;
     pub use crate::dispatch::lanes;
     pub use crate::elementwise::{Binary, Operand, Unary, binary, unary};
+    pub use crate::gemm::{
+        Finish, Left, Matrix, Output, Right, Start, multiply, multiply_lanewise, multiply_rows,
+        pack, panel_width,
+    };
+    pub use crate::offsets::Offsets;
     pub use crate::optimizer::{AdamStep, adam, sgd, sgd_momentum};
+    pub use crate::pool::{MaxPool, NO_WINNER, Windows, max_pool};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
-    pub use crate::transpose::transpose;
+    pub use crate::sparse::{MAX_WINDOWS, PASS_VECTORS, Winners, gather_patches, scatter_patches};
+    pub use crate::transpose::{transpose, transpose_into};
 }

@@ -1,19 +1,30 @@
 //! Copying a matrix while swapping its rows and columns.
 
 use crate::Float;
+use crate::gemm::Output;
 use crate::vectors::Vectors;
 
+/// `to[c * to_stride + r] = from[r * from_stride + c]` for `rows` × `cols` values.
+/// Panics if either slice is too short.
+#[inline]
+pub fn transpose<T: Float>(
+    from: &[T],
+    from_stride: usize,
+    to: &mut [T],
+    to_stride: usize,
+    rows: usize,
+    cols: usize,
+) {
+    transpose_into(
+        from,
+        from_stride,
+        &mut Output::matrix(to, cols, rows, to_stride),
+    );
+}
+
 dispatch! {
-    /// `to[c * to_stride + r] = from[r * from_stride + c]` for `rows` × `cols` values.
-    /// Panics if either slice is too short.
-    pub fn transpose(
-        from: &[T],
-        from_stride: usize,
-        to: &mut [T],
-        to_stride: usize,
-        rows: usize,
-        cols: usize,
-    ) = transpose_on;
+    /// [`transpose`] into evenly spaced rows.
+    pub fn transpose_into(from: &[T], from_stride: usize, to: &mut Output<'_, T>) = transpose_on;
 }
 
 /// How many values a matrix spans from its first to its last, or `usize::MAX` on overflow.
@@ -39,22 +50,20 @@ fn transpose_on<T: Float, V: Vectors<T>>(
     v: V,
     from: &[T],
     from_stride: usize,
-    to: &mut [T],
-    to_stride: usize,
-    rows: usize,
-    cols: usize,
+    to: &mut Output<'_, T>,
 ) {
-    assert!(span(rows, from_stride, cols) <= from.len() && span(cols, to_stride, rows) <= to.len());
+    let [cols, rows] = to.size();
+    assert!(span(rows, from_stride, cols) <= from.len());
     let origin = Corner {
         from: from.as_ptr(),
         from_stride,
-        to: to.as_mut_ptr(),
-        to_stride,
+        to: to.data,
+        to_stride: to.rows.step().expect("evenly spaced rows"),
     };
     macro_rules! by_blocks {
         ($rows:expr, $cols:expr, |$corner:ident| $block:expr) => {
             if rows >= $rows && cols >= $cols {
-                // SAFETY: the assertion covers both matrices, and each block lies within them.
+                // SAFETY: both matrices have been checked, and each block lies within them.
                 return unsafe {
                     each_block(
                         origin,

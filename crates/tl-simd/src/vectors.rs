@@ -46,6 +46,8 @@ pub(crate) trait Vectors<T: Float>: Copy {
     fn less(self, a: Self::V, b: Self::V) -> Self::Mask;
     fn less_or_equal(self, a: Self::V, b: Self::V) -> Self::Mask;
     fn equal(self, a: Self::V, b: Self::V) -> Self::Mask;
+    /// Where `a > b`, or `a` is NaN.
+    fn greater_or_nan(self, a: Self::V, b: Self::V) -> Self::Mask;
     fn select(self, mask: Self::Mask, if_true: Self::V, if_false: Self::V) -> Self::V;
 
     /// Reads `count <= LANES` values, and zeros the other lanes.
@@ -197,7 +199,7 @@ macro_rules! impl_vectors {
     (
         $float:ty, $bits:ty, $vector:ident, $mask:ident, $lanes:ident,
         $splat:ident $select:ident $max:ident $mul_add_e:ident
-        $between:ident $mask_load:ident $mask_store:ident, $($plain:tt)*
+        $or:ident $not:ident $between:ident $mask_load:ident $mask_store:ident, $($plain:tt)*
     ) => {
         impl<S: Traits, const REGISTERS: usize, const FUSED: bool> Vectors<$float>
             for Unit<S, REGISTERS, FUSED>
@@ -254,6 +256,12 @@ macro_rules! impl_vectors {
             }
 
             #[inline(always)]
+            fn greater_or_nan(self, a: Self::V, b: Self::V) -> Self::Mask {
+                let is_nan = self.0.$not(Vectors::<$float>::equal(self, a, a));
+                self.0.$or(Vectors::<$float>::less(self, b, a), is_nan)
+            }
+
+            #[inline(always)]
             fn select(self, mask: Self::Mask, if_true: Self::V, if_false: Self::V) -> Self::V {
                 self.0.$select(mask, if_true, if_false)
             }
@@ -303,7 +311,7 @@ unsafe fn write_in_pieces<T: Float, V: Pod>(to: *mut T, count: usize, value: V) 
 impl_vectors!(
     f32, u32, f32s, m32s, F32_LANES,
     splat_f32s select_f32s max_f32s mul_add_e_f32s
-    mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s,
+    or_m32s not_m32s mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s,
     add(a, b) -> Self::V = add_f32s;
     sub(a, b) -> Self::V = sub_f32s;
     mul(a, b) -> Self::V = mul_f32s;
@@ -321,7 +329,7 @@ impl_vectors!(
 impl_vectors!(
     f64, u64, f64s, m64s, F64_LANES,
     splat_f64s select_f64s max_f64s mul_add_e_f64s
-    mask_between_m64s mask_load_ptr_f64s mask_store_ptr_f64s,
+    or_m64s not_m64s mask_between_m64s mask_load_ptr_f64s mask_store_ptr_f64s,
     add(a, b) -> Self::V = add_f64s;
     sub(a, b) -> Self::V = sub_f64s;
     mul(a, b) -> Self::V = mul_f64s;

@@ -1,0 +1,121 @@
+//! Products as dot products of rows, for outputs too thin to repay packing a factor.
+
+use super::{Finish, Matrix, Output, Start};
+use crate::Float;
+use crate::transpose::span;
+use crate::vectors::Vectors;
+
+dispatch! {
+    /// `output = finish(a × bᵀ)`, where the rows of both are contiguous. Dividing the output
+    /// differently never changes a bit. Panics if the sizes disagree or a slice is too short.
+    pub fn multiply_rows(
+        a: Matrix<'_, T>,
+        b: Matrix<'_, T>,
+        finish: Finish<'_, T>,
+        output: &mut Output<'_, T>,
+    ) = multiply_rows_on;
+}
+
+#[inline(always)]
+fn multiply_rows_on<T: Float, V: Vectors<T>>(
+    v: V,
+    a: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    finish: Finish<'_, T>,
+    output: &mut Output<'_, T>,
+) {
+    let ([rows, cols], depth) = (output.size(), a.size[1]);
+    assert!(a.size[0] == rows && b.size == [cols, depth]);
+    for Matrix {
+        data,
+        size,
+        strides,
+    } in [a, b]
+    {
+        assert!((strides[1] == 1 || depth <= 1) && span(size[0], strides[0], depth) <= data.len());
+    }
+    // SAFETY: both factors have just been checked.
+    unsafe {
+        match (rows, cols) {
+            (1, _) => tiles::<T, V, 1, 8>(v, a, b, finish, output),
+            (_, 1) => tiles::<T, V, 8, 1>(v, a, b, finish, output),
+            (2 | 4, _) => tiles::<T, V, 2, 4>(v, a, b, finish, output),
+            (_, 2) => tiles::<T, V, 4, 2>(v, a, b, finish, output),
+            _ => tiles::<T, V, 3, 4>(v, a, b, finish, output),
+        }
+    }
+}
+
+/// Pointers to `N` rows from `first` on. Past the end they repeat the last row.
+#[inline(always)]
+fn row_pointers<T, const N: usize>(matrix: &Matrix<'_, T>, first: usize) -> [*const T; N] {
+    let mut pointers = [matrix.data.as_ptr(); N];
+    for (i, pointer) in pointers.iter_mut().enumerate() {
+        *pointer = pointer.wrapping_add((first + i).min(matrix.size[0] - 1) * matrix.strides[0]);
+    }
+    pointers
+}
+
+/// # Safety
+///
+/// Every row of `a` and `b` must be readable for `a.size[1]` values.
+#[inline(always)]
+unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize>(
+    v: V,
+    a: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    finish: Finish<'_, T>,
+    output: &mut Output<'_, T>,
+) {
+    let ([rows, cols], depth) = (output.size(), a.size[1]);
+    for col in (0..cols).step_by(WIDTH) {
+        let b_rows = row_pointers::<T, WIDTH>(&b, col);
+        for row in (0..rows).step_by(HEIGHT) {
+            let a_rows = row_pointers::<T, HEIGHT>(&a, row);
+            let mut sums = [[v.zero(); WIDTH]; HEIGHT];
+            macro_rules! step {
+                (|$from:ident| $read:expr) => {
+                    // SAFETY: the caller's promise; each use stays within the depth.
+                    unsafe {
+                        let mut left = [v.zero(); HEIGHT];
+                        for (left, $from) in left.iter_mut().zip(a_rows) {
+                            *left = $read;
+                        }
+                        for (c, $from) in b_rows.into_iter().enumerate() {
+                            let right = $read;
+                            for (sums, left) in sums.iter_mut().zip(left) {
+                                sums[c] = v.mul_add(left, right, sums[c]);
+                            }
+                        }
+                    }
+                };
+            }
+            let rest = depth % V::LANES;
+            for k in 0..depth / V::LANES {
+                step!(|from| v.read(from.add(k * V::LANES)));
+            }
+            if rest > 0 {
+                step!(|from| v.read_first(from.add(depth - rest), rest));
+            }
+
+            let mut totals = [[T::ZERO; WIDTH]; HEIGHT];
+            for (totals, sums) in totals.iter_mut().zip(sums) {
+                for (total, sum) in totals.iter_mut().zip(sums) {
+                    *total = v.reduce_sum(sum);
+                }
+            }
+            for (r, totals) in (row..rows).zip(&totals) {
+                for ((c, to), &total) in (col..).zip(&mut output.row(r)[col..]).zip(totals) {
+                    let sum = match finish.start {
+                        Start::Zero => total,
+                        Start::ColumnBias(bias) => total + bias[c],
+                        Start::RowBias(bias) => total + bias[r],
+                        Start::Output => total + *to,
+                    };
+                    let floor = if finish.relu { T::ZERO } else { sum };
+                    *to = if floor > sum { floor } else { sum };
+                }
+            }
+        }
+    }
+}

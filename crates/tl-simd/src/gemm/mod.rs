@@ -1,0 +1,132 @@
+//! Register-tiled matrix products. Blocking for the caches and threads are the caller's business.
+
+mod dots;
+mod output;
+mod pack;
+mod tile;
+
+pub use dots::multiply_rows;
+pub use output::Output;
+pub use pack::{pack, panel_width};
+pub use tile::{multiply, multiply_lanewise};
+
+use crate::offsets::Offsets;
+
+/// A matrix with any strides.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a, T> {
+    /// The values, from the first on.
+    pub data: &'a [T],
+    /// The numbers of rows and columns.
+    pub size: [usize; 2],
+    /// The distances between rows and between columns.
+    pub strides: [usize; 2],
+}
+
+impl<'a, T> Matrix<'a, T> {
+    /// A matrix whose rows are contiguous and lie `stride` apart.
+    #[inline]
+    pub fn row_major(data: &'a [T], rows: usize, cols: usize, stride: usize) -> Self {
+        Self {
+            data,
+            size: [rows, cols],
+            strides: [stride, 1],
+        }
+    }
+
+    /// The same values with rows and columns swapped.
+    #[inline]
+    pub fn transposed(self) -> Self {
+        Self {
+            data: self.data,
+            size: [self.size[1], self.size[0]],
+            strides: [self.strides[1], self.strides[0]],
+        }
+    }
+
+    /// The rectangle of `size` whose first value is at `[row, col]`.
+    #[inline]
+    pub fn part(self, [row, col]: [usize; 2], size: [usize; 2]) -> Self {
+        Self {
+            data: &self.data[row * self.strides[0] + col * self.strides[1]..],
+            size,
+            strides: self.strides,
+        }
+    }
+}
+
+/// The left factor, read in place: element `(r, k)` is `data[rows[r] + depth[k]]`.
+///
+/// With evenly spaced offsets that is a strided matrix. With the positions of patches as `rows` and
+/// of taps within a patch as `depth`, it is a convolution's im2col matrix, without the copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Left<'a, T> {
+    /// The values.
+    pub data: &'a [T],
+    /// Where each row starts.
+    pub rows: Offsets<'a>,
+    /// Where each column lies within a row.
+    pub depth: Offsets<'a>,
+}
+
+impl<'a, T> From<Matrix<'a, T>> for Left<'a, T> {
+    #[inline]
+    fn from(matrix: Matrix<'a, T>) -> Self {
+        Self {
+            data: matrix.data,
+            rows: Offsets::spaced(matrix.size[0], matrix.strides[0]),
+            depth: Offsets::spaced(matrix.size[1], matrix.strides[1]),
+        }
+    }
+}
+
+/// The right factor, whose columns go in the vector lanes.
+#[derive(Clone, Copy, Debug)]
+pub enum Right<'a, T> {
+    /// Contiguous rows this far apart. Each must be readable up to a whole number of vectors.
+    Rows(&'a [T], usize),
+    /// Written by [`pack`].
+    Packed(&'a [T]),
+}
+
+/// What a product is added to.
+#[derive(Clone, Copy, Debug)]
+pub enum Start<'a, T> {
+    /// Nothing.
+    Zero,
+    /// One value per column.
+    ColumnBias(&'a [T]),
+    /// One value per row.
+    RowBias(&'a [T]),
+    /// The output's contents. Rows that overlap are added one after the other.
+    Output,
+}
+
+/// What happens to a product's values besides the multiplication.
+#[derive(Clone, Copy, Debug)]
+pub struct Finish<'a, T> {
+    /// What they are added to.
+    pub start: Start<'a, T>,
+    /// Whether the sums go through ReLU.
+    pub relu: bool,
+}
+
+impl<'a, T> From<Start<'a, T>> for Finish<'a, T> {
+    #[inline]
+    fn from(start: Start<'a, T>) -> Self {
+        Self { start, relu: false }
+    }
+}
+
+impl<T> Finish<'_, T> {
+    /// The same, for the part of the output that begins at `[row, col]`.
+    #[inline]
+    pub fn at(self, [row, col]: [usize; 2]) -> Self {
+        let start = match self.start {
+            Start::ColumnBias(bias) => Start::ColumnBias(&bias[col..]),
+            Start::RowBias(bias) => Start::RowBias(&bias[row..]),
+            other => other,
+        };
+        Self { start, ..self }
+    }
+}
