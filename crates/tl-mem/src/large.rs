@@ -11,7 +11,7 @@ use crate::chunk::{Budget, Chunk};
 use crate::error::Cause;
 
 /// Idle memory that is not worth saving.
-const SLACK: usize = 8 << 20;
+const SLACK: usize = 16 << 20;
 
 pub(crate) struct LargeBlocks {
     /// Sorted by address. Both lists have room for every chunk, so moving one never allocates.

@@ -15,6 +15,8 @@ use crate::system::HUGE_PAGE;
 pub(crate) const MAX_SMALL: usize = 256 << 10;
 const ORDERS: usize = order_of(MAX_SMALL) as usize + 1;
 const FIRST_CHUNK: usize = 16 << 10;
+/// Idle memory that is not worth merging.
+const SLACK: usize = 8 << 20;
 
 /// The next block of a free list. It is stored at the start of the previous one.
 type Link = Option<NonNull<u8>>;
@@ -62,7 +64,7 @@ impl SmallBlocks {
         let order = order_of(bytes);
         let mut block = self.split(order);
         // Merging a busy pool would break up blocks that its loop is about to ask for again.
-        if block.is_none() && self.in_use <= self.reserved / 4 {
+        if block.is_none() && self.is_mostly_idle() {
             self.merge();
             block = self.split(order);
         }
@@ -105,6 +107,10 @@ impl SmallBlocks {
         // SAFETY: `give_back` wrote a link here, and nobody has had the block since.
         *head = unsafe { block.cast::<Link>().read() };
         Some(block)
+    }
+
+    fn is_mostly_idle(&self) -> bool {
+        self.in_use == 0 || self.in_use < self.reserved.saturating_sub(SLACK) / 4
     }
 
     fn split(&mut self, order: u8) -> Option<NonNull<u8>> {
