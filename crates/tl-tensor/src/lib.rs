@@ -1,1 +1,30 @@
 //! Strided CPU tensors with autograd and PyTorch's numbers.
+#![forbid(unsafe_code)]
+
+mod autograd;
+mod create;
+mod display;
+mod dtype;
+mod error;
+#[doc(hidden)]
+pub mod internal;
+mod kernels;
+mod layout;
+mod ops;
+mod random;
+mod shape;
+mod storage;
+mod tensor;
+
+pub use half::{bf16, f16};
+pub use tl_mem::{Pool, Stats};
+pub use tl_par::{num_threads, set_num_threads};
+pub use tl_simd::isa;
+
+pub use autograd::{BackwardContext, CustomOp, ForwardContext, Gradients, no_grad};
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorKind, Result};
+pub use ops::arithmetic::Operand;
+pub use random::Rng;
+pub use shape::{Dim, Dims};
+pub use tensor::Tensor;

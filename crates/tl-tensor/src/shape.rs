@@ -1,0 +1,218 @@
+//! Inline lists of sizes, and the argument types for dimensions.
+
+use std::fmt::{self, Debug};
+use std::ops::{Deref, DerefMut};
+
+use crate::error::{Result, bail};
+
+/// The most dimensions that a tensor can have. Each one more adds 16 bytes to every handle.
+pub const MAX_RANK: usize = 6;
+
+/// One number per dimension, stored inline: a shape, strides or an order of dimensions.
+#[derive(Clone, Copy, Default)]
+pub struct Shape {
+    values: [usize; MAX_RANK],
+    len: u8,
+}
+
+impl Shape {
+    /// Copies a shape, refusing too many dimensions and sizes whose strides would overflow.
+    pub fn new(sizes: &[usize]) -> Result<Self> {
+        check_rank(sizes.len())?;
+        let span = sizes
+            .iter()
+            .try_fold(1usize, |span, &size| span.checked_mul(size.max(1)));
+        if span.is_none_or(|span| span > isize::MAX as usize) {
+            bail!(
+                OutOfMemory,
+                "shape {sizes:?} has too many elements to address"
+            );
+        }
+        Ok(Self::of(sizes))
+    }
+
+    /// Copies a list that is known to fit.
+    #[inline]
+    pub(crate) fn of(values: &[usize]) -> Self {
+        Self::from_fn(values.len(), |i| values[i])
+    }
+
+    #[inline]
+    pub(crate) fn from_fn(len: usize, mut value: impl FnMut(usize) -> usize) -> Self {
+        assert!(len <= MAX_RANK);
+        let values = std::array::from_fn(|i| if i < len { value(i) } else { 0 });
+        Self {
+            values,
+            len: len as u8,
+        }
+    }
+
+    /// The order of dimensions of a contiguous tensor.
+    #[inline]
+    pub(crate) fn row_major(rank: usize) -> Self {
+        Self::from_fn(rank, |dim| dim)
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, value: usize) {
+        self.values[self.len()] = value;
+        self.len += 1;
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        &self.values[..self.len.into()]
+    }
+}
+
+impl DerefMut for Shape {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [usize] {
+        &mut self.values[..self.len.into()]
+    }
+}
+
+impl AsRef<[usize]> for Shape {
+    fn as_ref(&self) -> &[usize] {
+        self
+    }
+}
+
+impl Debug for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", &**self)
+    }
+}
+
+pub(crate) fn check_rank(rank: usize) -> Result<()> {
+    if rank > MAX_RANK {
+        bail!(
+            Shape,
+            "a tensor has at most {MAX_RANK} dimensions, got {rank}"
+        );
+    }
+    Ok(())
+}
+
+/// Whether two shapes are equal. For lists this short, a loop beats the `memcmp` call of `==`.
+#[inline]
+pub(crate) fn same(a: &[usize], b: &[usize]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
+/// Whether `order` names each of `rank` dimensions once.
+pub(crate) fn is_permutation(order: &[usize], rank: usize) -> bool {
+    order.len() == rank && (0..rank).all(|dim| order.contains(&dim))
+}
+
+/// The shape of an element-wise result: sizes are matched from the right, and 1 stretches.
+pub fn broadcast_shape(op: &str, a: &[usize], b: &[usize]) -> Result<Shape> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    check_rank(long.len())?;
+    let mut shape = Shape::of(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *size == 1 {
+            *size = other;
+        } else if other != 1 && other != *size {
+            bail!(
+                Shape,
+                "{op}: shapes {a:?} and {b:?} don't broadcast: sizes are matched from the right, and must be equal or 1"
+            );
+        }
+    }
+    Shape::new(&shape)
+}
+
+/// A dimension: a `usize`, or a signed integer that counts from the end when negative.
+///
+/// This trait is sealed.
+pub trait Dim: Copy + sealed::Dim {}
+
+/// A list of sizes or dimensions that may be negative: an array, slice or `Vec` of a [`Dim`] type.
+///
+/// This trait is sealed.
+pub trait Dims: sealed::Dims {}
+
+mod sealed {
+    pub trait Dim {
+        fn signed(self) -> i128;
+    }
+
+    pub trait Dims {
+        fn signed_values(&self) -> impl ExactSizeIterator<Item = i128>;
+    }
+}
+
+macro_rules! dim {
+    ($($type:ty),+) => {$(
+        impl Dim for $type {}
+
+        impl sealed::Dim for $type {
+            #[inline]
+            fn signed(self) -> i128 {
+                self as i128
+            }
+        }
+    )+};
+}
+
+dim!(usize, isize, i32, i64);
+
+macro_rules! dims {
+    ($([$($parameter:ident)?] $type:ty),+) => {$(
+        impl$(<$parameter: Dim>)? Dims for $type {}
+
+        impl$(<$parameter: Dim>)? sealed::Dims for $type {
+            fn signed_values(&self) -> impl ExactSizeIterator<Item = i128> {
+                self.iter().map(|&value| sealed::Dim::signed(value))
+            }
+        }
+    )+};
+}
+
+// Lengths are listed one by one so that `[]` has a single candidate, and needs no annotation.
+dims! {
+    [] [usize; 0], [D] [D; 1], [D] [D; 2], [D] [D; 3], [D] [D; 4], [D] [D; 5], [D] [D; 6], [D] [D; 7], [D] [D; 8],
+    [D] [D], [D] Vec<D>
+}
+
+impl<L: Dims + ?Sized> Dims for &L {}
+
+impl<L: Dims + ?Sized> sealed::Dims for &L {
+    fn signed_values(&self) -> impl ExactSizeIterator<Item = i128> {
+        (**self).signed_values()
+    }
+}
+
+/// Calls `f` with the list as a slice, so that the code behind a generic method isn't generic.
+pub(crate) fn with_dims<R>(
+    op: &str,
+    dims: impl Dims,
+    f: impl FnOnce(&[i128]) -> Result<R>,
+) -> Result<R> {
+    let values = dims.signed_values();
+    let len = values.len();
+    check_rank(len).map_err(|error| error.within(op))?;
+    let mut list = [0; MAX_RANK];
+    list.iter_mut()
+        .zip(values)
+        .for_each(|(slot, value)| *slot = value);
+    f(&list[..len])
+}
+
+/// Turns `dim` into an index below `count`. As in PyTorch, a scalar counts as having one dimension.
+pub(crate) fn resolve_dim(op: &str, dim: i128, count: usize, shape: &[usize]) -> Result<usize> {
+    let count = count.max(1) as i128;
+    if !(-count..count).contains(&dim) {
+        let last = count - 1;
+        bail!(
+            Shape,
+            "{op}: dimension {dim} is out of range for shape {shape:?}: expected -{count} to {last}"
+        );
+    }
+    Ok(if dim < 0 { dim + count } else { dim } as usize)
+}

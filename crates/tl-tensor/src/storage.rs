@@ -1,0 +1,113 @@
+//! The memory behind a tensor.
+
+use std::marker::PhantomData;
+
+use tl_mem::Block;
+use tl_mem::internal::{PoolArc, PoolBox, pool_box};
+
+use crate::dtype::{DType, Element};
+use crate::error::{Result, bail};
+
+/// Elements of one dtype, shared by every view of them.
+#[derive(Clone)]
+pub(crate) struct Storage(PoolArc<Contents>);
+
+struct Contents {
+    dtype: DType,
+    memory: Memory,
+}
+
+enum Memory {
+    /// Words, so that even an empty block is aligned for every dtype, and the length in bytes.
+    Pooled(Block<u64>, usize),
+    Foreign(PoolBox<dyn Foreign>),
+}
+
+/// Memory that the user handed over.
+trait Foreign: Send + Sync {
+    fn bytes(&self) -> &[u8];
+
+    /// `None` if it is read-only.
+    fn bytes_mut(&mut self) -> Option<&mut [u8]>;
+}
+
+impl<T: Element> Foreign for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        T::writable_bytes(self)
+    }
+}
+
+struct ReadOnly<O, T>(O, PhantomData<T>);
+
+impl<T: Element, O: AsRef<[T]> + Send + Sync> Foreign for ReadOnly<O, T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self.0.as_ref())
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+impl Storage {
+    /// Room for `len` elements from the current pool, with unspecified values unless `zeroed`.
+    pub fn pooled(len: usize, dtype: DType, zeroed: bool) -> Result<Self> {
+        let Some(bytes) = len.checked_mul(dtype.size_in_bytes()) else {
+            bail!(
+                OutOfMemory,
+                "{len} elements of {dtype} are too many to address"
+            );
+        };
+        let words = bytes.div_ceil(size_of::<u64>());
+        // Stale bytes need not be valid bools.
+        let block = if zeroed || dtype == DType::Bool {
+            Block::zeroed(words)?
+        } else {
+            Block::new(words)?
+        };
+        Self::new(dtype, Memory::Pooled(block, bytes))
+    }
+
+    pub fn from_vec<T: Element>(elements: Vec<T>) -> Result<Self> {
+        Self::new(T::DTYPE, Memory::Foreign(pool_box!(elements, dyn Foreign)?))
+    }
+
+    pub fn from_owner<T: Element>(owner: impl AsRef<[T]> + Send + Sync + 'static) -> Result<Self> {
+        let owner = ReadOnly(owner, PhantomData::<T>);
+        Self::new(T::DTYPE, Memory::Foreign(pool_box!(owner, dyn Foreign)?))
+    }
+
+    fn new(dtype: DType, memory: Memory) -> Result<Self> {
+        Ok(Self(PoolArc::new(Contents { dtype, memory })?))
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0.memory {
+            Memory::Pooled(block, len) => &bytemuck::cast_slice(block)[..*len],
+            Memory::Foreign(owner) => owner.bytes(),
+        }
+    }
+
+    /// `None` if the storage is shared or read-only.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut PoolArc::get_mut(&mut self.0)?.memory {
+            Memory::Pooled(block, len) => Some(&mut bytemuck::cast_slice_mut(block)[..*len]),
+            Memory::Foreign(owner) => owner.bytes_mut(),
+        }
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        PoolArc::ptr_eq(&self.0, &other.0)
+    }
+}
