@@ -9,6 +9,7 @@ pub use crate::autograd::{
 };
 pub use crate::create::{uninit, uninit_in_order};
 pub use crate::dtype::{Real, not_real};
+pub use crate::files::disk::replace_file;
 pub use crate::kernels::copy::in_order;
 pub use crate::kernels::elementwise::{binary, binary_owned, unary, unary_owned};
 pub use crate::kernels::reduce::sum_to_shape;

@@ -1,4 +1,4 @@
-//! Strided CPU tensors with autograd and PyTorch's numbers.
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod autograd;
@@ -6,6 +6,7 @@ mod create;
 mod display;
 mod dtype;
 mod error;
+mod files;
 #[doc(hidden)]
 pub mod internal;
 mod kernels;
@@ -24,6 +25,7 @@ pub use tl_simd::isa;
 pub use autograd::{BackwardContext, CustomOp, ForwardContext, Gradients, no_grad};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
+pub use files::StateDict;
 pub use ops::arithmetic::Operand;
 pub use random::Rng;
 pub use shape::{Dim, Dims};
