@@ -1,0 +1,42 @@
+//! Loss functions.
+
+mod cross_entropy;
+mod mse;
+
+pub use cross_entropy::{
+    CrossEntropyOptions, cross_entropy, cross_entropy_with, softmax_cross_entropy,
+    softmax_cross_entropy_with,
+};
+pub use mse::{mean_squared_error, mse_loss, mse_loss_with};
+
+use tl_simd::Float;
+use tl_tensor::internal::with_real;
+use tl_tensor::{Result, Tensor};
+
+/// How a loss combines the losses of its samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Their mean, which is NaN if there are none.
+    #[default]
+    Mean,
+    /// Their sum.
+    Sum,
+    /// Not at all: the result has one loss per sample.
+    None,
+}
+
+impl Reduction {
+    /// What the sum of `count` losses is divided by.
+    fn divisor(self, count: usize) -> f64 {
+        match self {
+            Self::Mean => count as f64,
+            Self::Sum | Self::None => 1.0,
+        }
+    }
+}
+
+/// The only element of a tensor of either float type.
+fn scalar_value(tensor: &Tensor) -> Result<f64> {
+    with_real!("backward", tensor.dtype(), T => Ok(tensor.item::<T>()?.to_f64()))
+}

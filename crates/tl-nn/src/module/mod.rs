@@ -1,0 +1,152 @@
+//! Models as trees of named parameters and buffers.
+
+mod impls;
+mod param;
+mod state;
+mod visitor;
+
+pub use param::{Buffer, Param};
+use visitor::{Leaf, LeafMut};
+pub use visitor::{Name, Visitor, VisitorMut};
+
+use tl_tensor::{Result, StateDict};
+
+/// Anything that holds parameters and buffers, and can show them by name.
+///
+/// For a struct, [`impl_module!`](crate::impl_module) writes the implementation. By hand, pass
+/// the same children in the same order to both visitors:
+///
+/// ```
+/// use tl_nn::prelude::*;
+///
+/// struct Residual<L>(L);
+///
+/// impl<L: Module> Module for Residual<L> {
+///     fn visit(&self, visitor: &mut Visitor) {
+///         visitor.child("body", &self.0);
+///     }
+///     fn visit_mut(&mut self, visitor: &mut VisitorMut) {
+///         visitor.child("body", &mut self.0);
+///     }
+/// }
+///
+/// let model = Residual(Linear::new(2, 2, &mut Rng::new(0))?);
+/// let mut names = Vec::new();
+/// model.for_each_param(&mut |name, _| names.push(name.to_string()));
+/// assert_eq!(names, ["body.weight", "body.bias"]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Module {
+    /// Shows each child to `visitor`.
+    fn visit(&self, visitor: &mut Visitor<'_>);
+
+    /// Lends each child to `visitor`, under the names and in the order of [`visit`](Self::visit).
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>);
+
+    /// Calls `f` on every parameter. The walk itself allocates nothing.
+    fn for_each_param(&self, f: &mut dyn FnMut(Name<'_>, &Param)) {
+        Visitor::walk(self, &mut |name, leaf| {
+            if let Leaf::Param(param) = leaf {
+                f(name, param);
+            }
+        });
+    }
+
+    /// Calls `f` on every parameter, which it may change.
+    fn for_each_param_mut(&mut self, f: &mut dyn FnMut(Name<'_>, &mut Param)) {
+        VisitorMut::walk(self, &mut |name, leaf| {
+            if let LeafMut::Param(param) = leaf {
+                f(name, param);
+            }
+        });
+    }
+
+    /// Calls `f` on every buffer.
+    fn for_each_buffer(&self, f: &mut dyn FnMut(Name<'_>, &Buffer)) {
+        Visitor::walk(self, &mut |name, leaf| {
+            if let Leaf::Buffer(buffer) = leaf {
+                f(name, buffer);
+            }
+        });
+    }
+
+    /// The number of elements in all parameters together.
+    fn param_count(&self) -> usize {
+        let mut count = 0;
+        self.for_each_param(&mut |_, param| count += param.numel());
+        count
+    }
+
+    /// A snapshot of every parameter and buffer, under its dotted name.
+    ///
+    /// It shares storage with the model until the model next changes. If a model uses a name
+    /// twice, the later tensors are kept as `name#2`, `name#3` and so on, and
+    /// [`load_state_dict`](Self::load_state_dict) reports the clash.
+    fn state_dict(&self) -> StateDict {
+        state::snapshot(self)
+    }
+
+    /// Replaces the value of every parameter and buffer with the tensor of its name in `state`.
+    ///
+    /// Floats are converted to the model's float type. Parameters keep their identity, so an
+    /// optimizer keeps its state for them.
+    ///
+    /// # Errors
+    ///
+    /// Lists every name that is missing, unexpected, or of the wrong shape or kind of dtype.
+    /// After any error the model is unchanged.
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
+        state::load(self, state)
+    }
+}
+
+/// Implements [`Module`] for a struct, naming each child after its field.
+///
+/// Every field has to be listed, so a forgotten one is a compile error rather than a layer that
+/// never trains. Numbers, `bool`, `String` and other plain settings are modules with nothing in
+/// them. Fields of any other type that isn't a module go after `skip`.
+///
+/// ```
+/// use tl_nn::prelude::*;
+///
+/// struct Net {
+///     blocks: Vec<Linear>,
+///     temperature: f64,
+///     mask: Tensor,
+/// }
+/// impl_module!(Net { blocks, temperature } skip { mask });
+///
+/// // Generic parameters come first, in square brackets.
+/// struct Residual<L> {
+///     body: L,
+/// }
+/// impl_module!([L: Module] Residual<L> { body });
+/// ```
+///
+/// ```compile_fail
+/// use tl_nn::prelude::*;
+///
+/// struct Net {
+///     body: Linear,
+///     head: Linear,
+/// }
+/// impl_module!(Net { body });
+/// ```
+#[macro_export]
+macro_rules! impl_module {
+    ([$($generics:tt)*] $type:ty { $($field:ident),* $(,)? } $(skip { $($skipped:ident),* $(,)? })?) => {
+        impl<$($generics)*> $crate::Module for $type {
+            fn visit(&self, _visitor: &mut $crate::Visitor<'_>) {
+                let Self { $($field: _,)* $($($skipped: _,)*)? } = self;
+                $(_visitor.child(::core::stringify!($field).trim_start_matches("r#"), &self.$field);)*
+            }
+
+            fn visit_mut(&mut self, _visitor: &mut $crate::VisitorMut<'_>) {
+                $(_visitor.child(::core::stringify!($field).trim_start_matches("r#"), &mut self.$field);)*
+            }
+        }
+    };
+    ($type:ty { $($fields:tt)* } $(skip { $($skipped:tt)* })?) => {
+        $crate::impl_module!([] $type { $($fields)* } $(skip { $($skipped)* })?);
+    };
+}

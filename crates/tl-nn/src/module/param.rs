@@ -1,0 +1,167 @@
+//! The two kinds of tensor that a model owns.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tl_tensor::internal::{LeafId, as_leaf};
+use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
+
+use super::{Leaf, LeafMut, Module, Visitor, VisitorMut};
+use crate::check;
+
+/// A tensor that is learned. It dereferences to that tensor, a leaf of the graph.
+///
+/// Gradients and optimizer state are filed under its identity, which stays the same when the value
+/// changes. A clone has a new identity, and shares the storage until either side is changed.
+///
+/// ```
+/// use tl_nn::prelude::*;
+///
+/// let scale = Param::new(Tensor::ones([3], DType::F32)?)?;
+/// let copy = scale.clone();
+/// let grads = scale.sum_all()?.backward()?;
+/// assert!(grads.get(&scale).is_some() && grads.get(&copy).is_none());
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Param {
+    id: LeafId,
+    /// Contiguous, and the leaf `id`.
+    tensor: Tensor,
+}
+
+impl Param {
+    /// A parameter that starts as `value`, which must be floating-point. Any graph is left behind.
+    pub fn new(value: Tensor) -> Result<Self> {
+        let dtype = value.dtype();
+        if !dtype.is_floating_point() {
+            let message = format_args!("Param::new: expected a floating-point tensor, got {dtype}");
+            return Err(Error::new(ErrorKind::DType, message));
+        }
+        Ok(Self::with_new_id(value.detach().contiguous()?))
+    }
+
+    /// Replaces the value with one of the same shape and dtype, and keeps the identity.
+    pub fn set(&mut self, value: &Tensor) -> Result<()> {
+        check::alike(
+            "Param::set",
+            ("the parameter", self),
+            ("the new value", value),
+        )?;
+        self.replace(value.detach().contiguous()?);
+        Ok(())
+    }
+
+    pub(crate) fn id(&self) -> LeafId {
+        self.id
+    }
+
+    /// For updates in place, which must keep the layout and the leaf.
+    pub(crate) fn tensor_mut(&mut self) -> &mut Tensor {
+        &mut self.tensor
+    }
+
+    pub(super) fn replace(&mut self, contiguous: Tensor) {
+        self.tensor = as_leaf(contiguous, self.id);
+    }
+
+    fn with_new_id(contiguous: Tensor) -> Self {
+        let id = LeafId::unique();
+        Self {
+            id,
+            tensor: as_leaf(contiguous, id),
+        }
+    }
+}
+
+impl Deref for Param {
+    type Target = Tensor;
+
+    fn deref(&self) -> &Tensor {
+        &self.tensor
+    }
+}
+
+impl Clone for Param {
+    fn clone(&self) -> Self {
+        Self::with_new_id(self.tensor.detach())
+    }
+}
+
+impl fmt::Debug for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        summarise(f, "Param", self.dtype(), self.shape())
+    }
+}
+
+impl Module for Param {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.leaf(Leaf::Param(self));
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.leaf(LeafMut::Param(self));
+    }
+}
+
+/// A tensor that is saved with a model but not learned, such as a running mean.
+///
+/// It can be changed through `&self`, so a forward pass may update it. A clone is independent.
+pub struct Buffer(Mutex<Tensor>);
+
+impl Buffer {
+    /// A buffer that starts as `value`. Any graph is left behind.
+    pub fn new(value: Tensor) -> Self {
+        Self(Mutex::new(value.detach()))
+    }
+
+    /// The present value, which later changes don't affect.
+    pub fn get(&self) -> Tensor {
+        self.lock().clone()
+    }
+
+    /// Replaces the value with one of the same shape and dtype. Any graph is left behind.
+    pub fn set(&self, value: &Tensor) -> Result<()> {
+        let mut present = self.lock();
+        check::alike(
+            "Buffer::set",
+            ("the buffer", &present),
+            ("the new value", value),
+        )?;
+        *present = value.detach();
+        Ok(())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Tensor> {
+        // The value is only ever replaced whole, so a panic can't leave it half written.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        Self::new(self.get())
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = self.get();
+        summarise(f, "Buffer", value.dtype(), value.shape())
+    }
+}
+
+impl Module for Buffer {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.leaf(Leaf::Buffer(self));
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.leaf(LeafMut::Buffer(self));
+    }
+}
+
+/// One line without the values, so that printing a model shows its structure.
+fn summarise(f: &mut fmt::Formatter<'_>, kind: &str, dtype: DType, shape: &[usize]) -> fmt::Result {
+    write!(f, "{kind}({dtype} {shape:?})")
+}

@@ -1,0 +1,19 @@
+//! All that a program needs to build, train and run a model: `use tl_nn::prelude::*`.
+//!
+//! Types that are rarely named, such as the builders, are only at the crate's root.
+
+pub use crate::{
+    BackwardContext, CustomOp, DType, Error, ErrorKind, ForwardContext, Gradients, Pool, Result,
+    Rng, StateDict, Tensor, no_grad, num_threads, set_num_threads,
+};
+
+pub use crate::{Buffer, Layer, Mode, Module, Param, Sequential, Visitor, VisitorMut, impl_module};
+
+pub use crate::{Flatten, Relu, Tanh, relu_backward, relu_forward, tanh_backward, tanh_forward};
+
+pub use crate::{
+    CrossEntropyOptions, Reduction, cross_entropy, cross_entropy_with, mean_squared_error,
+    mse_loss, mse_loss_with, softmax_cross_entropy, softmax_cross_entropy_with,
+};
+
+pub use crate::{Adam, AdamW, Anneal, OneCycle, Optimizer, Sgd, sgd_step, sgd_step_momentum};
