@@ -16,8 +16,8 @@ use crate::Module;
 /// What the built-in optimizers have in common. Use `Box<dyn Optimizer>` to pick one at run time.
 ///
 /// An optimizer keeps its state for each parameter by identity, so one optimizer can serve several
-/// models, and a clone of a model starts afresh. State too small to matter is flushed to zero,
-/// because arithmetic on subnormal numbers would slow long runs.
+/// models, and a clone of a model starts afresh. That state lives as long as the optimizer. Values
+/// too small to matter are flushed to zero, because subnormal numbers would slow long runs.
 ///
 /// The trait is sealed. A rule of your own needs only [`Module::for_each_param_mut`] and
 /// [`Param::set`](crate::Param::set).

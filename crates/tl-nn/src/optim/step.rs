@@ -76,7 +76,10 @@ impl State {
             return outcome;
         }
         model.for_each_param_mut(&mut |_, param| {
-            if let (Ok(()), Some(slot)) = (&outcome, self.0.get_mut(&param.id())) {
+            if outcome.is_ok()
+                && grads.get(param).is_some()
+                && let Some(slot) = self.0.get_mut(&param.id())
+            {
                 outcome = slot.commit(rule, param);
             }
         });
