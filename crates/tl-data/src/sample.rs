@@ -1,0 +1,26 @@
+//! The digits that are compiled in.
+
+use crate::idx::{self, IdxFile};
+use crate::{Dataset, Split};
+
+impl Dataset {
+    /// A sample of MNIST that needs no files: 4,000 training digits or 1,000 test digits, taken at
+    /// even intervals from the full splits.
+    ///
+    /// MNIST is by Yann LeCun, Corinna Cortes and Christopher J. C. Burges, under CC BY-SA 3.0.
+    pub fn mnist_sample(split: Split) -> Self {
+        let [images, labels]: [&[u8]; 2] = match split {
+            Split::Train => [
+                include_bytes!("../sample/train-images-idx3-ubyte.gz"),
+                include_bytes!("../sample/train-labels-idx1-ubyte.gz"),
+            ],
+            Split::Test => [
+                include_bytes!("../sample/t10k-images-idx3-ubyte.gz"),
+                include_bytes!("../sample/t10k-labels-idx1-ubyte.gz"),
+            ],
+        };
+        let open = |bytes| IdxFile::new("the MNIST sample".into(), bytes);
+        let read = || idx::read_pair(open(images)?, open(labels)?);
+        read().expect("the bundled sample is valid")
+    }
+}

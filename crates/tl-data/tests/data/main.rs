@@ -1,0 +1,4 @@
+//! Reading and batching, through the public API.
+
+mod batch;
+mod idx;
