@@ -13,6 +13,7 @@ pub use crate::files::disk::replace_file;
 pub use crate::kernels::copy::in_order;
 pub use crate::kernels::elementwise::{binary, binary_owned, unary, unary_owned};
 pub use crate::kernels::reduce::sum_to_shape;
+pub use crate::matmul::{as_matrix, gemm};
 pub use crate::ops::unary::{ReluBackward, TanhBackward};
 pub use crate::shape::{MAX_RANK, Shape, broadcast_shape};
 pub use crate::tensor::{data, data_mut, dim_order, make_writable};

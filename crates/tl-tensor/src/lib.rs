@@ -11,6 +11,7 @@ mod files;
 pub mod internal;
 mod kernels;
 mod layout;
+mod matmul;
 mod ops;
 mod random;
 mod shape;

@@ -119,6 +119,17 @@ impl<'a, T> From<Start<'a, T>> for Finish<'a, T> {
 }
 
 impl<T> Finish<'_, T> {
+    /// The same, for the transposed product.
+    #[inline]
+    pub fn transposed(self) -> Self {
+        let start = match self.start {
+            Start::ColumnBias(bias) => Start::RowBias(bias),
+            Start::RowBias(bias) => Start::ColumnBias(bias),
+            other => other,
+        };
+        Self { start, ..self }
+    }
+
     /// The same, for the part of the output that begins at `[row, col]`.
     #[inline]
     pub fn at(self, [row, col]: [usize; 2]) -> Self {
