@@ -55,3 +55,26 @@ pub(crate) fn alike(op: &str, a: (&str, &Tensor), b: (&str, &Tensor)) -> Result<
     }
     Ok(())
 }
+
+/// Refuses `tensor`, which `op` calls `name`, unless it has this shape and dtype.
+pub(crate) fn operand(
+    op: &str,
+    name: &str,
+    tensor: &Tensor,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<()> {
+    if tensor.shape() != shape {
+        let found = tensor.shape();
+        let message = format_args!("{op}: expected {name} of shape {shape:?}, got {found:?}");
+        return Err(Error::new(ErrorKind::Shape, message));
+    }
+    if tensor.dtype() != dtype {
+        let found = tensor.dtype();
+        let message = format_args!(
+            "{op}: expected {name} to be {dtype}, got {found}; convert with `to_dtype`"
+        );
+        return Err(Error::new(ErrorKind::DType, message));
+    }
+    Ok(())
+}

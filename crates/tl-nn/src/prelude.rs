@@ -17,3 +17,14 @@ pub use crate::{
 };
 
 pub use crate::{Adam, AdamW, Anneal, OneCycle, Optimizer, Sgd, sgd_step, sgd_step_momentum};
+
+pub use crate::{
+    GradWrite, Linear, linear, linear_backward, linear_backward_input, linear_backward_weight,
+    linear_forward,
+};
+
+pub use crate::{
+    Conv2d, Conv2dOptions, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
+};
+
+pub use crate::{MaxPool2d, Pool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};

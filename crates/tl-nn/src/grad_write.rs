@@ -1,0 +1,41 @@
+//! Storing parameter gradients in the caller's tensors.
+
+use tl_tensor::{Result, Tensor};
+
+/// What a plain backward function does with the gradient tensors that it is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GradWrite {
+    /// Replaces their values.
+    Overwrite,
+    /// Adds to their values, as when one step spans several batches.
+    Accumulate,
+}
+
+/// The gradients of a layer's parameters.
+pub(crate) struct ParamGrads {
+    pub weight: Tensor,
+    pub bias: Tensor,
+}
+
+impl GradWrite {
+    /// Changes both destinations, or neither.
+    pub(crate) fn store(
+        self,
+        mut grads: ParamGrads,
+        grad_weight: &mut Tensor,
+        grad_bias: Option<&mut Tensor>,
+    ) -> Result<()> {
+        if self == GradWrite::Accumulate {
+            grads.weight = grads.weight.try_add(grad_weight.detach())?;
+            if let Some(grad_bias) = &grad_bias {
+                grads.bias = grads.bias.try_add(grad_bias.detach())?;
+            }
+        }
+        *grad_weight = grads.weight;
+        if let Some(grad_bias) = grad_bias {
+            *grad_bias = grads.bias;
+        }
+        Ok(())
+    }
+}
