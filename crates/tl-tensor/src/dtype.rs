@@ -147,14 +147,26 @@ fn bytes_of<T: bytemuck::Pod>(elements: &mut [T]) -> Option<&mut [u8]> {
     Some(bytemuck::cast_slice_mut(elements))
 }
 
+/// Narrows so that rounding again, to a half type, gives what rounding `x` once would.
+///
+/// `half`'s own conversions from `f64` lose low bits first, and can miss by one place.
+#[inline]
+fn round_to_odd(x: f64) -> f32 {
+    let nearest = x as f32;
+    if f64::from(nearest) == x || x.is_nan() {
+        return nearest;
+    }
+    let towards_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > x.abs());
+    f32::from_bits(towards_zero | 1)
+}
+
 element! { bool, Bool, Int, |i| i != 0, |x| x != 0.0, |_| None }
 element! { u8, U8, Int, |i| i as u8, |x| x as i64 as u8, bytes_of }
 element! { u32, U32, Int, |i| i as u32, |x| x as i64 as u32, bytes_of }
 element! { i32, I32, Int, |i| i as i32, |x| x as i32, bytes_of }
 element! { i64, I64, Int, |i| i, |x| x as i64, bytes_of }
-// PyTorch reaches the half types through f32, so it rounds twice.
-element! { f16, F16, Float, |i| f16::from_f32(i as f32), |x| f16::from_f32(x as f32), bytes_of }
-element! { bf16, BF16, Float, |i| bf16::from_f32(i as f32), |x| bf16::from_f32(x as f32), bytes_of }
+element! { f16, F16, Float, |i| f16::from_f32(i as f32), |x| f16::from_f32(round_to_odd(x)), bytes_of }
+element! { bf16, BF16, Float, |i| bf16::from_f32(i as f32), |x| bf16::from_f32(round_to_odd(x)), bytes_of }
 element! { f32, F32, Float, |i| i as f32, |x| x as f32, bytes_of }
 element! { f64, F64, Float, |i| i as f64, |x| x, bytes_of }
 
