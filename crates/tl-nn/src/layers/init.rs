@@ -1,8 +1,8 @@
 //! PyTorch's initial weights for linear and convolution layers.
 
-use tl_tensor::{DType, Result, Rng, Tensor};
+use tl_tensor::{DType, Error, ErrorKind, Result, Rng, Tensor};
 
-use crate::{Param, check};
+use crate::Param;
 
 /// Draws a weight of `shape`, outputs first, and then its bias.
 pub(super) fn weight_and_bias(
@@ -12,7 +12,10 @@ pub(super) fn weight_and_bias(
     dtype: DType,
     rng: &mut Rng,
 ) -> Result<(Param, Option<Param>)> {
-    check::real(layer, dtype)?;
+    if !matches!(dtype, DType::F32 | DType::F64) {
+        let message = format_args!("{layer}: dtype is {dtype}; expected f32 or f64");
+        return Err(Error::new(ErrorKind::DType, message));
+    }
     let fan_in: f64 = shape[1..].iter().map(|&size| size as f64).product();
     let mut draw = |shape: &[usize], bound: f64| {
         let bound = if fan_in == 0.0 { 0.0 } else { bound };

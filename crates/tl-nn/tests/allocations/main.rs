@@ -1,0 +1,139 @@
+//! After warm-up, a training step makes no heap allocation on any thread.
+//!
+//! The counter is global, so this binary holds one test and nothing runs beside it.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tl_nn::prelude::*;
+
+const BATCH: usize = 64;
+const SIDE: usize = 20;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system allocator. The provided `realloc` and
+// `alloc_zeroed` go through `alloc`, so they are counted too.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+struct HandWritten {
+    convs: Vec<Conv2d>,
+    head: Linear,
+}
+impl_module!(HandWritten { convs, head });
+
+impl Layer for HandWritten {
+    fn forward(&self, x: &Tensor, mode: &mut Mode) -> Result<Tensor> {
+        let mut x = x.clone();
+        for conv in &self.convs {
+            x = max_pool2d(&conv.forward(&x, mode)?.relu()?, Pool2dOptions::new(2))?;
+        }
+        self.head.forward(&x.flatten(1)?, mode)
+    }
+}
+
+fn models(dtype: DType, rng: &mut Rng) -> Result<[(&'static str, Box<dyn Layer>); 3]> {
+    let mut linear = |from, to| Linear::builder(from, to).dtype(dtype).build(rng);
+    let mlp = Sequential::new()
+        .then(Flatten::new())
+        .then(linear(SIDE * SIDE, 256)?)
+        .then(Relu)
+        .then(linear(256, 32)?)
+        .then(Tanh)
+        .then(linear(32, 10)?);
+    let head = linear(16 * 4 * 4, 10)?;
+    let first = Conv2d::builder(1, 6, 5)
+        .padding(2)
+        .dtype(dtype)
+        .build(rng)?;
+    let second = Conv2d::builder(6, 16, 3).dtype(dtype).build(rng)?;
+    let stack = Sequential::new()
+        .then(first.clone())
+        .then(Relu)
+        .then(MaxPool2d::new(2))
+        .then(second.clone())
+        .then(MaxPool2d::new(2))
+        .then(Relu)
+        .then(Flatten::new())
+        .then(head.clone());
+    let by_hand = HandWritten {
+        convs: vec![first, second],
+        head,
+    };
+    Ok([
+        ("mlp", Box::new(mlp)),
+        ("conv stack", Box::new(stack)),
+        ("conv by hand", Box::new(by_hand)),
+    ])
+}
+
+fn check_steps(dtype: DType, setting: &str) -> Result<()> {
+    let rng = &mut Rng::new(0);
+    let x = Tensor::rand([BATCH, 1, SIDE, SIDE], dtype, rng)?;
+    let labels = Tensor::from_slice(&[3u8; BATCH], [BATCH])?;
+    let anchors = Tensor::zeros([BATCH, 10], dtype)?;
+    let schedule = OneCycle::new(0.01, 6)?;
+    for (name, mut model) in models(dtype, rng)? {
+        let optimizers: [&mut dyn Optimizer; 3] = [
+            &mut Sgd::new(0.0),
+            &mut Sgd::new(0.0).momentum(0.9),
+            &mut Adam::new(0.0),
+        ];
+        for optimizer in optimizers {
+            let mut allocations_in = |steps: std::ops::Range<usize>| -> Result<usize> {
+                let before = ALLOCATIONS.load(Ordering::Relaxed);
+                for step in steps {
+                    let logits = model.forward(&x, &mut Mode::train(rng))?;
+                    let loss = cross_entropy(&logits, &labels)? + mse_loss(&logits, &anchors)?;
+                    optimizer.set_lr(schedule.lr(step));
+                    optimizer.step(&mut model, &loss.backward()?)?;
+                    assert!(
+                        loss.detach()
+                            .to_dtype(DType::F64)?
+                            .item::<f64>()?
+                            .is_finite()
+                    );
+                    assert_eq!(model.predict(&x)?.argmax(-1)?.shape(), [BATCH]);
+                }
+                Ok(ALLOCATIONS.load(Ordering::Relaxed) - before)
+            };
+            // The optimizer's first step allocates, which shows that the counter counts.
+            assert!(allocations_in(0..3)? > 0);
+            assert_eq!(
+                allocations_in(3..6)?,
+                0,
+                "{name}, {dtype}, {setting}, {optimizer:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_warm_step_never_allocates() -> Result<()> {
+    for threads in [1, 3] {
+        set_num_threads(threads);
+        for dtype in [DType::F32, DType::F64] {
+            check_steps(dtype, &format!("{threads} threads, default pool"))?;
+            let setting = format!("{threads} threads, in a scope");
+            Pool::with_limit(256 << 20).scope(|| check_steps(dtype, &setting))?;
+        }
+    }
+    Ok(())
+}
