@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
+
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -19,11 +21,14 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         options: Vec<OsString>,
     },
+    /// Time torch-lite against its peers, print the tables and draw the chart
+    Bench(bench::Options),
 }
 
 fn main() -> Result<ExitCode> {
     match Task::parse() {
         Task::FetchMnist { options } => fetch_mnist(&options),
+        Task::Bench(options) => bench::run(options).map(|()| ExitCode::SUCCESS),
     }
 }
 
