@@ -2,6 +2,7 @@
 
 mod loops;
 mod share;
+mod stack;
 mod team;
 mod threads;
 mod worker;

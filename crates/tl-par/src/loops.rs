@@ -2,8 +2,7 @@
 
 use std::iter;
 
-use arrayvec::ArrayVec;
-
+use crate::stack::Stack;
 use crate::threads::MAX_THREADS;
 use crate::{num_threads, team};
 
@@ -81,15 +80,13 @@ fn in_batches<S: Send, T: Send>(
     mut items: impl Iterator<Item = T>,
     f: &(impl Fn(&mut S, T) + Sync),
 ) {
-    let mut own_states = ArrayVec::<_, MAX_THREADS>::new();
-    own_states.extend(states.map(Padded));
-    let threads = own_states.len();
-    let mut batch = ArrayVec::<T, BATCH>::new();
+    let mut own_states = Stack::<_, MAX_THREADS>::new();
+    let threads = own_states.fill(states.map(Padded));
+    let mut batch = Stack::<T, BATCH>::new();
     loop {
-        batch.extend(items.by_ref().take(BATCH));
-        let count = batch.len();
-        // SAFETY: shortening only forgets the items, and the task below takes over each of them.
-        unsafe { batch.set_len(0) };
+        let count = batch.fill(items.by_ref());
+        // The task below takes over each of the items.
+        batch.forget();
         let (states, items) = (
             Elements(own_states.as_mut_ptr()),
             Elements(batch.as_mut_ptr()),

@@ -45,7 +45,10 @@ pub(super) fn grad_params<T: Real>(
     // Each partial sum has a row per value of a patch, then one for the bias.
     let count = partials::count(pieces.count(), shape.batch * shape.pixels(), PARTIAL_PIXELS);
     let len = (patch_len + 1) * channels;
-    let mut sums = uninit(&[count * len], T::DTYPE)?;
+    let mut sums = match shape.batch {
+        0 => Tensor::zeros([len], T::DTYPE)?,
+        _ => uninit(&[count * len], T::DTYPE)?,
+    };
     let tasks = task_count(shape.cycles(lanes)).div_ceil(count);
     let cell_cols = channels
         .div_ceil(tasks)

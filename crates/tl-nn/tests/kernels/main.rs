@@ -1,0 +1,8 @@
+//! The linear, convolution and pooling kernels against plain references, on every vector width.
+
+mod conv;
+mod fusion;
+mod linear;
+mod pool;
+mod reference;
+mod support;
