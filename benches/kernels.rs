@@ -33,7 +33,7 @@ fn slices<T: tl_simd::Float>(criterion: &mut Criterion, name: &str) {
     let mut group = criterion.benchmark_group(name);
     // In the first-level cache, and well beyond the second.
     for len in [1000, 1_000_000] {
-        let [a, b, c, mut out] = [0.5, 1.5, 2.5, 0.0].map(|value| vec![T::from_f64(value); len]);
+        let [a, b, c, mut out] = [0.5, 1.5, 2.5, 0.0].map(|value| vec![T::narrowed(value); len]);
         group.throughput(Throughput::Elements(len as u64));
         let mut bench = |op: &str, kernel: &mut dyn FnMut()| {
             group.bench_function(BenchmarkId::new(op, len), |bencher| {
@@ -47,8 +47,8 @@ fn slices<T: tl_simd::Float>(criterion: &mut Criterion, name: &str) {
         bench("add", &mut || {
             tl_simd::add(&a, &b, black_box(&mut out)).unwrap()
         });
-        bench("max", &mut || {
-            tl_simd::max(&a, &b, black_box(&mut out)).unwrap()
+        bench("maximum", &mut || {
+            tl_simd::maximum(&a, &b, black_box(&mut out)).unwrap()
         });
         bench("mul_scalar", &mut || {
             tl_simd::mul_scalar(&a, b[0], black_box(&mut out)).unwrap()

@@ -2,9 +2,9 @@
 
 use tl_tensor::internal::{Real, data_mut, uninit};
 
-use crate::{DType, Dataset, Error, ErrorKind, Result, Tensor};
+use crate::{DType, Error, ErrorKind, ImageDataset, Result, Tensor};
 
-impl Dataset {
+impl ImageDataset {
     /// The given rows as `(images, labels)`: a `[rows, channels, height, width]` tensor of `f32` or
     /// `f64` pixels divided by 255, and a `[rows]` tensor of `i64` classes.
     ///

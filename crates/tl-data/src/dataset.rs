@@ -16,14 +16,14 @@ pub enum Split {
 }
 
 /// Images of one size, held as bytes, each with a class label.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Dataset {
+#[derive(Clone, PartialEq)]
+pub struct ImageDataset {
     pixels: Vec<u8>,
     image_shape: [usize; 3],
     labels: Vec<u32>,
 }
 
-impl Dataset {
+impl ImageDataset {
     /// Wraps pixels laid out as `[labels.len(), channels, height, width]`, without copying them.
     /// `image_shape` is the last three of those.
     pub fn new(pixels: Vec<u8>, image_shape: [usize; 3], labels: Vec<u32>) -> Result<Self> {
@@ -45,7 +45,7 @@ impl Dataset {
         };
         Err(Error::new(
             ErrorKind::Shape,
-            format_args!("Dataset::new: {problem}"),
+            format_args!("ImageDataset::new: {problem}"),
         ))
     }
 
@@ -89,9 +89,16 @@ impl Dataset {
     /// Copies the given rows, in that order, into a set of their own, such as a validation split.
     pub fn subset(&self, rows: &[usize]) -> Result<Self> {
         self.check_rows("subset", rows)?;
-        let images: Vec<&[u8]> = rows.iter().filter_map(|&row| self.image(row)).collect();
+        let mut pixels = Vec::new();
+        let len = rows.len().saturating_mul(self.image_len());
+        if pixels.try_reserve_exact(len).is_err() {
+            let message = format_args!("subset: no memory for {} images", rows.len());
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        let images = rows.iter().filter_map(|&row| self.image(row));
+        images.for_each(|image| pixels.extend_from_slice(image));
         Ok(Self {
-            pixels: images.concat(),
+            pixels,
             image_shape: self.image_shape,
             labels: rows.iter().map(|&row| self.labels[row]).collect(),
         })
@@ -115,9 +122,9 @@ impl Dataset {
     }
 }
 
-impl fmt::Debug for Dataset {
+impl fmt::Debug for ImageDataset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dataset")
+        f.debug_struct("ImageDataset")
             .field("len", &self.len())
             .field("image_shape", &self.image_shape)
             .finish_non_exhaustive()

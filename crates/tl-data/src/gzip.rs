@@ -7,6 +7,8 @@ use flate2::read::MultiGzDecoder;
 const MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Twice is common (a server compresses a `.gz` again), and a file can be made to unpack to itself.
 const MAX_LAYERS: usize = 3;
+/// The compressed bytes that may pass before any content comes out.
+const HEADER_ALLOWANCE: usize = 1 << 20;
 
 /// The content of `source` with every layer of gzip removed. Reading fails if any layer is longer
 /// than `limit` bytes.
@@ -24,7 +26,10 @@ pub(crate) fn unpack<'a>(source: impl Read + 'a, limit: u64) -> io::Result<Box<d
         if !compressed {
             return Ok(Box::new(whole));
         }
-        stream = Box::new(Gunzip(MultiGzDecoder::new(whole)));
+        stream = Box::new(Gunzip(MultiGzDecoder::new(Rationed {
+            inner: whole,
+            allowance: HEADER_ALLOWANCE,
+        })));
     }
     Err(invalid(format!(
         "it is compressed more than {MAX_LAYERS} times over"
@@ -66,15 +71,51 @@ impl<R: Read> Read for Bounded<R> {
     }
 }
 
+/// Compressed data that has to earn its reading, so that millions of empty blocks can't stall it.
+struct Rationed<R> {
+    inner: R,
+    allowance: usize,
+}
+
+impl<R: Read> Read for Rationed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.allowance = (self.allowance.checked_sub(count))
+            .ok_or_else(|| invalid("the gzip data is far longer than its content"))?;
+        Ok(count)
+    }
+}
+
 /// Rewords the decoder's errors, some of which don't mention gzip.
-struct Gunzip<R>(MultiGzDecoder<R>);
+struct Gunzip<R>(MultiGzDecoder<Rationed<R>>);
 
 impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| match error.kind() {
+        let count = self.0.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => invalid("the gzip data is cut short"),
             io::ErrorKind::InvalidInput => invalid(format!("the gzip data is damaged ({error})")),
             _ => error,
-        })
+        })?;
+        let source = self.0.get_mut();
+        source.allowance = source.allowance.saturating_add(2 * count);
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compression, read::GzEncoder};
+
+    use super::*;
+
+    fn packed(content: &[u8]) -> Vec<u8> {
+        read_up_to(&mut GzEncoder::new(content, Compression::fast()), 1 << 24).unwrap()
+    }
+
+    #[test]
+    fn endless_empty_members_are_refused() {
+        let nested = packed(&packed(b"").repeat(200_000));
+        let error = unpack(&nested[..], u64::MAX).err().unwrap();
+        assert!(error.to_string().contains("far longer"), "{error}");
     }
 }

@@ -9,7 +9,7 @@ mod gzip;
 mod idx;
 mod sample;
 
-pub use dataset::{Dataset, Split};
+pub use dataset::{ImageDataset, Split};
 #[cfg(feature = "download")]
 pub use download::{Download, DownloadEvent};
 pub use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};

@@ -1,9 +1,9 @@
 //! The digits that are compiled in.
 
 use crate::idx::{self, IdxFile};
-use crate::{Dataset, Split};
+use crate::{ImageDataset, Split};
 
-impl Dataset {
+impl ImageDataset {
     /// A sample of MNIST that needs no files: 4,000 training digits or 1,000 test digits, taken at
     /// even intervals from the full splits.
     ///

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use tl_data::{DType, Dataset, Split};
+use tl_data::{DType, ImageDataset, Split};
 
 thread_local! {
     static ALLOCATED: Cell<usize> = const { Cell::new(0) };
@@ -36,7 +36,7 @@ fn bytes_allocated<R>(work: impl FnOnce() -> R) -> usize {
 
 #[test]
 fn a_batch_allocates_nothing_after_the_first() {
-    let set = Dataset::mnist_sample(Split::Test);
+    let set = ImageDataset::mnist_sample(Split::Test);
     for dtype in [DType::F32, DType::F64] {
         let batch = || set.batch(&[5; 64], dtype).unwrap();
         drop(batch());
@@ -47,7 +47,7 @@ fn a_batch_allocates_nothing_after_the_first() {
 #[test]
 fn loading_allocates_the_pixels_once() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/sample");
-    let bytes = bytes_allocated(|| Dataset::load(folder, Split::Train).unwrap());
+    let bytes = bytes_allocated(|| ImageDataset::load(folder, Split::Train).unwrap());
     let pixels = 4000 * 28 * 28;
     assert!((pixels..pixels * 5 / 4).contains(&bytes), "{bytes}");
 }

@@ -3,7 +3,7 @@
 use std::collections::TryReserveError;
 use std::fmt;
 
-use crate::Stats;
+use crate::PoolStats;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cause {
@@ -24,7 +24,7 @@ pub struct AllocError {
     pub(crate) cause: Cause,
     /// Bytes asked for; `usize::MAX` stands for that or more.
     pub(crate) requested: usize,
-    pub(crate) stats: Stats,
+    pub(crate) stats: PoolStats,
 }
 
 impl fmt::Display for AllocError {

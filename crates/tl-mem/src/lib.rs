@@ -20,7 +20,7 @@ pub use block::Block;
 pub use error::AllocError;
 pub use pool::Pool;
 pub use scratch::Scratch;
-pub use state::Stats;
+pub use state::PoolStats;
 
 /// The alignment of every block, and the size of the smallest: a cache line, and the widest vector.
 const ALIGN: usize = 64;

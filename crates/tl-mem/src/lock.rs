@@ -4,6 +4,7 @@
 //! allocation, and lets the next holder free the lock itself, as the last owner of a pool does.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -30,7 +31,7 @@ impl<T> Lock<T> {
         while self.held.swap(true, Ordering::Acquire) {
             self.wait();
         }
-        Guard(self)
+        Guard(self, PhantomData)
     }
 
     /// The lock is held for nanoseconds, unless its holder is preempted or is clearing a new chunk.
@@ -48,26 +49,28 @@ impl<T> Lock<T> {
     }
 }
 
-pub(crate) struct Guard<'a, T>(&'a Lock<T>);
+/// Holds a pointer, since a reference would have to stay valid for a moment after the unlocking.
+pub(crate) struct Guard<'a, T>(*const Lock<T>, PhantomData<&'a Lock<T>>);
 
 impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
         // SAFETY: this guard holds the lock.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*(*self.0).value.get() }
     }
 }
 
 impl<T> DerefMut for Guard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this guard holds the lock, and is borrowed exclusively.
-        unsafe { &mut *self.0.value.get() }
+        unsafe { &mut *(*self.0).value.get() }
     }
 }
 
 impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
-        self.0.held.store(false, Ordering::Release);
+        // SAFETY: the lock is alive for as long as it is held.
+        unsafe { &(*self.0).held }.store(false, Ordering::Release);
     }
 }

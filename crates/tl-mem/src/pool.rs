@@ -9,7 +9,7 @@ use bytemuck::Pod;
 
 use crate::lock::Lock;
 use crate::state::State;
-use crate::{AllocError, Block, Stats};
+use crate::{AllocError, Block, PoolStats};
 
 pub(crate) type Shared = Lock<State>;
 
@@ -85,8 +85,9 @@ impl Pool {
 
     /// Runs `f` with this as the calling thread's current pool. Scopes nest, and end on a panic too.
     ///
-    /// torch-lite's worker threads only use memory that the calling thread has reserved for them, so
-    /// the scope covers their work. A thread that `f` spawns starts with the global pool.
+    /// The built-in ops reserve their workers' memory on the calling thread, so the scope covers all
+    /// of their work. Your own code on another thread, such as an item of a parallel loop, starts
+    /// with the global pool.
     pub fn scope<R>(&self, f: impl FnOnce() -> R) -> R {
         struct Restore(Option<NonNull<Shared>>);
         impl Drop for Restore {
@@ -115,7 +116,7 @@ impl Pool {
     }
 
     /// How much is in use and reserved.
-    pub fn stats(&self) -> Stats {
+    pub fn stats(&self) -> PoolStats {
         self.shared().lock().stats()
     }
 

@@ -27,14 +27,14 @@ pub(crate) enum Origin {
 
 /// A pool's counters at one moment, from [`Pool::stats`](crate::Pool::stats).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stats {
+pub struct PoolStats {
     live_bytes: usize,
     peak_bytes: usize,
     reserved_bytes: usize,
     limit_bytes: Option<usize>,
 }
 
-impl Stats {
+impl PoolStats {
     /// The bytes that were asked for and are not yet dropped.
     pub fn live_bytes(&self) -> usize {
         self.live_bytes
@@ -83,8 +83,8 @@ impl State {
         self.handles == 0 && self.live == 0
     }
 
-    pub fn stats(&self) -> Stats {
-        Stats {
+    pub fn stats(&self) -> PoolStats {
+        PoolStats {
             live_bytes: self.live,
             peak_bytes: self.peak,
             reserved_bytes: self.budget.reserved,

@@ -19,6 +19,7 @@ pub struct PoolVec<T> {
 impl<T> PoolVec<T> {
     /// An empty vector that has allocated nothing.
     pub const fn new() -> Self {
+        const { assert!(align_of::<T>() <= crate::ALIGN) };
         Self {
             allocation: Allocation::empty(),
             len: 0,

@@ -19,8 +19,8 @@ mod sequential;
 
 pub use tl_tensor::{
     BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
-    Gradients, Operand, Pool, Result, Rng, StateDict, Stats, Tensor, bf16, f16, isa, no_grad,
-    num_threads, set_num_threads,
+    Gradients, Isa, Operand, Pool, PoolStats, Result, Rng, StateDict, Tensor, bf16, f16, isa,
+    no_grad, num_threads, set_num_threads,
 };
 
 pub use conv::{
@@ -36,5 +36,5 @@ pub use linear::{
 pub use loss::*;
 pub use module::{Buffer, Module, Name, Param, Visitor, VisitorMut};
 pub use optim::*;
-pub use pool::{Pool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};
+pub use pool::{MaxPool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};
 pub use sequential::Sequential;

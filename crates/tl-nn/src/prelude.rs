@@ -12,8 +12,8 @@ pub use crate::{Buffer, Layer, Mode, Module, Param, Sequential, Visitor, Visitor
 pub use crate::{Flatten, Relu, Tanh, relu_backward, relu_forward, tanh_backward, tanh_forward};
 
 pub use crate::{
-    CrossEntropyOptions, Reduction, cross_entropy, cross_entropy_with, mean_squared_error,
-    mse_loss, mse_loss_with, softmax_cross_entropy, softmax_cross_entropy_with,
+    CrossEntropyOptions, Reduction, cross_entropy, cross_entropy_with, mse_loss, mse_loss_and_grad,
+    mse_loss_with, softmax_cross_entropy, softmax_cross_entropy_with,
 };
 
 pub use crate::{Adam, AdamW, Anneal, OneCycle, Optimizer, Sgd, sgd_step, sgd_step_momentum};
@@ -27,4 +27,4 @@ pub use crate::{
     Conv2d, Conv2dOptions, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
 };
 
-pub use crate::{MaxPool2d, Pool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};
+pub use crate::{MaxPool2d, MaxPool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};

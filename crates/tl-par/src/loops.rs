@@ -9,10 +9,14 @@ use crate::{num_threads, team};
 /// How many items are shared out at a time.
 const BATCH: usize = 256;
 
+/// Keeps a batch, and the states, well within a thread's stack.
+const MAX_HANDLE_BYTES: usize = 512;
+
 /// Calls `f` on every item, in parallel and in no particular order, and returns after the last.
 ///
-/// Items are moved to the stack 256 at a time, so they should be small handles to sizeable pieces of
-/// work, such as those of `chunks_mut`.
+/// Items are moved to the stack 256 at a time, so they must be handles of at most 512 bytes, such as
+/// those of `chunks_mut`. Workers don't inherit the caller's thread-local settings, which include
+/// torch-lite's `Pool::scope` and `no_grad`.
 ///
 /// # Panics
 /// If `f` does, once no thread is running it any more. Other items may or may not have been visited.
@@ -25,6 +29,7 @@ pub fn for_each<T: Send>(items: impl IntoIterator<Item = T>, f: impl Fn(T) + Syn
 ///
 /// At most as many threads as there are states take part, and the calling thread has the first.
 /// Which items a state sees varies from run to run, so use it as working space, not for a sum of floats.
+/// Like an item, a state takes at most 512 bytes; pass a larger one by reference.
 ///
 /// ```
 /// let mut rows = [[3, 1, 2], [9, 8, 7]];
@@ -45,6 +50,13 @@ pub fn for_each_with<S: Send, T: Send>(
     items: impl IntoIterator<Item = T>,
     f: impl Fn(&mut S, T) + Sync,
 ) {
+    const {
+        let small = size_of::<S>() <= MAX_HANDLE_BYTES && size_of::<T>() <= MAX_HANDLE_BYTES;
+        assert!(
+            small,
+            "pass items and states of over 512 bytes by reference"
+        );
+    }
     let (mut states, items) = (states.into_iter(), items.into_iter());
     let threads = num_threads().min(items.size_hint().1.unwrap_or(usize::MAX));
     match states.next() {

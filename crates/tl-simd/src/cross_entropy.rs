@@ -60,14 +60,14 @@ impl CrossEntropy {
         }
         let (label, confidence) = (label as usize, 1.0 - self.smoothing);
         if let Some(grad) = grad {
-            grad[label] -= T::from_f64(confidence * self.grad_scale);
+            grad[label] -= T::narrowed(confidence * self.grad_scale);
         }
-        let mut loss = sums.exps.ln() - confidence * (row[label].to_f64() - sums.max);
+        let mut loss = sums.exps.ln() - confidence * (row[label].widened() - sums.max);
         // Not multiplied by zero, since a masked logit makes the sum infinite.
         if self.smoothing != 0.0 {
             loss -= self.share() * sums.shifted;
         }
-        T::from_f64(loss)
+        T::narrowed(loss)
     }
 
     /// What smoothing gives each class.
@@ -185,9 +185,9 @@ fn narrow_rows<T: Float, V: Vectors<T>>(
         }
         for (i, row) in logits.chunks_exact(classes).enumerate() {
             let sums = RowSums {
-                max: maxima[i].to_f64(),
-                shifted: shifted_sums[i].to_f64(),
-                exps: exp_sums[i].to_f64(),
+                max: maxima[i].widened(),
+                shifted: shifted_sums[i].widened(),
+                exps: exp_sums[i].widened(),
             };
             let grad = part(&mut grads, (first + i) * classes, classes);
             losses[first + i] = settings.finish(row, labels[first + i], sums, grad);
@@ -213,7 +213,7 @@ fn wide_row<T: Float, V: Vectors<T>>(v: V, row: &[T], mut exps: Option<&mut [T]>
     }
 
     let mut sums = RowSums {
-        max: max.to_f64(),
+        max: max.widened(),
         shifted: 0.0,
         exps: 0.0,
     };
@@ -228,8 +228,8 @@ fn wide_row<T: Float, V: Vectors<T>>(v: V, row: &[T], mut exps: Option<&mut [T]>
             }
             (shifted_sum, exp_sum) = (v.add(shifted_sum, shifted), v.add(exp_sum, exp));
         }
-        sums.shifted += v.reduce_sum(shifted_sum).to_f64();
-        sums.exps += v.reduce_sum(exp_sum).to_f64();
+        sums.shifted += v.reduce_sum(shifted_sum).widened();
+        sums.exps += v.reduce_sum(exp_sum).widened();
     }
     if rest > 0 {
         let shifted = v.sub(last, max);
@@ -240,7 +240,7 @@ fn wide_row<T: Float, V: Vectors<T>>(v: V, row: &[T], mut exps: Option<&mut [T]>
         for (sum, vector) in [(&mut sums.shifted, shifted), (&mut sums.exps, exp)] {
             v.store(&mut lanes, vector);
             for lane in &lanes[V::LANES - rest..V::LANES] {
-                *sum += lane.to_f64();
+                *sum += lane.widened();
             }
         }
     }
@@ -262,7 +262,7 @@ mod tests {
     }
 
     fn run<T: Float>(settings: &CrossEntropy, logits: &[T], labels: &[i64]) -> (Vec<T>, Vec<T>) {
-        let nan = T::from_f64(f64::NAN);
+        let nan = T::narrowed(f64::NAN);
         let (mut losses, mut grads) = (vec![nan; labels.len()], vec![nan; logits.len()]);
         cross_entropy(settings, logits, labels, &mut losses, Some(&mut grads));
         (losses, grads)
@@ -270,7 +270,7 @@ mod tests {
 
     fn matches_reference<T: Float>(rows: usize, classes: usize, smoothing: f64) {
         let settings = settings(classes, smoothing);
-        let logit = |i| T::from_f64(4.0 * (i as f64 * 0.37).sin() - 9.0);
+        let logit = |i| T::narrowed(4.0 * (i as f64 * 0.37).sin() - 9.0);
         let logits: Vec<T> = (0..rows * classes).map(logit).collect();
         let label = |i| {
             if i % 5 == 3 {
@@ -284,17 +284,17 @@ mod tests {
 
         let close = |got: T, expected: f64| {
             let tolerance = if T::IS_F32 { 1e-6 } else { 1e-13 } * (1.0 + expected.abs());
-            let error = (got.to_f64() - expected).abs();
+            let error = (got.widened() - expected).abs();
             assert!(error < tolerance, "{rows}x{classes}: {got} for {expected}");
         };
         for (i, row) in logits.chunks(classes).enumerate() {
             let counts = f64::from(labels[i] >= 0);
-            let total: f64 = row.iter().map(|x| x.to_f64().exp()).sum();
+            let total: f64 = row.iter().map(|x| x.widened().exp()).sum();
             let mut loss = 0.0;
             for (class, x) in row.iter().enumerate() {
                 let hit = f64::from(class as i64 == labels[i]);
                 let target = (1.0 - smoothing) * hit + smoothing / classes as f64;
-                let probability = x.to_f64().exp() / total;
+                let probability = x.widened().exp() / total;
                 loss -= target * probability.ln();
                 close(
                     grads[i * classes + class],

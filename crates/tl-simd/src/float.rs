@@ -9,7 +9,7 @@ mod sealed {
     impl Sealed for f64 {}
 }
 
-/// `f32` or `f64`. This trait is sealed.
+/// `f32` or `f64`. This trait is sealed, and its hidden items are not part of the API.
 pub trait Float:
     sealed::Sealed
     + Copy
@@ -37,9 +37,9 @@ pub trait Float:
     const IS_F32: bool;
 
     #[doc(hidden)]
-    fn from_f64(value: f64) -> Self;
+    fn narrowed(value: f64) -> Self;
     #[doc(hidden)]
-    fn to_f64(self) -> f64;
+    fn widened(self) -> f64;
     /// Carries an index in a float's bits, so that it can share a vector's lanes and masks.
     #[doc(hidden)]
     fn from_index_bits(index: u32) -> Self;
@@ -55,11 +55,11 @@ macro_rules! impl_float {
             const IS_F32: bool = size_of::<$float>() == 4;
 
             #[inline(always)]
-            fn from_f64(value: f64) -> Self {
+            fn narrowed(value: f64) -> Self {
                 value as $float
             }
             #[inline(always)]
-            fn to_f64(self) -> f64 {
+            fn widened(self) -> f64 {
                 self as f64
             }
             #[inline(always)]

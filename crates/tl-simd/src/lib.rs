@@ -21,7 +21,7 @@ mod vectors;
 pub use dispatch::{Isa, isa};
 pub use float::Float;
 pub use quad::{add4, dot4, fma4, hsum4, max4, mul_scalar4};
-pub use slices::{LengthError, add, dot, fma, max, mul_scalar, sum};
+pub use slices::{LengthError, add, dot, fma, maximum, mul_scalar, sum};
 
 /// Kernels for the sibling crates. Not part of the API: anything here may change in any release.
 #[doc(hidden)]

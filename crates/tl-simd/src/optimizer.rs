@@ -212,7 +212,7 @@ mod tests {
         let tolerance = if T::IS_F32 { 2e-6 } else { 1e-14 };
         for len in (0..36).chain([131]) {
             let wave = |shift: f64, level: f64| -> Vec<T> {
-                let value = |i| T::from_f64((i as f64 * 1.7 + shift).sin() + level);
+                let value = |i| T::narrowed((i as f64 * 1.7 + shift).sin() + level);
                 (0..len).map(value).collect()
             };
             let (before, grad) = (
@@ -223,9 +223,9 @@ mod tests {
             kernel(after.each_mut().map(|array| &mut array[..]), &grad);
             for i in 0..len {
                 let expected =
-                    reference(before.each_ref().map(|a| a[i].to_f64()), grad[i].to_f64());
+                    reference(before.each_ref().map(|a| a[i].widened()), grad[i].widened());
                 for (array, expected) in after.iter().zip(expected) {
-                    let error = (array[i].to_f64() - expected).abs();
+                    let error = (array[i].widened() - expected).abs();
                     assert!(
                         error < tolerance,
                         "{i} of {len}: {} for {expected}",
@@ -280,7 +280,7 @@ mod tests {
         let smallest = smallest_normal::<T>();
         let normal = |x: f64| x == 0.0 || x.abs() >= smallest;
         // Zero, subnormal, and normal with a subnormal square.
-        let grad = [0.0, smallest / 8.0, smallest.sqrt() / 8.0].map(T::from_f64);
+        let grad = [0.0, smallest / 8.0, smallest.sqrt() / 8.0].map(T::narrowed);
         for (weight_decay, decoupled) in [(0.0, false), (1.0, false), (5.0, true)] {
             let [mut param, mut mean, mut square, mut velocity] = [[T::ONE; 3]; 4];
             for step in 1..8000 {
@@ -295,11 +295,11 @@ mod tests {
                 sgd_momentum(&mut [T::ONE; 3], &grad, &mut velocity, 0.1, 0.9);
                 let all = [param, mean, square, velocity];
                 assert!(
-                    all.as_flattened().iter().all(|x| normal(x.to_f64())),
+                    all.as_flattened().iter().all(|x| normal(x.widened())),
                     "{all:?}"
                 );
                 assert!(
-                    square.iter().all(|x| normal(x.to_f64() * 0.9)),
+                    square.iter().all(|x| normal(x.widened() * 0.9)),
                     "{square:?}"
                 );
             }

@@ -63,8 +63,9 @@ pub fn add<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthError>
 }
 
 /// `out[i] = max(a[i], b[i])`, NaN if either is. Fails, writing nothing, if the lengths differ.
-pub fn max<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthError> {
-    check_lengths("max", a, &[("b", b), ("out", out)])?;
+#[doc(alias = "max")]
+pub fn maximum<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthError> {
+    check_lengths("maximum", a, &[("b", b), ("out", out)])?;
     binary(Binary::Max, Slice(a), Slice(b), out);
     Ok(())
 }

@@ -115,7 +115,7 @@ pub(crate) trait Vectors<T: Float>: Copy {
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self::V {
-        self.splat(T::from_f64(value))
+        self.splat(T::narrowed(value))
     }
 
     /// The larger of each pair of lanes, or NaN if either is.

@@ -19,9 +19,9 @@ mod storage;
 mod tensor;
 
 pub use half::{bf16, f16};
-pub use tl_mem::{Pool, Stats};
+pub use tl_mem::{Pool, PoolStats};
 pub use tl_par::{num_threads, set_num_threads};
-pub use tl_simd::isa;
+pub use tl_simd::{Isa, isa};
 
 pub use autograd::{BackwardContext, CustomOp, ForwardContext, Gradients, no_grad};
 pub use dtype::{DType, Element};

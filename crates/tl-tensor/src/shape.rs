@@ -127,7 +127,7 @@ pub fn broadcast_shape(op: &str, a: &[usize], b: &[usize]) -> Result<Shape> {
     Shape::new(&shape)
 }
 
-/// A dimension: a `usize`, or a signed integer that counts from the end when negative.
+/// A dimension, or a position along one: a `usize`, or a signed integer that counts from the end when negative.
 ///
 /// This trait is sealed.
 pub trait Dim: Copy + sealed::Dim {}

@@ -15,17 +15,17 @@ use catalog::{Catalog, Expected};
 use crate::idx::{IdxFile, folder};
 use crate::{Error, ErrorKind, Result};
 
-/// Downloads a data set into a folder that [`Dataset::load`](crate::Dataset::load) reads.
+/// Downloads a data set into a folder that [`ImageDataset::load`](crate::ImageDataset::load) reads.
 ///
 /// Mirrors are tried in turn. A file gets its final name only once the SHA-256 of its unpacked
 /// content is right, and files that are already right are not fetched again. A damaged download is
 /// replaced, but another data set under the same names never is.
 ///
 /// ```no_run
-/// use tl_data::{Dataset, Download, Split};
+/// use tl_data::{ImageDataset, Download, Split};
 ///
 /// Download::mnist().run("data/mnist")?;
-/// let digits = Dataset::load("data/mnist", Split::Train)?;
+/// let digits = ImageDataset::load("data/mnist", Split::Train)?;
 /// # Ok::<(), tl_data::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -122,7 +122,7 @@ impl Download {
         let mut missing = Vec::new();
         for file in self.catalog.files() {
             match folder::find_file(dir, file.name) {
-                Some(path) if File::open(&path).is_ok_and(|found| file.verify(found).is_ok()) => {
+                Some(path) if file.verify(open(&path)?).is_ok() => {
                     progress(DownloadEvent::Verified {
                         path: &path,
                         downloaded: false,
@@ -210,6 +210,13 @@ fn write_whole(dir: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
 fn is_damaged_download(path: &Path, dir: &Path, file: &Expected) -> bool {
     let content = || IdxFile::open(path)?.read_body();
     path == dir.join(file.packed_name()) && content().is_err_and(|e| e.kind() == ErrorKind::Format)
+}
+
+fn open(path: &Path) -> Result<File> {
+    File::open(path).map_err(|error| {
+        let message = format_args!("cannot read {}: {error}", path.display());
+        Error::new(ErrorKind::Io, message)
+    })
 }
 
 fn write_error(path: &Path, error: &io::Error) -> Error {

@@ -11,7 +11,7 @@ use flate2::read::{GzDecoder, GzEncoder};
 use tempfile::tempdir;
 
 use super::*;
-use crate::{Dataset, Split};
+use crate::{ImageDataset, Split};
 
 static SAMPLE: Catalog = Catalog {
     title: "the sample",
@@ -138,8 +138,8 @@ fn file_count(dir: &Path) -> usize {
 fn assert_complete(dir: &Path) {
     for split in [Split::Train, Split::Test] {
         assert_eq!(
-            Dataset::load(dir, split).unwrap(),
-            Dataset::mnist_sample(split)
+            ImageDataset::load(dir, split).unwrap(),
+            ImageDataset::mnist_sample(split)
         );
     }
     assert_eq!(file_count(dir), 4);

@@ -7,15 +7,15 @@ use std::path::Path;
 
 pub(crate) use file::IdxFile;
 
-use crate::{Dataset, Result, Split};
+use crate::{ImageDataset, Result, Split};
 
-pub(crate) fn load(path: &Path, split: Split) -> Result<Dataset> {
+pub(crate) fn load(path: &Path, split: Split) -> Result<ImageDataset> {
     let [images, labels] = folder::find_pair(path, split)?;
     read_pair(IdxFile::open(&images)?, IdxFile::open(&labels)?)
 }
 
 /// Checks the two headers against each other before reading either body.
-pub(crate) fn read_pair(images: IdxFile, labels: IdxFile) -> Result<Dataset> {
+pub(crate) fn read_pair(images: IdxFile, labels: IdxFile) -> Result<ImageDataset> {
     let [count, height, width] = images.expect_dims("images (count, height, width)")?;
     let [label_count] = labels.expect_dims("labels (count)")?;
     if count == 0 || height == 0 || width == 0 {
@@ -30,5 +30,5 @@ pub(crate) fn read_pair(images: IdxFile, labels: IdxFile) -> Result<Dataset> {
         return Err(images.invalid(&problem));
     }
     let labels = labels.read_body()?.into_iter().map(u32::from).collect();
-    Dataset::new(images.read_body()?, [1, height, width], labels)
+    ImageDataset::new(images.read_body()?, [1, height, width], labels)
 }

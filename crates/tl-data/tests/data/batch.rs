@@ -1,13 +1,13 @@
-use tl_data::{DType, Dataset, ErrorKind, Split};
+use tl_data::{DType, ErrorKind, ImageDataset, Split};
 
 /// Three images of shape [2, 3, 5] whose pixels count up from 0.
-fn counting() -> Dataset {
-    Dataset::new((0..90).collect(), [2, 3, 5], vec![7, 300, 9]).unwrap()
+fn counting() -> ImageDataset {
+    ImageDataset::new((0..90).collect(), [2, 3, 5], vec![7, 300, 9]).unwrap()
 }
 
 #[test]
 fn every_byte_is_divided_by_255_exactly() {
-    let set = Dataset::new((0..=255).collect(), [1, 16, 16], vec![0]).unwrap();
+    let set = ImageDataset::new((0..=255).collect(), [1, 16, 16], vec![0]).unwrap();
     let pixels = |dtype| set.batch(&[0], dtype).unwrap().0;
     let singles: Vec<f32> = (0..=255u8).map(|byte| f32::from(byte) / 255.0).collect();
     let doubles: Vec<f64> = (0..=255u8).map(|byte| f64::from(byte) / 255.0).collect();
@@ -56,7 +56,7 @@ fn bad_arguments_are_errors() {
         ErrorKind::DType
     );
     for (len, shape) in [(5, [1, 2, 2]), (0, [1, 0, 2]), (4, [usize::MAX, 2, 2])] {
-        let error = Dataset::new(vec![0; len], shape, vec![0]).unwrap_err();
+        let error = ImageDataset::new(vec![0; len], shape, vec![0]).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Shape);
     }
 }
@@ -64,7 +64,7 @@ fn bad_arguments_are_errors() {
 #[test]
 fn the_sample_holds_every_digit() {
     for (split, len) in [(Split::Train, 4000), (Split::Test, 1000)] {
-        let set = Dataset::mnist_sample(split);
+        let set = ImageDataset::mnist_sample(split);
         assert_eq!((set.len(), set.image_shape()), (len, [1, 28, 28]));
         for digit in 0..10 {
             assert!(set.labels().iter().filter(|&&label| label == digit).count() > len / 12);

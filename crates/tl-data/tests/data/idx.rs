@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
-use tl_data::{Dataset, ErrorKind, Result, Split};
+use tl_data::{ErrorKind, ImageDataset, Result, Split};
 
 const IMAGES: &str = "train-images-idx3-ubyte";
 const LABELS: &str = "train-labels-idx1-ubyte";
@@ -38,8 +38,8 @@ fn labels() -> Vec<u8> {
     idx(&[2], &[7, 26])
 }
 
-fn expected() -> Dataset {
-    Dataset::new((0..24).collect(), [1, 3, 4], vec![7, 26]).unwrap()
+fn expected() -> ImageDataset {
+    ImageDataset::new((0..24).collect(), [1, 3, 4], vec![7, 26]).unwrap()
 }
 
 fn write(path: &Path, bytes: &[u8]) {
@@ -47,11 +47,11 @@ fn write(path: &Path, bytes: &[u8]) {
     fs::write(path, bytes).unwrap();
 }
 
-fn load(images: &[u8], labels: &[u8]) -> Result<Dataset> {
+fn load(images: &[u8], labels: &[u8]) -> Result<ImageDataset> {
     let dir = tempdir().unwrap();
     write(&dir.path().join(IMAGES), images);
     write(&dir.path().join(LABELS), labels);
-    Dataset::load(&dir, Split::Train)
+    ImageDataset::load(&dir, Split::Train)
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn files_are_found_under_the_names_that_other_tools_leave() {
             write(&path("t10k-images", "idx3"), &gzip(images(), times));
             write(&path("t10k-labels", "idx1"), &gzip(labels(), times));
             assert_eq!(
-                Dataset::load(&dir, Split::Test).unwrap(),
+                ImageDataset::load(&dir, Split::Test).unwrap(),
                 expected(),
                 "{pattern}"
             );
@@ -93,7 +93,11 @@ fn gzip_members_are_joined() {
 #[test]
 fn a_failed_search_lists_what_was_looked_for() {
     let dir = tempdir().unwrap();
-    let message = |path: &Path| Dataset::load(path, Split::Train).unwrap_err().to_string();
+    let message = |path: &Path| {
+        ImageDataset::load(path, Split::Train)
+            .unwrap_err()
+            .to_string()
+    };
     for part in [IMAGES, LABELS, ".idx", ".gz", "MNIST/raw"] {
         assert!(message(dir.path()).contains(part), "{part}");
     }

@@ -22,7 +22,7 @@ use crate::check;
 use crate::fusion::{record_relu, sources};
 use crate::geometry::on_batch;
 use crate::grad_write::GradWrite;
-use crate::pool::{Pool2dOptions, PoolShape};
+use crate::pool::{MaxPool2dOptions, PoolShape};
 
 /// Convolves images, as PyTorch's `conv2d` does, recorded for autograd.
 ///
@@ -55,7 +55,7 @@ pub(crate) fn conv2d_then(
     bias: Option<&Tensor>,
     options: Conv2dOptions,
     relu: bool,
-    pool: Option<Pool2dOptions>,
+    pool: Option<MaxPool2dOptions>,
 ) -> Result<Tensor> {
     const OP: &str = "conv2d";
     on_batch(input, |input| {

@@ -2,7 +2,7 @@
 
 use tl_tensor::{Result, Tensor};
 
-use crate::{Layer, Mode, Pool2dOptions, Size2, impl_module, max_pool2d};
+use crate::{Layer, MaxPool2dOptions, Mode, Size2, impl_module, max_pool2d};
 
 /// The largest value of each window, over images of shape `[batch, channels, height, width]`.
 ///
@@ -16,7 +16,7 @@ use crate::{Layer, Mode, Pool2dOptions, Size2, impl_module, max_pool2d};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct MaxPool2d {
-    options: Pool2dOptions,
+    options: MaxPool2dOptions,
 }
 
 impl_module!(MaxPool2d {} skip { options });
@@ -25,7 +25,7 @@ impl MaxPool2d {
     /// Pools windows of `kernel_size` that don't overlap.
     pub fn new(kernel_size: impl Into<Size2>) -> Self {
         Self {
-            options: Pool2dOptions::new(kernel_size),
+            options: MaxPool2dOptions::new(kernel_size),
         }
     }
 
@@ -58,7 +58,7 @@ impl MaxPool2d {
     }
 
     /// The settings, as [`max_pool2d`] and the plain functions take them.
-    pub fn options(&self) -> Pool2dOptions {
+    pub fn options(&self) -> MaxPool2dOptions {
         self.options
     }
 }

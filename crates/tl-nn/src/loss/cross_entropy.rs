@@ -176,7 +176,7 @@ impl<'a> Batch<'a> {
             if self.options.reduction == Reduction::None {
                 return Ok(losses);
             }
-            Tensor::full([], tl_simd::sum(values).to_f64() / divisor, losses.dtype())
+            Tensor::full([], tl_simd::sum(values).widened() / divisor, losses.dtype())
         })
     }
 

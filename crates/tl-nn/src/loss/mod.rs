@@ -7,7 +7,7 @@ pub use cross_entropy::{
     CrossEntropyOptions, cross_entropy, cross_entropy_with, softmax_cross_entropy,
     softmax_cross_entropy_with,
 };
-pub use mse::{mean_squared_error, mse_loss, mse_loss_with};
+pub use mse::{mse_loss, mse_loss_and_grad, mse_loss_with};
 
 use tl_simd::Float;
 use tl_tensor::internal::with_real;
@@ -38,5 +38,5 @@ impl Reduction {
 
 /// The only element of a tensor of either float type.
 fn scalar_value(tensor: &Tensor) -> Result<f64> {
-    with_real!("backward", tensor.dtype(), T => Ok(tensor.item::<T>()?.to_f64()))
+    with_real!("backward", tensor.dtype(), T => Ok(tensor.item::<T>()?.widened()))
 }

@@ -39,7 +39,7 @@ pub fn mse_loss_with(input: &Tensor, target: &Tensor, reduction: Reduction) -> R
 }
 
 /// The loss of [`mse_loss`] and its gradient with respect to `input`, with no graph.
-pub fn mean_squared_error(input: &Tensor, target: &Tensor) -> Result<(Tensor, Tensor)> {
+pub fn mse_loss_and_grad(input: &Tensor, target: &Tensor) -> Result<(Tensor, Tensor)> {
     let (loss, backward) = forward(input, target, Reduction::Mean)?;
     Ok((loss, backward.scaled(1.0)?))
 }
@@ -60,7 +60,7 @@ fn forward(input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<(Ten
 fn sum_of_squares<T: Real>(values: &[T]) -> Result<f64> {
     let mut sums = Block::<f64>::new(values.len().div_ceil(PIECE))?;
     tl_par::for_each(values.chunks(PIECE).zip(sums.iter_mut()), |(piece, sum)| {
-        *sum = tl_simd::dot(piece, piece).map_or(f64::NAN, T::to_f64);
+        *sum = tl_simd::dot(piece, piece).map_or(f64::NAN, T::widened);
     });
     Ok(tl_simd::sum(&sums))
 }

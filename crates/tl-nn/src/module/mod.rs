@@ -36,6 +36,8 @@ use tl_tensor::{Result, StateDict};
 /// assert_eq!(names, ["body.weight", "body.bias"]);
 /// # Ok::<(), Error>(())
 /// ```
+///
+/// Don't override the provided methods: containers reach a child only through the two visitors.
 pub trait Module {
     /// Shows each child to `visitor`.
     fn visit(&self, visitor: &mut Visitor<'_>);

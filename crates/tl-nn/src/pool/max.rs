@@ -4,7 +4,7 @@ use tl_simd::internal::{MaxPool, NO_WINNER, Windows, max_pool};
 use tl_tensor::internal::{Real, data, data_mut, in_order, uninit_in_order};
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
-use super::Pool2dOptions;
+use super::MaxPool2dOptions;
 use crate::geometry::{CHANNELS_LAST, Sliding, image_batch};
 use crate::pieces::{Piece, Pieces};
 
@@ -24,9 +24,9 @@ pub(crate) struct Pooled {
 }
 
 impl PoolShape {
-    pub fn new(op: &str, input: &[usize], options: Pool2dOptions) -> Result<Self> {
+    pub fn new(op: &str, input: &[usize], options: MaxPool2dOptions) -> Result<Self> {
         let [batch, channels, height, width] = image_batch(op, input)?;
-        let Pool2dOptions {
+        let MaxPool2dOptions {
             kernel,
             stride,
             padding,

@@ -4,7 +4,7 @@ mod max;
 mod options;
 
 pub(crate) use max::{PoolShape, Pooled};
-pub use options::Pool2dOptions;
+pub use options::MaxPool2dOptions;
 use tl_simd::Float;
 use tl_simd::internal::NO_WINNER;
 use tl_tensor::internal::{
@@ -24,7 +24,7 @@ const NO_INDEX: i64 = -1;
 ///
 /// `input` is `[batch, channels, height, width]`, or one image without the batch dimension, in f32
 /// or f64. As in PyTorch, NaN counts as the largest, and of equal values the first gets the gradient.
-pub fn max_pool2d(input: &Tensor, options: Pool2dOptions) -> Result<Tensor> {
+pub fn max_pool2d(input: &Tensor, options: MaxPool2dOptions) -> Result<Tensor> {
     const OP: &str = "max_pool2d";
     on_batch(input, |input| {
         let pool = PoolShape::new(OP, input.shape(), options)?;
@@ -61,7 +61,7 @@ pub fn max_pool2d(input: &Tensor, options: Pool2dOptions) -> Result<Tensor> {
 ///
 /// Returns the maxima and their i64 indices. As in PyTorch, an index is `row * width + column` in
 /// the value's own image and channel. A dilated window with no cell in the image has the index -1.
-pub fn max_pool2d_forward(input: &Tensor, options: Pool2dOptions) -> Result<(Tensor, Tensor)> {
+pub fn max_pool2d_forward(input: &Tensor, options: MaxPool2dOptions) -> Result<(Tensor, Tensor)> {
     const OP: &str = "max_pool2d_forward";
     let pool = PoolShape::new(OP, input.shape(), options)?;
     with_real!(OP, input.dtype(), T => {

@@ -6,7 +6,7 @@ use crate::geometry::Size2;
 /// without overlapping, no padding and no dilation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Pool2dOptions {
+pub struct MaxPool2dOptions {
     pub(crate) kernel: [usize; 2],
     pub(crate) stride: [usize; 2],
     pub(crate) padding: [usize; 2],
@@ -14,7 +14,7 @@ pub struct Pool2dOptions {
     pub(crate) ceil_mode: bool,
 }
 
-impl Pool2dOptions {
+impl MaxPool2dOptions {
     /// Windows of this size.
     pub fn new(kernel_size: impl Into<Size2>) -> Self {
         let kernel = kernel_size.into().get();

@@ -42,7 +42,7 @@ impl Layer for HandWritten {
     fn forward(&self, x: &Tensor, mode: &mut Mode) -> Result<Tensor> {
         let mut x = x.clone();
         for conv in &self.convs {
-            x = max_pool2d(&conv.forward(&x, mode)?.relu()?, Pool2dOptions::new(2))?;
+            x = max_pool2d(&conv.forward(&x, mode)?.relu()?, MaxPool2dOptions::new(2))?;
         }
         self.head.forward(&x.flatten(1)?, mode)
     }

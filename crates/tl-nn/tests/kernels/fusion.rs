@@ -126,7 +126,7 @@ fn a_bypassed_result_still_gets_its_own_gradient() {
     check_gradients(&inputs, |t| {
         let raw = conv2d(&t[0], &t[1], Some(&t[2]), Conv2dOptions::new())?;
         let active = raw.relu()?;
-        Ok(max_pool2d(&active, Pool2dOptions::new(2))? + active.mean_all()? * raw.mean_all()?)
+        Ok(max_pool2d(&active, MaxPool2dOptions::new(2))? + active.mean_all()? * raw.mean_all()?)
     });
 }
 

@@ -73,7 +73,9 @@ fn output_sizes_are_pytorchs() -> Result<()> {
         [6, 3, 2, 1, 3, 4],
         [4, 1, 3, 0, 2, 2],
     ] {
-        let options = Pool2dOptions::new(kernel).stride(stride).padding(padding);
+        let options = MaxPool2dOptions::new(kernel)
+            .stride(stride)
+            .padding(padding);
         let x = counting(&[1, size, size]);
         assert_eq!(max_pool2d(&x, options)?.shape(), [1, floor, floor]);
         assert_eq!(
@@ -87,12 +89,12 @@ fn output_sizes_are_pytorchs() -> Result<()> {
 #[test]
 fn gradients_match_finite_differences() {
     let x = [Draw::new(DType::F64).dense(&[2, 3, 6, 5])];
-    let options = Pool2dOptions::new([3, 2])
+    let options = MaxPool2dOptions::new([3, 2])
         .stride(2)
         .padding(1)
         .ceil_mode(true);
     check_gradients(&x, |t| max_pool2d(&t[0], options));
-    check_gradients(&x, |t| max_pool2d(&t[0].relu()?, Pool2dOptions::new(2)));
+    check_gradients(&x, |t| max_pool2d(&t[0].relu()?, MaxPool2dOptions::new(2)));
 }
 
 #[test]
@@ -118,7 +120,7 @@ fn ties_nan_infinity_and_overlaps_follow_pytorch() {
                     .to_dtype(draw.dtype)
                     .unwrap(),
             );
-            let y = max_pool2d(&x, Pool2dOptions::new(2).stride(1)).unwrap();
+            let y = max_pool2d(&x, MaxPool2dOptions::new(2).stride(1)).unwrap();
             assert_eq!(format!("{:?}", values(&y)), format!("{maxima:?}"));
             assert_eq!(
                 values(y.sum_all().unwrap().backward().unwrap().get(&x).unwrap()),
@@ -130,15 +132,15 @@ fn ties_nan_infinity_and_overlaps_follow_pytorch() {
 
 #[test]
 fn impossible_geometry_and_indices_are_errors() -> Result<()> {
-    let (x, options) = (counting(&[1, 1, 4, 4]), Pool2dOptions::new(2));
+    let (x, options) = (counting(&[1, 1, 4, 4]), MaxPool2dOptions::new(2));
     let indices = Tensor::from_slice(&[16i64], [1, 1, 1, 1])?;
     let cases = [
         (
-            max_pool2d(&x, Pool2dOptions::new(5)),
+            max_pool2d(&x, MaxPool2dOptions::new(5)),
             "the kernel covers [5, 5], more than the image of [4, 4]",
         ),
         (
-            max_pool2d(&x, Pool2dOptions::new(0)),
+            max_pool2d(&x, MaxPool2dOptions::new(0)),
             "the kernel size must be at least 1",
         ),
         (

@@ -69,8 +69,8 @@ impl Geometry {
             .groups(groups)
     }
 
-    pub fn pool(&self) -> Pool2dOptions {
-        Pool2dOptions::new(self.kernel)
+    pub fn pool(&self) -> MaxPool2dOptions {
+        MaxPool2dOptions::new(self.kernel)
             .stride(self.stride)
             .padding(self.padding)
             .dilation(self.dilation)

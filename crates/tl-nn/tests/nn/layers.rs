@@ -82,7 +82,7 @@ fn layers_pass_on_their_geometry() -> Result<()> {
         .padding([1, 0])
         .dilation([1, 2])
         .ceil_mode(true);
-    let options = Pool2dOptions::new([3, 2])
+    let options = MaxPool2dOptions::new([3, 2])
         .stride(3)
         .padding([1, 0])
         .dilation([1, 2])

@@ -192,7 +192,7 @@ fn squared_error_values() -> Result<()> {
             &[1.0, 4.0, 9.0, 0.0],
         );
         assert_close(&mse_loss_with(&input, &target, Reduction::Sum)?, &[14.0]);
-        let (loss, grad) = mean_squared_error(&input, &target)?;
+        let (loss, grad) = mse_loss_and_grad(&input, &target)?;
         assert_close(&loss, &[3.5]);
         assert_close(&grad, &[0.5, 1.0, -1.5, 0.0]);
     }

@@ -19,7 +19,7 @@ fn transposing_matches_a_loop_and_leaves_the_gaps<T: Float>() {
     for (rows, cols) in sizes() {
         let (from_stride, to_stride) = (cols + 3, rows + 2);
         let from: Vec<T> = (0..rows * from_stride)
-            .map(|i| T::from_f64(i as f64))
+            .map(|i| T::narrowed(i as f64))
             .collect();
         let mut to = vec![-T::ONE; cols * to_stride];
         let mut expected = to.clone();

@@ -1,5 +1,5 @@
 use tl_simd::internal::{Binary, Operand, Unary, binary, unary};
-use tl_simd::{Float, add, dot, fma, max, mul_scalar, sum};
+use tl_simd::{Float, add, dot, fma, maximum, mul_scalar, sum};
 
 use crate::{LENGTHS, quarters};
 
@@ -13,18 +13,18 @@ fn sums_match_a_loop<T: Float>() {
     for len in LENGTHS {
         // Starting at 1 takes the slices off the vectors' alignment.
         let (a, b) = (&quarters::<T>(len + 1, 1)[1..], &quarters::<T>(len, 2));
-        let products = a.iter().zip(b).map(|(&a, &b)| (a * b).to_f64());
-        assert_eq!(dot(a, b).unwrap().to_f64(), products.sum::<f64>(), "{len}");
+        let products = a.iter().zip(b).map(|(&a, &b)| (a * b).widened());
+        assert_eq!(dot(a, b).unwrap().widened(), products.sum::<f64>(), "{len}");
         assert_eq!(
-            sum(a).to_f64(),
-            a.iter().map(|a| a.to_f64()).sum::<f64>(),
+            sum(a).widened(),
+            a.iter().map(|a| a.widened()).sum::<f64>(),
             "{len}"
         );
     }
 }
 
 fn maps_match_a_loop_and_stay_in_bounds<T: Float>() {
-    let (guard, factor) = (T::from_f64(99.0), T::from_f64(-1.5));
+    let (guard, factor) = (T::narrowed(99.0), T::narrowed(-1.5));
     for len in LENGTHS {
         let [a, b, c] = &[1, 2, 3].map(|seed| quarters::<T>(len, seed));
         let check = |kernel: &dyn Fn(&mut [T]), expected: &dyn Fn(usize) -> T| {
@@ -35,7 +35,7 @@ fn maps_match_a_loop_and_stay_in_bounds<T: Float>() {
         };
         let larger = |a, b| if a > b { a } else { b };
         check(&|out| add(a, b, out).unwrap(), &|i| a[i] + b[i]);
-        check(&|out| max(a, b, out).unwrap(), &|i| larger(a[i], b[i]));
+        check(&|out| maximum(a, b, out).unwrap(), &|i| larger(a[i], b[i]));
         check(&|out| mul_scalar(a, factor, out).unwrap(), &|i| {
             a[i] * factor
         });
@@ -62,10 +62,10 @@ fn maps_match_a_loop_and_stay_in_bounds<T: Float>() {
 }
 
 fn nan_is_kept<T: Float>() {
-    let values = [f64::NAN, -1.0, 0.0, 2.0].map(T::from_f64);
+    let values = [f64::NAN, -1.0, 0.0, 2.0].map(T::narrowed);
     let (ones, mut out) = ([T::ONE; 4], [T::ZERO; 4]);
     for (a, b) in [(&values, &ones), (&ones, &values)] {
-        max(a, b, &mut out).unwrap();
+        maximum(a, b, &mut out).unwrap();
         assert_eq!(format!("{out:?}"), "[NaN, 1.0, 1.0, 2.0]");
     }
     unary(Unary::Relu, Some(&values), &mut out);

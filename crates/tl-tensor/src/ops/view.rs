@@ -92,18 +92,20 @@ impl Tensor {
         })
     }
 
-    /// The `length` positions from `start` on along `dim`.
-    pub fn narrow(&self, dim: impl Dim, start: usize, length: usize) -> Result<Tensor> {
+    /// The `length` positions from `start` on along `dim`. A negative `start` counts from the end.
+    pub fn narrow(&self, dim: impl Dim, start: impl Dim, length: usize) -> Result<Tensor> {
         let (dim, shape) = (self.dim("narrow", dim.signed())?, self.shape());
-        if shape
-            .get(dim)
-            .is_none_or(|&size| start > size || length > size - start)
-        {
+        let start = start.signed();
+        let first = shape.get(dim).and_then(|&size| {
+            let first = start + if start < 0 { size as i128 } else { 0 };
+            (first >= 0 && first + length as i128 <= size as i128).then_some(first as usize)
+        });
+        let Some(start) = first else {
             bail!(
                 Shape,
                 "narrow: start {start} and length {length} don't fit in dimension {dim} of shape {shape:?}"
             );
-        }
+        };
         self.view(
             "narrow",
             Inverse::Narrow { dim, start },

@@ -33,7 +33,7 @@ fn shape_arguments_infer() -> Result<()> {
 #[test]
 fn views_show_the_right_elements_of_the_same_storage() -> Result<()> {
     let x = counting(&[2, 3]);
-    let cases: [(Tensor, &[usize], &[f64]); 7] = [
+    let cases: [(Tensor, &[usize], &[f64]); 8] = [
         (x.transpose(0, -1)?, &[3, 2], &[0., 3., 1., 4., 2., 5.]),
         (
             x.unsqueeze(-1)?.permute([1, -1, 0])?,
@@ -41,6 +41,7 @@ fn views_show_the_right_elements_of_the_same_storage() -> Result<()> {
             &[0., 3., 1., 4., 2., 5.],
         ),
         (x.narrow(1, 1, 2)?, &[2, 2], &[1., 2., 4., 5.]),
+        (x.narrow(1, -2, 1)?, &[2, 1], &[1., 4.]),
         (
             x.narrow(0, 1, 1)?.squeeze(0)?.squeeze(0)?,
             &[3],

@@ -1,0 +1,59 @@
+//! Trains and evaluates MNIST classifiers with torch-lite.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod console;
+mod data;
+mod eval;
+mod fetch;
+mod interrupt;
+mod models;
+mod recipe;
+mod train;
+mod weights;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use tl_nn::prelude::{Error, ErrorKind, Pool, set_num_threads};
+
+use args::{Cli, Command, RunArgs};
+use console::{Console, note};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    interrupt::install();
+    let result = match cli.command.unwrap_or(Command::Train(cli.train)) {
+        Command::Train(args) => with_settings(&args.run, |console| train::run(&args, console)),
+        Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
+        Command::Fetch(args) => fetch::run(&args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs `command` with the threads, memory and output that `args` ask for.
+fn with_settings(args: &RunArgs, command: impl FnOnce(&mut Console) -> Result<()>) -> Result<()> {
+    if let Some(threads) = args.threads {
+        set_num_threads(threads);
+    }
+    let pool = args
+        .memory_limit
+        .map_or_else(Pool::global, Pool::with_limit);
+    let mut console = Console::new(args.json);
+    pool.scope(|| command(&mut console)).map_err(|error| {
+        if error.downcast_ref::<Error>().map(Error::kind) != Some(ErrorKind::OutOfMemory) {
+            return error;
+        }
+        let raise = args.memory_limit.map_or("", |_| "raise --memory-limit or ");
+        console::with_hint(&error, format_args!("{raise}lower --batch-size"))
+    })?;
+    console.finish()
+}
