@@ -59,6 +59,8 @@ impl Timing {
             "median_us": median(&mut micros),
             // Unlike the median, this shows rare long stalls.
             "mean_us": micros.iter().sum::<f64>() / micros.len() as f64,
+            // The figure that other programs on the machine disturb the least.
+            "least_us": micros[0],
             "steps": micros.len(),
             "first_loss": first_loss,
             "last_loss": last_loss,

@@ -32,11 +32,11 @@ impl Model {
                 .named("conv1", conv(1, 8, 5).build(rng)?)
                 .then(Relu)
                 .then(MaxPool2d::new(2))
-                .named("conv2", conv(8, 16, 5).build(rng)?)
+                .named("conv2", conv(8, 24, 3).build(rng)?)
                 .then(Relu)
                 .then(MaxPool2d::new(2))
                 .then(Flatten::new())
-                .named("fc1", linear(256, 128).build(rng)?)
+                .named("fc1", linear(600, 128).build(rng)?)
                 .then(Relu)
                 .named("fc2", linear(128, CLASSES).build(rng)?),
             Self::Mlp => Sequential::new()

@@ -30,13 +30,17 @@ impl Recipe {
         let epochs = args.epochs.unwrap_or(FAST_IMAGES.div_ceil(samples).min(30));
         // `--max-steps` cuts the schedule short; it doesn't compress it.
         let steps = epochs.saturating_mul(samples.div_ceil(args.run.batch_size));
-        let peak = args.lr.unwrap_or(0.008);
+        let peak = args.lr.unwrap_or(0.014);
         let schedule = OneCycle::builder(peak, steps)
-            .pct_start(0.15)
+            .pct_start(0.05)
             .anneal(Anneal::Linear);
         Ok(Self {
             epochs,
-            optimizer: Box::new(AdamW::new(peak).betas(args.momentum.unwrap_or(0.8), 0.95)),
+            optimizer: Box::new(
+                AdamW::new(peak)
+                    .betas(args.momentum.unwrap_or(0.8), 0.95)
+                    .weight_decay(0.05),
+            ),
             schedule: Some(schedule.build()?),
             loss: CrossEntropyOptions::new().label_smoothing(0.1),
         })

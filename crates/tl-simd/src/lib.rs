@@ -14,9 +14,9 @@ mod pool;
 mod quad;
 mod reduce;
 mod slices;
-mod sparse;
 mod transpose;
 mod vectors;
+mod winners;
 
 pub use dispatch::{Isa, isa};
 pub use float::Float;
@@ -32,13 +32,14 @@ pub mod internal {
     pub use crate::dispatch::lanes;
     pub use crate::elementwise::{Binary, Operand, Unary, binary, unary};
     pub use crate::gemm::{
-        Finish, Left, Matrix, Output, Right, Start, multiply, multiply_lanewise, multiply_rows,
-        pack, panel_width,
+        Finish, Left, Matrix, Output, Right, SPARSE_DEPTH, SPARSE_ROWS, Sparse, Start, Unpacked,
+        density, multiply, multiply_lanewise, multiply_rows, multiply_sparse, pack, panel_width,
+        sparse_cycles,
     };
     pub use crate::offsets::Offsets;
     pub use crate::optimizer::{AdamStep, adam, sgd, sgd_momentum};
     pub use crate::pool::{MaxPool, NO_WINNER, Windows, max_pool};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
-    pub use crate::sparse::{MAX_WINDOWS, PASS_VECTORS, Winners, gather_patches, scatter_patches};
     pub use crate::transpose::{transpose, transpose_into};
+    pub use crate::winners::{MAX_WINDOWS, PASS_VECTORS, Winners, gather_patches, scatter_patches};
 }

@@ -52,9 +52,9 @@ impl<'a> Offsets<'a> {
             return (base, Self::spaced(range.len(), self.step));
         };
         let table = &table[range];
-        let largest = match table.last() {
-            Some(&last) if self.ascending => last,
-            _ => self.largest,
+        let largest = match self.ascending {
+            true => table.last().copied().unwrap_or(0),
+            false => table.iter().copied().fold(0, usize::max),
         };
         let part = Self {
             table: Some(table),

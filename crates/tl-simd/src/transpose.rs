@@ -86,6 +86,18 @@ fn transpose_on<T: Float, V: Vectors<T>>(
         }
     }
     let _ = v;
+    // Few planes into pixels, as when a colour image becomes channels-last. With constant strides
+    // the compiler finds the shuffles.
+    if origin.to_stride == rows {
+        macro_rules! interleave {
+            ($($rows:literal)+) => {$(
+                if rows == $rows {
+                    by_blocks!($rows, 16, |corner| interleave_block::<T, $rows, 16>(corner));
+                }
+            )+};
+        }
+        interleave!(2 3);
+    }
     by_blocks!(4, 4, |corner| plain_block::<T, 4, 4>(corner));
     by_blocks!(1, 8, |corner| plain_block::<T, 1, 8>(corner));
     by_blocks!(8, 1, |corner| plain_block::<T, 8, 1>(corner));
@@ -147,6 +159,24 @@ unsafe fn plain_block<T: Float, const ROWS: usize, const COLS: usize>(at: Corner
                 .cast::<[T; ROWS]>()
                 .write(column);
         }
+    }
+}
+
+/// # Safety
+///
+/// `at` must be valid for `ROWS` × `COLS` values, with no gaps in the destination.
+#[inline(always)]
+unsafe fn interleave_block<T: Float, const ROWS: usize, const COLS: usize>(at: Corner<T>) {
+    let mut block = [[T::ZERO; ROWS]; COLS];
+    // SAFETY: the caller's promise.
+    unsafe {
+        for r in 0..ROWS {
+            let row = at.from.add(r * at.from_stride).cast::<[T; COLS]>().read();
+            for (column, value) in block.iter_mut().zip(row) {
+                column[r] = value;
+            }
+        }
+        at.to.cast::<[[T; ROWS]; COLS]>().write(block);
     }
 }
 

@@ -8,6 +8,9 @@ use crate::Float;
 /// The widest vector, in `f32` lanes.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// The bytes in a cache line.
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// An instruction set's vectors of `T`. Holding a value proves that the CPU has them.
 pub(crate) trait Vectors<T: Float>: Copy {
     /// `LANES` values of `T`.
@@ -118,6 +121,33 @@ pub(crate) trait Vectors<T: Float>: Copy {
         self.splat(T::narrowed(value))
     }
 
+    /// A bit for each lane, from the lowest on, that is set unless the lane is zero.
+    #[inline(always)]
+    fn nonzero_lanes(self, a: Self::V) -> u64 {
+        let vector = [a];
+        #[cfg(target_arch = "x86_64")]
+        if let Some(pulp::x86::V3 { avx, .. }) = self.avx2() {
+            use std::arch::x86_64::{__m256, _CMP_NEQ_UQ};
+            let mut bits = 0;
+            for &half in bytemuck::cast_slice::<_, [f32; 8]>(&vector).iter().rev() {
+                let half: __m256 = cast(half);
+                let half_bits = if T::IS_F32 {
+                    avx._mm256_movemask_ps(
+                        avx._mm256_cmp_ps::<_CMP_NEQ_UQ>(half, avx._mm256_setzero_ps()),
+                    )
+                } else {
+                    avx._mm256_movemask_pd(
+                        avx._mm256_cmp_pd::<_CMP_NEQ_UQ>(cast(half), avx._mm256_setzero_pd()),
+                    )
+                };
+                bits = bits << (32 / size_of::<T>()) | half_bits as u64;
+            }
+            return bits;
+        }
+        let lanes = bytemuck::cast_slice::<_, T>(&vector).iter().rev();
+        lanes.fold(0, |bits, &lane| bits << 1 | u64::from(lane != T::ZERO))
+    }
+
     /// The larger of each pair of lanes, or NaN if either is.
     #[inline(always)]
     fn max(self, a: Self::V, b: Self::V) -> Self::V {
@@ -134,6 +164,19 @@ pub(crate) trait Vectors<T: Float>: Copy {
     #[inline(always)]
     fn relu_backward(self, grad: Self::V, output: Self::V) -> Self::V {
         self.select(self.less_or_equal(output, self.zero()), self.zero(), grad)
+    }
+}
+
+/// Asks for `len` values to be brought into the cache. Any address will do, valid or not.
+#[inline(always)]
+pub(crate) fn prefetch<T>(start: *const T, len: usize) {
+    for line in 0..(len * size_of::<T>()).div_ceil(CACHE_LINE) {
+        let _address = start.cast::<i8>().wrapping_add(CACHE_LINE * line);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 has this instruction, and it never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+        }
     }
 }
 

@@ -1,15 +1,19 @@
 //! The gradient of the input, by gathering or by scattering the output's.
 
+use tl_mem::Block;
 use tl_simd::internal::{
-    Left, Offsets, Output, Start, Windows, lanes, multiply, multiply_lanewise,
+    Left, Offsets, Output, Sparse, Start, Unpacked, Windows, lanes, multiply, multiply_lanewise,
+    multiply_sparse,
 };
-use tl_tensor::internal::Real;
+use tl_tensor::internal::{Real, data, in_order};
 use tl_tensor::{Result, Tensor};
 
-use super::ConvShape;
 use super::canvas::{Canvas, Padded};
 use super::forward::Forward;
+use super::sparse::Product;
 use super::weights::Packed;
+use super::{ConvShape, backward_phased};
+use crate::geometry::CHANNELS_LAST;
 use crate::pieces::Pieces;
 
 /// The most bytes of gradient that are added to at a time.
@@ -21,9 +25,19 @@ pub(super) fn grad_input<T: Real>(
     grad_output: &Tensor,
 ) -> Result<Tensor> {
     let lanes = lanes::<T>();
+    // Scattering gives each image to one thread, so few images are better gathered.
+    let beats_scattering = |cycles: usize| {
+        let cycles = if shape.batch < 4 { cycles / 2 } else { cycles };
+        cycles <= scatter_cycles(shape, lanes) && !Product::GradInput.may_skip::<T>(shape, cycles)
+    };
     match reversed(shape) {
-        Some(reversed) if reversed.cycles(lanes) <= scatter_cycles(shape, lanes) => {
+        Some(reversed) if beats_scattering(reversed.cycles(lanes)) => {
             gather::<T>(shape, &reversed, weight, grad_output)
+        }
+        None if backward_phased::cycles(shape, lanes)
+            .is_some_and(|cycles| beats_scattering(cycles.saturating_add(2 * weight.numel()))) =>
+        {
+            backward_phased::gather::<T>(shape, weight, grad_output)
         }
         _ => scatter::<T>(shape, weight, grad_output),
     }
@@ -75,25 +89,17 @@ fn gather<T: Real>(
     Forward::<T>::new(reversed, &grad_output, &weight, None, true)?.output(false)
 }
 
-/// How many taps of a patch lie side by side in memory.
-fn taps_per_run(shape: &ConvShape) -> usize {
-    match shape.groups == 1 && shape.windows.dilation[1] == 1 {
-        true => shape.windows.kernel[1],
-        false => 1,
-    }
-}
-
 fn scatter_cycles(shape: &ConvShape, lanes: usize) -> usize {
     let (groups, run_len) = match shape.is_depthwise() {
         true => (1, shape.in_channels),
-        false => (shape.groups, taps_per_run(shape) * shape.group_inputs()),
+        false => (shape.groups, shape.run_len()),
     };
-    let vectors = groups * shape.taps() / taps_per_run(shape) * run_len.div_ceil(lanes);
-    // Adding a vector to memory takes longer when it straddles earlier stores.
-    let adding = if shape.in_channels.is_multiple_of(lanes) {
-        2
+    let vectors = groups * shape.runs() * run_len.div_ceil(lanes);
+    // Adding a vector to memory takes longer when it straddles cache lines, or is cut short.
+    let adding = if run_len.is_multiple_of(lanes) {
+        3
     } else {
-        4
+        3 + 8 * lanes / run_len.max(lanes)
     };
     (shape.batch * shape.pixels() * vectors).saturating_mul(shape.group_outputs() / 2 + adding)
 }
@@ -102,49 +108,71 @@ fn scatter_cycles(shape: &ConvShape, lanes: usize) -> usize {
 fn scatter<T: Real>(shape: &ConvShape, weight: &Tensor, grad_output: &Tensor) -> Result<Tensor> {
     let (channels, depthwise) = (shape.out_channels, shape.is_depthwise());
     let canvas = Canvas::new(shape, shape.in_channels);
-    let most_samples = CANVAS_BYTES / (canvas.image_len * size_of::<T>());
+    let dense_cycles = scatter_cycles(shape, lanes::<T>());
     // The cut decides in which order overlapping patches are added, so only the shape may set it.
-    let pieces = Pieces::new(shape.batch, 1, most_samples.min(shape.batch.div_ceil(16)));
-    let starts = canvas.patch_starts(pieces.samples_each)?;
-    let starts = Offsets::table(&starts);
-
-    let unpadded = ConvShape {
-        in_channels: channels,
-        windows: Windows {
-            input: shape.windows.output,
-            padding: [0; 2],
-            ..shape.windows
-        },
-        ..*shape
+    let samples = match Product::GradInput.may_skip::<T>(shape, dense_cycles) {
+        // Each piece then copies all of the weights, which takes enough pixels to repay.
+        true => (128 / shape.pixels()).min(shape.batch.div_ceil(2)),
+        false => (CANVAS_BYTES / (canvas.image_len * size_of::<T>())).min(shape.batch.div_ceil(16)),
     };
-    let mut grad_output = Padded::new::<T>(grad_output, &unpadded)?;
-    let (run_taps, runs) = (taps_per_run(shape), shape.taps() / taps_per_run(shape));
+    let pieces = Pieces::new(shape.batch, 1, samples);
+    let grad_output = Padded::of_output::<T>(grad_output, shape, [0; 2])?;
+    let (runs, filters) = (shape.runs(), in_order(weight, &CHANNELS_LAST)?);
+    let filters = data::<T>(&filters)?;
     let (weights, groups, run_len) = if depthwise {
-        grad_output = grad_output.with_overrun::<T>(shape.batch)?;
         (Packed::<T>::depthwise(weight, shape)?, 1, channels)
     } else {
-        let run_len = run_taps * shape.group_inputs();
         (
-            Packed::for_scatter(weight, shape, run_len)?,
+            Packed::for_scatter(filters, shape)?,
             shape.groups,
-            run_len,
+            shape.run_len(),
         )
     };
     let grads = grad_output.values::<T>()?;
+    let skips = Product::GradInput.skips(
+        shape,
+        &grads[..shape.batch * shape.pixels() * channels],
+        dense_cycles,
+    );
+    let order = Order::new(
+        shape,
+        &canvas,
+        pieces.samples_each,
+        run_len.next_multiple_of(lanes::<T>()),
+    )?;
+    let (sources, starts) = (
+        Offsets::table(&order.sources),
+        Offsets::table(&order.starts),
+    );
 
     canvas.paint::<T>(shape.batch, pieces, false, |piece, images| {
         let pixels = piece.samples.len() * shape.pixels();
         let grads = &grads[piece.samples.start * shape.pixels() * channels..];
+        let (sources, starts) = (sources.part(0..pixels).1, starts.part(0..pixels).1);
         for group in 0..groups {
             let left = Left {
                 data: &grads[group * shape.group_outputs()..],
-                rows: Offsets::spaced(pixels, channels),
+                rows: sources,
                 depth: Offsets::spaced(shape.group_outputs(), 1),
             };
             for run in 0..runs {
-                let images =
-                    &mut images[canvas.tap(run * run_taps) + group * shape.group_inputs()..];
-                let patches = &mut Output::new(images, starts.part(0..pixels).1, run_len);
+                let images = &mut images[canvas.run(run) + group * shape.group_inputs()..];
+                let patches = &mut Output::new(images, starts, run_len);
+                if skips {
+                    let left = Sparse {
+                        data: left.data,
+                        rows: left.rows,
+                        depth: channels,
+                    };
+                    let rows = Offsets::spaced(channels, shape.patch_len());
+                    multiply_sparse(
+                        &left,
+                        Unpacked::Rows(&filters[run * run_len..], rows),
+                        Start::Output.into(),
+                        patches,
+                    );
+                    continue;
+                }
                 let kernel = if depthwise {
                     multiply_lanewise
                 } else {
@@ -159,4 +187,35 @@ fn scatter<T: Real>(shape: &ConvShape, weight: &Tensor, grad_output: &Tensor) ->
             }
         }
     })
+}
+
+/// The pixels of some images, in an order that keeps overlapping patches apart: a load that
+/// straddles a recent store has to wait until that is in the cache.
+struct Order {
+    /// Where each pixel's gradient lies.
+    sources: Block<usize>,
+    /// Where its patch starts.
+    starts: Block<usize>,
+}
+
+impl Order {
+    /// `reach` is how many values are added to at a time.
+    fn new(shape: &ConvShape, canvas: &Canvas, samples: usize, reach: usize) -> Result<Self> {
+        let in_turn = canvas.patch_starts(samples)?;
+        let (mut sources, mut starts) = (Block::new(in_turn.len())?, Block::new(in_turn.len())?);
+        let step = shape.windows.stride[1].saturating_mul(canvas.pixel_stride);
+        let apart = reach.div_ceil(step);
+        let mut slots = sources.iter_mut().zip(starts.iter_mut());
+        for image in (0..in_turn.len()).step_by(shape.pixels()) {
+            let image = image..image + shape.pixels();
+            for band in image.clone().step_by(24 * apart) {
+                let end = image.end.min(band + 24 * apart);
+                let pixels = (band..band + apart).flat_map(|first| (first..end).step_by(apart));
+                for (pixel, (source, start)) in pixels.zip(&mut slots) {
+                    (*source, *start) = (pixel * shape.out_channels, in_turn[pixel]);
+                }
+            }
+        }
+        Ok(Self { sources, starts })
+    }
 }

@@ -7,7 +7,7 @@ use tl_par::internal::task_count;
 use tl_simd::internal::{
     MAX_WINDOWS, Offsets, PASS_VECTORS, Winners, gather_patches, lanes, scatter_patches,
 };
-use tl_tensor::internal::{Real, data, data_mut, in_order, uninit, uninit_in_order};
+use tl_tensor::internal::{Real, data, in_order};
 use tl_tensor::{Result, Tensor};
 
 use super::canvas::{Canvas, Padded};
@@ -91,14 +91,14 @@ impl Patch {
 }
 
 /// The gradient of the pooled output, and the winners that it goes to.
-pub(super) struct Sparse<'a, T> {
+pub(super) struct PooledGrad<'a, T> {
     shape: &'a ConvShape,
     windows: usize,
     grads: &'a [T],
     winners: &'a [T],
 }
 
-impl<'a, T: Real> Sparse<'a, T> {
+impl<'a, T: Real> PooledGrad<'a, T> {
     /// Both tensors must be channels-last.
     pub fn new(
         shape: &'a ConvShape,
@@ -163,18 +163,18 @@ impl<'a, T: Real> Sparse<'a, T> {
         });
         partials::add_up(&mut sums, len);
 
-        let mut weight = uninit_in_order(&shape.weight(), &CHANNELS_LAST, T::DTYPE)?;
-        let filters = data_mut::<T>(&mut weight)?.chunks_exact_mut(shape.patch_len());
-        for (filter, row) in filters.zip(sums.chunks(patch.row_len)) {
+        let mut filters = Block::<T>::new(channels * shape.patch_len())?;
+        for (filter, row) in filters
+            .chunks_exact_mut(shape.patch_len())
+            .zip(sums.chunks(patch.row_len))
+        {
             patch.for_each_stretch(shape, |dense, spread| {
                 filter[dense].copy_from_slice(&row[spread])
             });
         }
-        let mut bias = uninit(&[channels], T::DTYPE)?;
-        data_mut::<T>(&mut bias)?.copy_from_slice(&sums[weights_len..][..channels]);
         Ok(ParamGrads {
-            weight: in_order(&weight, &[0, 1, 2, 3])?,
-            bias,
+            weight: partials::to_weight(shape, &filters)?,
+            bias: Tensor::from_slice(&sums[weights_len..][..channels], [channels])?,
         })
     }
 

@@ -14,6 +14,7 @@ use crate::pieces::{Piece, Pieces};
 pub(super) struct Canvas {
     windows: Windows,
     channels: usize,
+    taps_per_run: usize,
     pub pixel_stride: usize,
     pub row_stride: usize,
     pub image_len: usize,
@@ -26,6 +27,7 @@ impl Canvas {
         Self {
             windows: shape.windows,
             channels: shape.in_channels,
+            taps_per_run: shape.taps_per_run(),
             pixel_stride,
             row_stride,
             image_len: (input[0] + 2 * padding[0]) * row_stride,
@@ -66,6 +68,11 @@ impl Canvas {
             ..
         } = self.windows;
         tap / width * dilation[0] * self.row_stride + tap % width * dilation[1] * self.pixel_stride
+    }
+
+    /// Where a [run](ConvShape::runs) starts, from the patch's start.
+    pub fn run(&self, run: usize) -> usize {
+        self.tap(run * self.taps_per_run)
     }
 
     /// Where the first `channels` channels of each of `taps` lie, from the patch's start.
@@ -195,6 +202,28 @@ impl Padded {
             }
         });
         Ok(Self { values, canvas })
+    }
+
+    /// The gradient of the output of `shape`, with `padding` around it.
+    pub fn of_output<T: Real>(
+        grad: &Tensor,
+        shape: &ConvShape,
+        padding: [usize; 2],
+    ) -> Result<Self> {
+        let as_input = ConvShape {
+            in_channels: shape.out_channels,
+            windows: Windows {
+                input: shape.windows.output,
+                padding,
+                ..shape.windows
+            },
+            ..*shape
+        };
+        let padded = Self::new::<T>(grad, &as_input)?;
+        match shape.is_depthwise() {
+            true => padded.with_overrun::<T>(shape.batch),
+            false => Ok(padded),
+        }
     }
 
     /// The same, followed by a spare vector, for kernels that read whole vectors of an odd run.

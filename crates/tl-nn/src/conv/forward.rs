@@ -1,14 +1,17 @@
 //! The convolution itself: a product of patches, read in place, and packed weights.
 
 use tl_mem::{Block, Scratch};
+use tl_par::internal::task_count;
 use tl_simd::internal::{
-    Finish, Left, Offsets, Output, Start, Windows, lanes, multiply, multiply_lanewise,
+    Finish, Left, Offsets, Output, Right, SPARSE_ROWS, Sparse, Start, Unpacked, Windows, lanes,
+    multiply, multiply_lanewise, multiply_sparse,
 };
 use tl_tensor::internal::{Real, data, data_mut, in_order, uninit_in_order};
 use tl_tensor::{Result, Tensor};
 
 use super::ConvShape;
 use super::canvas::Padded;
+use super::sparse::Product;
 use super::weights::Packed;
 use crate::geometry::CHANNELS_LAST;
 use crate::pieces::{Piece, Pieces};
@@ -16,6 +19,9 @@ use crate::pool::{PoolShape, Pooled};
 
 /// The most output pixels in a piece of work, which bounds the table of their positions.
 const PIECE_PIXELS: usize = 2048;
+
+/// The pixels that one group computes before the next has its turn.
+const GROUPED_PIXELS: usize = 96;
 
 /// The most bytes of output that wait to be pooled, so that they are still in cache by then.
 const UNPOOLED_BYTES: usize = 64 << 10;
@@ -27,6 +33,9 @@ pub(super) struct Forward<'a, T: Real> {
     patch: Block<usize>,
     weights: Packed<T>,
     bias: Option<Tensor>,
+    may_skip: bool,
+    /// Whether the input's zeros are skipped.
+    skips: bool,
 }
 
 impl<'a, T: Real> Forward<'a, T> {
@@ -40,6 +49,10 @@ impl<'a, T: Real> Forward<'a, T> {
     ) -> Result<Self> {
         let last = shape.taps() - 1;
         let taps = (0..shape.taps()).map(|tap| if flipped { last - tap } else { tap });
+        let images = &input.values::<T>()?[..shape.batch * input.canvas.image_len];
+        let cycles = shape.cycles(lanes::<T>());
+        let may_skip = !flipped && Product::Output.may_skip::<T>(shape, cycles);
+        let skips = may_skip && Product::Output.skips(shape, images, cycles);
         Ok(Self {
             shape,
             input: match shape.is_depthwise() {
@@ -47,7 +60,12 @@ impl<'a, T: Real> Forward<'a, T> {
                 false => input.clone(),
             },
             patch: input.canvas.patch(taps, shape.group_inputs())?,
-            weights: Packed::for_forward(weight, shape)?,
+            weights: match skips {
+                true => Packed::in_rows(weight, shape)?,
+                false => Packed::for_forward(weight, shape)?,
+            },
+            may_skip,
+            skips,
             bias: bias.map(|bias| in_order(bias, &[0])).transpose()?,
         })
     }
@@ -57,12 +75,7 @@ impl<'a, T: Real> Forward<'a, T> {
         let shape = self.shape;
         let [height, width] = shape.windows.output;
         let mut output = uninit_in_order(&shape.output(), &CHANNELS_LAST, T::DTYPE)?;
-        let pieces = Pieces::for_threads(
-            shape.batch,
-            height,
-            PIECE_PIXELS / width,
-            shape.cycles(lanes::<T>()),
-        );
+        let pieces = self.pieces(height, PIECE_PIXELS / width);
         let starts = self.input.canvas.patch_starts(pieces.samples_each)?;
         let compute = self.computer(&starts, shape.out_channels, relu)?;
         let parts = pieces.split(data_mut::<T>(&mut output)?, width * shape.out_channels);
@@ -88,12 +101,7 @@ impl<'a, T: Real> Forward<'a, T> {
             ..
         } = pool.windows;
         let most_rows = (UNPOOLED_BYTES / (row_len * size_of::<T>() * step)).max(2);
-        let pieces = Pieces::for_threads(
-            shape.batch,
-            pooled_height,
-            most_rows,
-            shape.cycles(lanes::<T>()),
-        );
+        let pieces = self.pieces(pooled_height, most_rows);
         let rows_each = match pieces.samples_each {
             1 => height.min((pieces.rows_each - 1) * step + (kernel[0] - 1) * dilation[0] + 1),
             samples => samples * height,
@@ -124,8 +132,23 @@ impl<'a, T: Real> Forward<'a, T> {
         )
     }
 
+    /// Cuts an output of `height` rows, pooled or not, into pieces of at most `most_rows`.
+    fn pieces(&self, height: usize, most_rows: usize) -> Pieces {
+        let (shape, mut tasks) = (self.shape, task_count(self.shape.cycles(lanes::<T>())));
+        if self.may_skip {
+            // Each piece then copies all of the weights, which takes enough pixels to repay.
+            let (threads, fitting) = (tl_par::num_threads(), shape.batch * shape.pixels() / 128);
+            tasks = tasks.min((fitting / threads).max(1) * threads);
+        }
+        Pieces::new(
+            shape.batch,
+            height,
+            most_rows.min((shape.batch * height).div_ceil(tasks)),
+        )
+    }
+
     /// A function that writes a piece of the output, with its pixels `stride` apart. Channels past
-    /// the real ones come from the weights' padding.
+    /// the real ones are unspecified.
     fn computer<'s>(
         &'s self,
         starts: &'s [usize],
@@ -145,6 +168,9 @@ impl<'a, T: Real> Forward<'a, T> {
             let rows = starts.part(first..first + pixels).1;
             let data = &input[piece.samples.start * self.input.canvas.image_len..];
             let mut output = Output::matrix(output, pixels, stride, stride);
+            if self.skips {
+                return self.skipping_zeros(data, rows, finish, &mut output);
+            }
             if shape.is_depthwise() {
                 return multiply_lanewise(
                     &Left { data, rows, depth },
@@ -154,20 +180,65 @@ impl<'a, T: Real> Forward<'a, T> {
                 );
             }
             let cols = stride / shape.groups;
-            for group in 0..shape.groups {
-                let left = Left {
-                    data: &data[group * shape.group_inputs()..],
-                    rows,
-                    depth,
+            let padded_cols = cols.next_multiple_of(lanes::<T>());
+            // Groups share cache lines, so they take turns on a few pixels at a time.
+            let band = if shape.groups == 1 {
+                pixels.max(1)
+            } else {
+                GROUPED_PIXELS
+            };
+            for first in (0..pixels).step_by(band) {
+                let band = first..pixels.min(first + band);
+                let rows = rows.part(band.clone()).1;
+                for group in 0..shape.groups {
+                    let data = &data[group * shape.group_inputs()..];
+                    // Whole vectors are quicker to store, and the next groups overwrite the excess.
+                    let end = stride.min(group * cols + padded_cols);
+                    multiply(
+                        &Left { data, rows, depth },
+                        self.weights.get(group),
+                        finish.at([0, group * cols]),
+                        &mut output.part(band.clone(), group * cols..end),
+                    );
+                }
+            }
+        })
+    }
+
+    /// Writes a row of `output` for each patch that `starts` in `images`.
+    fn skipping_zeros(
+        &self,
+        images: &[T],
+        starts: Offsets<'_>,
+        finish: Finish<'_, T>,
+        output: &mut Output<'_, T>,
+    ) {
+        let (shape, pixels) = (self.shape, starts.count());
+        let (channels, run_len) = (shape.out_channels, shape.run_len());
+        let Right::Rows(weights, stride) = self.weights.get(0) else {
+            unreachable!("weights that skip zeros lie in rows");
+        };
+        let band = pixels.div_ceil(pixels.div_ceil(SPARSE_ROWS).max(1)).max(1);
+        for first in (0..pixels).step_by(band) {
+            let band = first..pixels.min(first + band);
+            let mut output = output.part(band.clone(), 0..channels);
+            for run in 0..shape.runs() {
+                let left = Sparse {
+                    data: &images[self.input.canvas.run(run)..],
+                    rows: starts.part(band.clone()).1,
+                    depth: run_len,
                 };
-                let mut output = output.part(0..pixels, group * cols..(group + 1) * cols);
-                multiply(
+                let right = Unpacked::Rows(
+                    &weights[run * run_len * stride..],
+                    Offsets::spaced(run_len, stride),
+                );
+                multiply_sparse(
                     &left,
-                    self.weights.get(group),
-                    finish.at([0, group * cols]),
+                    right,
+                    finish.within(run..run + 1, shape.runs()),
                     &mut output,
                 );
             }
-        })
+        }
     }
 }

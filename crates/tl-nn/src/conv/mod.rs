@@ -1,6 +1,7 @@
 //! Two-dimensional convolution, and its gradients.
 
 mod backward_input;
+mod backward_phased;
 mod backward_pooled;
 mod backward_weight;
 mod canvas;
@@ -8,6 +9,7 @@ mod forward;
 mod node;
 mod options;
 mod partials;
+mod sparse;
 mod weights;
 
 pub(crate) use node::{ConvBackward, PooledConvBackward};

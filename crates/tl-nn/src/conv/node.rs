@@ -3,7 +3,7 @@
 use tl_tensor::internal::{Backward, BackwardContext, Real, in_order, with_real};
 use tl_tensor::{Result, Tensor};
 
-use super::backward_pooled::{self, Sparse};
+use super::backward_pooled::{self, PooledGrad};
 use super::canvas::Padded;
 use super::{ConvShape, backward_input, backward_weight};
 use crate::geometry::CHANNELS_LAST;
@@ -90,8 +90,8 @@ impl Backward for PooledConvBackward {
             if !backward_pooled::pays(&conv.shape, pool) {
                 return conv.dense::<T>(ctx, &pool.unpool::<T>(&grad, winners)?);
             }
-            let sparse = Sparse::<T>::new(&conv.shape, pool, &grad, winners)?;
-            set_grads(ctx, || sparse.grad_params(&conv.input), || sparse.grad_input(&conv.weight))
+            let pooled = PooledGrad::<T>::new(&conv.shape, pool, &grad, winners)?;
+            set_grads(ctx, || pooled.grad_params(&conv.input), || pooled.grad_input(&conv.weight))
         })
     }
 }

@@ -193,6 +193,24 @@ impl ConvShape {
         self.taps() * self.group_inputs()
     }
 
+    /// How many taps of a patch lie side by side in memory, as one run.
+    pub fn taps_per_run(&self) -> usize {
+        match self.groups == 1 && self.windows.dilation[1] == 1 {
+            true => self.windows.kernel[1],
+            false => 1,
+        }
+    }
+
+    /// The runs in a patch.
+    pub fn runs(&self) -> usize {
+        self.taps() / self.taps_per_run()
+    }
+
+    /// The values in a run.
+    pub fn run_len(&self) -> usize {
+        self.taps_per_run() * self.group_inputs()
+    }
+
     /// The pixels of one output image.
     pub fn pixels(&self) -> usize {
         self.windows.output[0] * self.windows.output[1]

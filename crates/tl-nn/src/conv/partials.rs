@@ -1,7 +1,10 @@
 //! Sums over the batch, in parts that threads can fill independently.
 
-use tl_simd::internal::{Binary, Operand, binary};
-use tl_tensor::internal::Real;
+use tl_simd::internal::{Binary, Operand, binary, transpose};
+use tl_tensor::internal::{Real, data_mut, uninit};
+use tl_tensor::{Result, Tensor};
+
+use super::ConvShape;
 
 /// Enough to keep 16 cores busy.
 const MOST_PARTIALS: usize = 16;
@@ -31,4 +34,28 @@ pub(super) fn add_up<T: Real>(partials: &mut [T], len: usize) {
             binary(Binary::Add, Operand::Output, Operand::Slice(part), total);
         }
     });
+}
+
+/// The weight's gradient as a tensor, from channels-last `filters`.
+pub(super) fn to_weight<T: Real>(shape: &ConvShape, filters: &[T]) -> Result<Tensor> {
+    let (taps, inputs) = (shape.taps(), shape.group_inputs());
+    let mut weight = uninit(&shape.weight(), T::DTYPE)?;
+    let (len, values) = (shape.patch_len(), data_mut::<T>(&mut weight)?);
+    if taps == 1 || inputs == 1 {
+        values.copy_from_slice(filters);
+    } else {
+        let share = shape
+            .out_channels
+            .div_ceil(tl_par::internal::task_count(filters.len() / 2))
+            * len;
+        tl_par::for_each(
+            values.chunks_mut(share).zip(filters.chunks(share)),
+            |(to, from)| {
+                for (to, from) in to.chunks_mut(len).zip(from.chunks(len)) {
+                    transpose(from, inputs, to, taps, taps, inputs);
+                }
+            },
+        );
+    }
+    Ok(weight)
 }

@@ -33,14 +33,16 @@ impl<T: Real> Packed<T> {
         })
     }
 
-    /// One factor per group and run of `run_len` values of a patch, with a row per output channel.
-    pub fn for_scatter(weight: &Tensor, shape: &ConvShape, run_len: usize) -> Result<Self> {
+    /// The one factor of [`for_forward`](Self::for_forward) without groups, as plain rows.
+    pub fn in_rows(weight: &Tensor, shape: &ConvShape) -> Result<Self> {
         let weight = in_order(weight, &CHANNELS_LAST)?;
-        let (values, outputs, len) = (
-            data::<T>(&weight)?,
-            shape.group_outputs(),
-            shape.patch_len(),
-        );
+        Self::transposed(data::<T>(&weight)?, shape.out_channels, shape.patch_len())
+    }
+
+    /// One factor per group and run of a patch, with a row per output channel. `values` is
+    /// channels-last.
+    pub fn for_scatter(values: &[T], shape: &ConvShape) -> Result<Self> {
+        let (outputs, len, run_len) = (shape.group_outputs(), shape.patch_len(), shape.run_len());
         let runs = len / run_len;
         Self::panels(shape.groups * runs, |index| {
             let start = index / runs * outputs * len + index % runs * run_len;
@@ -51,17 +53,16 @@ impl<T: Real> Packed<T> {
     /// One row of all channels per tap. Factor `tap` starts at that row.
     pub fn depthwise(weight: &Tensor, shape: &ConvShape) -> Result<Self> {
         let weight = in_order(weight, &[0, 1, 2, 3])?;
-        let (taps, channels) = (shape.taps(), shape.out_channels);
+        Self::transposed(data::<T>(&weight)?, shape.out_channels, shape.taps())
+    }
+
+    fn transposed(filters: &[T], channels: usize, len: usize) -> Result<Self> {
         let stride = channels.next_multiple_of(lanes::<T>());
-        let mut values = Block::zeroed(taps * stride)?;
-        transpose(
-            data::<T>(&weight)?,
-            taps,
-            &mut values,
-            stride,
-            channels,
-            taps,
-        );
+        let mut values = Block::new(len * stride)?;
+        if stride > channels {
+            values.fill(T::ZERO);
+        }
+        transpose(filters, len, &mut values, stride, channels, len);
         Ok(Self {
             values,
             each: stride,

@@ -136,15 +136,19 @@ pub trait Module {
 /// ```
 #[macro_export]
 macro_rules! impl_module {
+    (@name $field:ident) => {{
+        let name = ::core::stringify!($field);
+        name.strip_prefix("r#").unwrap_or(name)
+    }};
     ([$($generics:tt)*] $type:ty { $($field:ident),* $(,)? } $(skip { $($skipped:ident),* $(,)? })?) => {
         impl<$($generics)*> $crate::Module for $type {
             fn visit(&self, _visitor: &mut $crate::Visitor<'_>) {
                 let Self { $($field: _,)* $($($skipped: _,)*)? } = self;
-                $(_visitor.child(::core::stringify!($field).trim_start_matches("r#"), &self.$field);)*
+                $(_visitor.child($crate::impl_module!(@name $field), &self.$field);)*
             }
 
             fn visit_mut(&mut self, _visitor: &mut $crate::VisitorMut<'_>) {
-                $(_visitor.child(::core::stringify!($field).trim_start_matches("r#"), &mut self.$field);)*
+                $(_visitor.child($crate::impl_module!(@name $field), &mut self.$field);)*
             }
         }
     };

@@ -125,10 +125,46 @@ fn check_steps(dtype: DType, setting: &str) -> Result<()> {
     Ok(())
 }
 
+/// Kernels skip zeros where there are enough, which may start or stop at any step.
+fn check_change_of_zeros() -> Result<()> {
+    let rng = &mut Rng::new(0);
+    let model = Sequential::new()
+        .then(Conv2d::builder(48, 96, 3).padding(1).build(rng)?)
+        .then(Flatten::new())
+        .then(Linear::new(96 * 36, 200, rng)?);
+    let shape = [40, 48, 6, 6];
+    let mut draw = |shape: &[usize]| -> Result<[Tensor; 2]> {
+        Ok([
+            Tensor::rand(shape, DType::F32, rng)?,
+            Tensor::zeros(shape, DType::F32)?,
+        ])
+    };
+    let (inputs, upstreams) = (draw(&shape)?, draw(&[40, 200])?);
+    for warm in [0, 1] {
+        let pool = Pool::new();
+        let step = |which: usize| -> Result<_> {
+            let output =
+                model.forward(&inputs[which].detach().requires_grad()?, &mut Mode::eval())?;
+            drop(output.backward_with(&upstreams[which])?);
+            Ok((
+                ALLOCATIONS.load(Ordering::Relaxed),
+                pool.stats().peak_bytes(),
+            ))
+        };
+        pool.scope(|| -> Result<()> {
+            step(warm)?;
+            assert_eq!(step(warm)?, step(1 - warm)?);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
 #[test]
 fn a_warm_step_never_allocates() -> Result<()> {
     for threads in [1, 3] {
         set_num_threads(threads);
+        check_change_of_zeros()?;
         for dtype in [DType::F32, DType::F64] {
             check_steps(dtype, &format!("{threads} threads, default pool"))?;
             let setting = format!("{threads} threads, in a scope");

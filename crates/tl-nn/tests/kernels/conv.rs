@@ -63,8 +63,21 @@ impl Case {
     }
 
     /// Cases that are cut into several pieces, bands or partial sums, or have many channels.
-    pub fn large() -> [Self; 8] {
+    pub fn large() -> [Self; 11] {
+        let strided = |groups, channels, stride, case: Self| Self {
+            groups,
+            channels,
+            geometry: Geometry {
+                stride,
+                ..case.geometry
+            },
+            ..case
+        };
         [
+            // With so few channels, a strided gradient is gathered by phases.
+            strided(19, [1, 1], [2, 2], Self::plain(2, [0; 2], [9, 31], 5, 2)),
+            strided(5, [2, 3], [3, 2], Self::plain(1, [0; 2], [11, 48], 4, 0)),
+            strided(33, [1, 1], [2, 3], Self::plain(1, [0; 2], [8, 47], 2, 3)),
             Self::plain(70, [1, 6], [14, 14], 5, 2),
             Self::plain(37, [6, 16], [10, 10], 5, 0),
             Self::plain(2, [3, 20], [47, 61], 3, 1),
@@ -101,7 +114,7 @@ impl Case {
         [self.batch, self.groups * self.channels[1], height, width]
     }
 
-    fn check(&self, draw: &mut Draw) {
+    pub fn check(&self, draw: &mut Draw) {
         let (leaves, upstream) = (self.leaves(draw), draw.view(&self.output()));
         let [x, w, b] = &leaves;
         let output = conv2d(x, w, Some(b), self.options()).unwrap();

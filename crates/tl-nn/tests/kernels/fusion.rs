@@ -10,7 +10,7 @@ use crate::support::{
 };
 
 #[derive(Clone, Copy, Debug)]
-enum Step {
+pub enum Step {
     Relu,
     Pool(Geometry),
 }
@@ -47,7 +47,7 @@ fn sequential(conv: &Conv2d, steps: &[Step]) -> Sequential {
     )
 }
 
-fn check(case: &Case, steps: &[Step], draw: &mut Draw) -> Result<()> {
+pub fn check(case: &Case, steps: &[Step], draw: &mut Draw) -> Result<()> {
     let ([inputs, outputs], g) = (case.channels.map(|size| size * case.groups), case.geometry);
     let builder = Conv2d::builder(inputs, outputs, g.kernel)
         .stride(g.stride)

@@ -5,7 +5,7 @@ use crate::support::{
     Draw, assert_close, check_gradients, counting, each_kernel, leaf, values, with_dirty_memory,
 };
 
-fn check(draw: &mut Draw, leading: &[usize], inputs: usize, outputs: usize) {
+pub fn check(draw: &mut Draw, leading: &[usize], inputs: usize, outputs: usize) {
     let input_shape = [leading, &[inputs]].concat();
     let shapes = [&input_shape[..], &[outputs, inputs], &[outputs]];
     let leaves = shapes.map(|shape| leaf(&draw.view(shape)));

@@ -6,3 +6,4 @@ mod linear;
 mod pool;
 mod reference;
 mod support;
+mod zeros;

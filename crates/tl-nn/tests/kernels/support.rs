@@ -16,6 +16,8 @@ pub fn each_kernel(mut test: impl FnMut(&mut Draw)) {
 pub struct Draw {
     rng: Rng,
     pub dtype: DType,
+    /// Whether three quarters of the values are zero, which kernels may skip.
+    pub zeros: bool,
 }
 
 impl Draw {
@@ -24,6 +26,7 @@ impl Draw {
         Self {
             rng: Rng::new(7),
             dtype,
+            zeros: false,
         }
     }
 
@@ -37,7 +40,11 @@ impl Draw {
     }
 
     pub fn dense(&mut self, shape: &[usize]) -> Tensor {
-        Tensor::uniform(shape, -1.0, 1.0, self.dtype, &mut self.rng).unwrap()
+        let values = Tensor::uniform(shape, -1.0, 1.0, self.dtype, &mut self.rng).unwrap();
+        match self.zeros {
+            true => (&values - 0.75).relu().unwrap() - (-values - 0.75).relu().unwrap(),
+            false => values,
+        }
     }
 
     /// Values in [-1, 1), laid out plainly, reversed, with dimension 1 innermost, as the middle of

@@ -6,7 +6,18 @@ use crate::support::*;
 fn train(dtype: DType, optimizer: &mut dyn Optimizer) -> Result<Vec<u64>> {
     let rng = &mut Rng::new(0);
     let mut model = Sequential::new()
-        .then(Conv2d::builder(3, 10, 3).dtype(dtype).build(rng)?)
+        .then(Conv2d::builder(3, 34, 1).dtype(dtype).build(rng)?)
+        .then(Relu)
+        // Wide enough to skip the zeros that ReLU leaves.
+        .then(
+            Conv2d::builder(34, 70, 3)
+                .stride(2)
+                .padding(1)
+                .dtype(dtype)
+                .build(rng)?,
+        )
+        .then(Relu)
+        .then(Conv2d::builder(70, 10, 2).dtype(dtype).build(rng)?)
         .then(Relu)
         .then(MaxPool2d::new(2))
         .then(
@@ -17,7 +28,7 @@ fn train(dtype: DType, optimizer: &mut dyn Optimizer) -> Result<Vec<u64>> {
         )
         .then(Tanh)
         .then(Flatten::new())
-        .then(Linear::builder(17 * 36, 301).dtype(dtype).build(rng)?)
+        .then(Linear::builder(17 * 9, 301).dtype(dtype).build(rng)?)
         .then(Relu)
         .then(Linear::builder(301, 1501).dtype(dtype).build(rng)?);
     let x = random(&[101, 3, 14, 14], dtype, 1);

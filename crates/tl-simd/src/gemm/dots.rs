@@ -1,5 +1,7 @@
 //! Products as dot products of rows, for outputs too thin to repay packing a factor.
 
+use std::cell::Cell;
+
 use super::{Finish, Matrix, Output, Start};
 use crate::Float;
 use crate::transpose::span;
@@ -46,6 +48,17 @@ fn multiply_rows_on<T: Float, V: Vectors<T>>(
     }
 }
 
+/// A matrix from this size on doesn't stay in the first-level cache.
+const LARGE_BYTES: usize = 32 << 10;
+
+/// Alternates between `false` and `true` for each `address`, or nearly each. A matrix that is read
+/// over and over, from one end and then from the other, starts with what the caches still hold.
+fn turn_around(address: usize) -> bool {
+    thread_local!(static TURNS: Cell<u64> = const { Cell::new(0) });
+    let bit = 1 << ((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
+    TURNS.replace(TURNS.get() ^ bit) & bit != 0
+}
+
 /// Pointers to `N` rows from `first` on. Past the end they repeat the last row.
 #[inline(always)]
 fn row_pointers<T, const N: usize>(matrix: &Matrix<'_, T>, first: usize) -> [*const T; N] {
@@ -68,7 +81,10 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
     output: &mut Output<'_, T>,
 ) {
     let ([rows, cols], depth) = (output.size(), a.size[1]);
-    for col in (0..cols).step_by(WIDTH) {
+    let strips = cols.div_ceil(WIDTH);
+    let backwards = size_of_val(b.data) >= LARGE_BYTES && turn_around(b.data.as_ptr().addr());
+    for strip in 0..strips {
+        let col = WIDTH * if backwards { strips - 1 - strip } else { strip };
         let b_rows = row_pointers::<T, WIDTH>(&b, col);
         for row in (0..rows).step_by(HEIGHT) {
             let a_rows = row_pointers::<T, HEIGHT>(&a, row);

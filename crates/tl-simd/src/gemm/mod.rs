@@ -3,11 +3,16 @@
 mod dots;
 mod output;
 mod pack;
+mod sparse;
 mod tile;
+mod upcoming;
 
 pub use dots::multiply_rows;
 pub use output::Output;
 pub use pack::{pack, panel_width};
+pub use sparse::{
+    SPARSE_DEPTH, SPARSE_ROWS, Sparse, Unpacked, density, multiply_sparse, sparse_cycles,
+};
 pub use tile::{multiply, multiply_lanewise};
 
 use crate::offsets::Offsets;
@@ -87,6 +92,8 @@ pub enum Right<'a, T> {
     Rows(&'a [T], usize),
     /// Written by [`pack`].
     Packed(&'a [T]),
+    /// The same, and the matrix to be packed next, which is fetched into the cache meanwhile.
+    PackedBefore(&'a [T], Matrix<'a, T>),
 }
 
 /// What a product is added to.
@@ -128,6 +135,19 @@ impl<T> Finish<'_, T> {
             other => other,
         };
         Self { start, ..self }
+    }
+
+    /// The same, for one of the consecutive parts of `depth` that the product is summed over.
+    #[inline]
+    pub fn within(self, part: std::ops::Range<usize>, depth: usize) -> Self {
+        Self {
+            start: if part.start == 0 {
+                self.start
+            } else {
+                Start::Output
+            },
+            relu: self.relu && part.end == depth,
+        }
     }
 
     /// The same, for the part of the output that begins at `[row, col]`.

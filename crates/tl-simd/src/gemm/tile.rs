@@ -6,13 +6,20 @@
 use std::ops::Range;
 
 use super::pack::panel_vectors;
+use super::upcoming::Upcoming;
 use super::{Finish, Left, Output, Right, Start};
 use crate::Float;
 use crate::offsets::Offsets;
-use crate::vectors::Vectors;
+use crate::vectors::{Vectors, prefetch};
 
 /// Rows that share each panel while it is in cache. A multiple of every tile's height.
 const ROW_GROUP: usize = 48;
+
+/// A matrix that spans no more than this is taken to be in a near cache.
+const NEAR_BYTES: usize = 256 << 10;
+
+/// How much of a later row of the left factor a tile asks the cache for.
+const AHEAD_BYTES: usize = 128;
 
 dispatch! {
     /// `output = finish(left × right)`. Panics if the sizes disagree or a slice is too short.
@@ -43,11 +50,22 @@ struct Panel<'a, T> {
     depth: Offsets<'a>,
     right: *const T,
     right_stride: usize,
-    finish: Finish<'a, T>,
     output: *mut T,
     output_rows: Offsets<'a>,
+    ending: Ending<'a, T>,
+    /// Whether a tile asks the cache for its output first.
+    prefetches: bool,
+    /// If not 0, how far beyond its left rows it asks for more.
+    ahead: usize,
+    upcoming: Option<&'a Upcoming<T>>,
+}
+
+/// How a panel's sums become output.
+#[derive(Clone, Copy)]
+pub(super) struct Ending<'a, T> {
+    pub finish: Finish<'a, T>,
     /// How many lanes of the last vector belong to the output.
-    last_lanes: usize,
+    pub last_lanes: usize,
 }
 
 #[inline(always)]
@@ -89,22 +107,58 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
     assert!(left.rows.count() == rows && left_span <= left.data.len());
     assert!(match right {
         Right::Rows(data, stride) => Offsets::spaced(depth, stride).span(padded) <= data.len(),
-        Right::Packed(data) => depth.saturating_mul(padded) <= data.len(),
+        Right::Packed(data) | Right::PackedBefore(data, _) =>
+            depth.saturating_mul(padded) <= data.len(),
     });
 
-    for first in (0..rows).step_by(ROW_GROUP) {
-        let group = first..rows.min(first + ROW_GROUP);
-        let mut col = 0;
-        while col < cols {
-            let vectors = match LANEWISE {
-                true => 1,
-                false => panel_vectors::<T, V>((padded - col) / V::LANES),
-            };
+    // Where rows follow each other without a gap, a last vector may be stored whole, which is much
+    // quicker. What it spills into the next rows is overwritten, as the last panel comes first.
+    let gapless = output.rows.step() == Some(cols) && !matches!(finish.start, Start::Output);
+    let spill_end = match gapless && padded > cols {
+        true => rows.saturating_sub((padded - cols).div_ceil(cols)),
+        false => 0,
+    };
+    let next_vectors = |col: usize| match LANEWISE {
+        true => ((padded - col) / V::LANES).min(2),
+        false => panel_vectors::<T, V>((padded - col) / V::LANES),
+    };
+    let mut last_col = 0;
+    while spill_end > 0 && last_col + next_vectors(last_col) * V::LANES < cols {
+        last_col += next_vectors(last_col) * V::LANES;
+    }
+
+    // A large product comes from a distant cache, in runs too short for the hardware to foresee.
+    let spread = depth >= 32 && output.rows.span(cols).max(left_span) * size_of::<T>() > NEAR_BYTES;
+    let next_group = left
+        .rows
+        .step()
+        .filter(|_| spread && left.depth.step() == Some(1))
+        .map(|step| step.wrapping_mul(ROW_GROUP));
+
+    let upcoming = match right {
+        Right::PackedBefore(_, next) => Some(Upcoming::new(next, rows * padded / (12 * V::LANES))),
+        _ => None,
+    };
+    // Lanewise, the panels share no values but do share cache lines.
+    let group_rows = if LANEWISE && cols > 4 * V::LANES {
+        ROW_GROUP / 2
+    } else {
+        ROW_GROUP
+    };
+    for first in (0..rows).step_by(group_rows) {
+        let group = first..rows.min(first + group_rows);
+        let (mut col, mut done) = (last_col, 0);
+        while done < cols {
+            let vectors = next_vectors(col);
             let width = vectors * V::LANES;
             let (right, right_stride) = match right {
                 Right::Rows(data, stride) => (data.as_ptr().wrapping_add(col), stride),
-                Right::Packed(data) => (data.as_ptr().wrapping_add(col * depth), width),
+                Right::Packed(data) | Right::PackedBefore(data, _) => {
+                    (data.as_ptr().wrapping_add(col * depth), width)
+                }
             };
+            // Each panel fetches its own stretch of the next group's rows.
+            let line = col / width * AHEAD_BYTES / size_of::<T>();
             let panel = Panel {
                 left: left
                     .data
@@ -114,22 +168,35 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
                 depth: left.depth,
                 right,
                 right_stride,
-                finish: finish.at([0, col]),
                 output: output.data.wrapping_add(col),
                 output_rows: output.rows,
-                last_lanes: V::LANES.min(cols - col - (width - V::LANES)),
+                upcoming: upcoming.as_ref(),
+                prefetches: spread,
+                ahead: next_group
+                    .filter(|_| line < depth)
+                    .map_or(0, |next| next.wrapping_add(line)),
+                ending: Ending {
+                    finish: finish.at([0, col]),
+                    last_lanes: if group.end <= spill_end {
+                        V::LANES
+                    } else {
+                        V::LANES.min(cols - col - (width - V::LANES))
+                    },
+                },
             };
-            // SAFETY: the assertions above and `Output`'s own cover all rows and columns.
+            // SAFETY: the assertions above and `Output`'s own cover all rows and columns,
+            // and a spill ends within the output's later rows.
             unsafe { cover::<T, V, LANEWISE>(v, &panel, vectors, group.clone()) };
-            col += width;
+            col = if col + width < cols { col + width } else { 0 };
+            done += width;
         }
     }
 }
 
-/// Covers `rows` of a panel with the tallest tiles that the registers hold, then shorter ones.
+/// Covers `rows` of a panel with the tallest tiles that the registers hold, then a shorter one.
 ///
-/// Eight sums keep two multiply-add units of latency four busy, and eight row pointers are about
-/// what x86's general registers hold.
+/// Eight sums keep two multiply-add units of latency four busy, so no tile has fewer: the last may
+/// repeat a row instead. Nine row pointers are about what x86's general registers hold.
 ///
 /// # Safety
 ///
@@ -139,11 +206,11 @@ unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
     v: V,
     panel: &Panel<'_, T>,
     vectors: usize,
-    mut rows: Range<usize>,
+    rows: Range<usize>,
 ) {
     macro_rules! tiles {
-        ($vectors:literal: $($height:literal)+) => {{$(
-            let strip = take_multiple(&mut rows, $height);
+        ($height:literal x $vectors:literal, $rows:expr) => {{
+            let strip: Range<usize> = $rows;
             if !strip.is_empty() {
                 v.outline(
                     #[inline(always)]
@@ -151,43 +218,38 @@ unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
                     || unsafe { tile_strip::<T, V, $height, $vectors, LANEWISE>(v, panel, strip) },
                 );
             }
-        )+}};
+        }};
     }
-    if LANEWISE || vectors == 1 {
-        tiles!(1: 8 4 1);
-    } else if const { V::REGISTERS == 16 } {
-        if vectors == 3 {
-            tiles!(3: 4 2 1);
-        } else if rows.len() % 6 == 2 && rows.len() > 6 {
-            // Two tiles of four rows run at full speed; one of two rows would run at half.
-            let tail = rows.end - 8..rows.end;
-            rows.end = tail.start;
-            tiles!(2: 6);
-            rows = tail;
-            tiles!(2: 4);
-        } else {
-            tiles!(2: 6 4 2 1);
+    // Where to change from tiles of six rows to tiles of `short`, so that the fewest are repeated.
+    let split = |short: usize| match rows.len() % 6 {
+        2 if short == 4 && rows.len() > 6 => rows.end - 8,
+        5 => rows.end,
+        rest => rows.end - rest,
+    };
+    match vectors {
+        // The taps of a 3×3 kernel.
+        1 if rows.len() == 9 => tiles!(9 x 1, rows),
+        1 => tiles!(8 x 1, rows),
+        2 => {
+            let split = split(4);
+            tiles!(6 x 2, rows.start..split);
+            tiles!(4 x 2, split..rows.end);
         }
-    } else {
-        match vectors {
-            2 => tiles!(2: 8 4 1),
-            3 => tiles!(3: 8 4 1),
-            _ => tiles!(4: 6 4 2 1),
+        // With 16 registers, four rows would need every one, and the compiler spills.
+        _ if const { !LANEWISE && V::REGISTERS == 16 } => tiles!(3 x 3, rows),
+        3 if const { !LANEWISE && V::REGISTERS > 16 } => tiles!(4 x 3, rows),
+        _ if const { !LANEWISE && V::REGISTERS > 16 } => {
+            let split = split(2);
+            tiles!(6 x 4, rows.start..split);
+            tiles!(2 x 4, split..rows.end);
         }
+        _ => unreachable!("a panel of {vectors} vectors"),
     }
-}
-
-/// Takes as many whole groups of `height` as there are off the front of `rows`.
-#[inline(always)]
-fn take_multiple(rows: &mut Range<usize>, height: usize) -> Range<usize> {
-    let taken = rows.start..rows.start + rows.len() / height * height;
-    rows.start = taken.end;
-    taken
 }
 
 /// # Safety
 ///
-/// The panel must be valid for `rows`, a multiple of `HEIGHT` in number, and `WIDTH` vectors.
+/// The panel must be valid for `rows` and `WIDTH` vectors.
 #[inline(always)]
 unsafe fn tile_strip<
     T: Float,
@@ -202,23 +264,22 @@ unsafe fn tile_strip<
 ) {
     let mut first = rows.start;
     while first < rows.end {
-        let mut sums = [[v.zero(); WIDTH]; HEIGHT];
-        match panel.finish.start {
-            Start::ColumnBias(bias) => {
-                for i in 0..WIDTH {
-                    let bias = v.load(&bias[i * V::LANES..]);
-                    sums.iter_mut().for_each(|row| row[i] = bias);
-                }
-            }
-            Start::RowBias(bias) => {
-                for (row, &bias) in sums.iter_mut().zip(&bias[first..first + HEIGHT]) {
-                    *row = [v.splat(bias); WIDTH];
-                }
-            }
-            Start::Zero | Start::Output => {}
+        let height = HEIGHT.min(rows.end - first);
+        let mut sums = start_tile::<T, V, HEIGHT, WIDTH>(v, &panel.ending, first..first + height);
+        if let Some(upcoming) = panel.upcoming {
+            upcoming.fetch_some();
         }
-
-        let left = pointers::<T, HEIGHT>(panel.left, panel.rows, first);
+        if panel.prefetches {
+            for row in pointers::<T, HEIGHT>(panel.output, panel.output_rows, first, height) {
+                prefetch(row, WIDTH * V::LANES);
+            }
+        }
+        let left = pointers::<T, HEIGHT>(panel.left, panel.rows, first, height);
+        if panel.ahead > 0 {
+            for row in left {
+                prefetch(row.wrapping_add(panel.ahead), AHEAD_BYTES / size_of::<T>());
+            }
+        }
         let mut right = panel.right;
         macro_rules! step {
             ($offset:expr) => {{
@@ -241,18 +302,54 @@ unsafe fn tile_strip<
             }
         }
 
-        let output = pointers::<T, HEIGHT>(panel.output, panel.output_rows, first);
+        let output = pointers::<T, HEIGHT>(panel.output, panel.output_rows, first, height);
         // SAFETY: the caller's promise covers these rows of the output.
-        unsafe { write_tile(v, panel, sums, output) };
+        unsafe { write_tile(v, &panel.ending, sums, output, height) };
         first += HEIGHT;
     }
 }
 
-/// Pointers to `N` rows from `first` on.
+/// The sums of `rows`, before any product is added.
 #[inline(always)]
-fn pointers<T, const N: usize>(base: *const T, rows: Offsets<'_>, first: usize) -> [*const T; N] {
+pub(super) fn start_tile<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize>(
+    v: V,
+    ending: &Ending<'_, T>,
+    rows: Range<usize>,
+) -> [[V::V; WIDTH]; HEIGHT] {
+    let mut sums = [[v.zero(); WIDTH]; HEIGHT];
+    match ending.finish.start {
+        Start::ColumnBias(bias) => {
+            for i in 0..WIDTH {
+                let bias = v.load(&bias[i * V::LANES..]);
+                sums.iter_mut().for_each(|row| row[i] = bias);
+            }
+        }
+        Start::RowBias(bias) => {
+            let bias = &bias[rows];
+            for (r, row) in sums.iter_mut().enumerate() {
+                *row = [v.splat(bias[r.min(bias.len() - 1)]); WIDTH];
+            }
+        }
+        Start::Zero | Start::Output => {}
+    }
+
+    sums
+}
+
+/// Pointers to `count` rows from `first` on, and then to the last of them again.
+#[inline(always)]
+fn pointers<T, const N: usize>(
+    base: *const T,
+    rows: Offsets<'_>,
+    first: usize,
+    count: usize,
+) -> [*const T; N] {
     let mut pointers = [base; N];
-    if let Some(step) = rows.step() {
+    if count < N {
+        for (r, pointer) in pointers.iter_mut().enumerate() {
+            *pointer = base.wrapping_add(rows.get(first + r.min(count - 1)));
+        }
+    } else if let Some(step) = rows.step() {
         for (r, pointer) in pointers.iter_mut().enumerate() {
             *pointer = base.wrapping_add((first + r) * step);
         }
@@ -269,8 +366,8 @@ fn pointers<T, const N: usize>(base: *const T, rows: Offsets<'_>, first: usize) 
 ///
 /// # Safety
 ///
-/// `right` must be readable for `WIDTH` vectors, and each row at `offset` for a value (a vector if
-/// `LANEWISE`).
+/// `right` must be readable for `WIDTH` vectors, and each row at `offset` for a value (as many
+/// vectors if `LANEWISE`).
 #[inline(always)]
 unsafe fn multiply_add<
     T: Float,
@@ -293,34 +390,46 @@ unsafe fn multiply_add<
         }
         for (sums, row) in sums.iter_mut().zip(left) {
             let at = row.add(offset);
-            let factor = if LANEWISE { v.read(at) } else { v.splat(*at) };
-            for (sum, column) in sums.iter_mut().zip(columns) {
+            for (i, (sum, column)) in sums.iter_mut().zip(columns).enumerate() {
+                let factor = if LANEWISE {
+                    v.read(at.add(i * V::LANES))
+                } else {
+                    v.splat(*at)
+                };
                 *sum = v.mul_add(factor, column, *sum);
             }
         }
     }
 }
 
+/// Writes the first `count` rows of sums.
+///
 /// # Safety
 ///
-/// Each of `rows` must be writable for `WIDTH - 1` vectors and `panel.last_lanes` values.
+/// Each of `rows` must be writable for `WIDTH - 1` vectors and `ending.last_lanes` values.
 #[inline(always)]
-unsafe fn write_tile<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize>(
+pub(super) unsafe fn write_tile<
+    T: Float,
+    V: Vectors<T>,
+    const HEIGHT: usize,
+    const WIDTH: usize,
+>(
     v: V,
-    panel: &Panel<'_, T>,
+    ending: &Ending<'_, T>,
     sums: [[V::V; WIDTH]; HEIGHT],
     rows: [*const T; HEIGHT],
+    count: usize,
 ) {
-    let accumulate = matches!(panel.finish.start, Start::Output);
+    let accumulate = matches!(ending.finish.start, Start::Output);
     // ReLU as a maximum with zero, or with minus infinity to do nothing, spares a branch per vector.
-    let floor = v.constant(if panel.finish.relu {
+    let floor = v.constant(if ending.finish.relu {
         0.0
     } else {
         f64::NEG_INFINITY
     });
     macro_rules! write_all {
-        ($accumulate:expr, $last_lanes:expr) => {
-            for (sums, row) in sums.into_iter().zip(rows) {
+        ($count:expr, $accumulate:expr, $relu:expr, $last_lanes:expr) => {
+            for (sums, row) in sums.into_iter().zip(rows).take($count) {
                 for (i, mut sum) in sums.into_iter().enumerate() {
                     let whole = i + 1 < WIDTH || $last_lanes == V::LANES;
                     // SAFETY: the caller's promise.
@@ -334,7 +443,9 @@ unsafe fn write_tile<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: 
                             };
                             sum = v.add(old, sum);
                         }
-                        sum = v.max_or_second(floor, sum);
+                        if $relu {
+                            sum = v.max_or_second(floor, sum);
+                        }
                         if whole {
                             v.write(to, sum)
                         } else {
@@ -345,9 +456,11 @@ unsafe fn write_tile<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: 
             }
         };
     }
-    match (panel.last_lanes == V::LANES, accumulate) {
-        (true, false) => write_all!(false, V::LANES),
-        (true, true) => write_all!(true, V::LANES),
-        (false, _) => write_all!(accumulate, panel.last_lanes),
+    let full = ending.last_lanes == V::LANES && count == HEIGHT;
+    match (full, accumulate, ending.finish.relu) {
+        (true, false, false) => write_all!(HEIGHT, false, false, V::LANES),
+        (true, false, true) => write_all!(HEIGHT, false, true, V::LANES),
+        (true, true, false) => write_all!(HEIGHT, true, false, V::LANES),
+        _ => write_all!(count, accumulate, true, ending.last_lanes),
     }
 }

@@ -1,8 +1,9 @@
-//! The slice kernels against plain references, in both float types and on every vector width.
-//! The matrix, convolution and pooling kernels are tested through `tl-tensor` and `tl-nn`.
+//! The slice and matrix kernels against plain references, in both float types and on every vector width.
+//! The convolution and pooling kernels are tested through `tl-nn`.
 
 mod math;
 mod matrices;
+mod products;
 mod quad;
 mod slices;
 

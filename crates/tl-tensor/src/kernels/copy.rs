@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::layout::Layout;
 use crate::tensor::Tensor;
 
-/// Below this many rows or columns, a vector transpose has no whole tile to work on.
-const MIN_TRANSPOSE: usize = 4;
+/// A matrix of fewer values doesn't repay the call that transposes it.
+const MIN_TRANSPOSE: usize = 16;
 
 /// The same values, untracked and dense, with the dimensions in `order`, outermost first.
 ///
@@ -50,8 +50,9 @@ pub(crate) fn copy_in_order(tensor: &Tensor, order: &[usize]) -> Result<Tensor> 
 
 fn copy_words<T: tl_simd::Float + Pod>(walk: &Walk<1>, src: &[T], dst: &mut [T]) {
     let inner = walk.sizes.len() - 1;
-    let strided = walk.strides[inner][0] > 1 && walk.sizes[inner] >= MIN_TRANSPOSE;
-    match (0..inner).rfind(|&dim| walk.strides[dim] == [1] && walk.sizes[dim] >= MIN_TRANSPOSE) {
+    let strided = walk.strides[inner][0] > 1;
+    let worthwhile = |dim: usize| walk.sizes[dim] * walk.sizes[inner] >= MIN_TRANSPOSE;
+    match (0..inner).rfind(|&dim| walk.strides[dim] == [1] && worthwhile(dim)) {
         Some(adjacent) if strided => copy_transposed(walk, adjacent, src, dst),
         _ => copy_runs(walk, src, dst),
     }

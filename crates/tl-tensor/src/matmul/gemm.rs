@@ -4,20 +4,13 @@ use tl_mem::Scratch;
 use tl_par::internal::task_count;
 use tl_simd::Float;
 use tl_simd::internal::{
-    Finish, Matrix, Output, Right, Start, multiply, multiply_rows, pack, transpose, transpose_into,
+    Finish, Matrix, Output, Right, Start, multiply, multiply_rows, transpose_into,
 };
 
+use super::blocks::Blocks;
 use super::plan::Shape;
+use super::sparse::Skipping;
 use crate::Result;
-
-/// The depth handled at a time. The cut depends on nothing else, so it fixes the order of the sums.
-const DEPTH_BLOCK: usize = 256;
-
-/// The bytes of the right factor packed at a time: half of a small second-level cache.
-const PACKED_BYTES: usize = 256 << 10;
-
-/// The rows of the left factor copied at a time, where it has to be.
-const ROW_BLOCK: usize = 48;
 
 /// `output = finish(left × right)`. The result's bits don't depend on the number of threads.
 pub fn gemm<T: Float>(
@@ -62,14 +55,23 @@ pub fn gemm<T: Float>(
     let swap = swapped_cycles + swap_cycles < direct_cycles;
     let (blocks, [height, width], staging) = match swap {
         true => (
-            Blocks::new::<T>(swapped, height),
+            Blocks::new::<T>(swapped, [width, height]),
             [height, width],
             height * width,
         ),
-        false => (Blocks::new::<T>(shape, cell[1]), cell, 0),
+        false => (Blocks::new::<T>(shape, cell), cell, 0),
     };
-    let threads = tasks.min(tl_par::num_threads());
-    let mut scratch = Scratch::new(threads, blocks.scratch_len() + staging)?;
+    // The zeros change from step to step, and the pool must not grow then: both ways reserve alike.
+    let skipping = Skipping::plan(shape, &left, &right, cycles);
+    let (most_tasks, scratch_len) = skipping.iter().fold(
+        (tasks, blocks.scratch_len() + staging),
+        |(tasks, len), other| (tasks.max(other.tasks), len.max(other.scratch_len)),
+    );
+    let mut scratch = Scratch::new(most_tasks.min(tl_par::num_threads()), scratch_len)?;
+    if let Some(skipping) = skipping.filter(|skipping| skipping.pays(&left)) {
+        skipping.run(left, right, finish, output, &mut scratch);
+        return Ok(());
+    }
     let cells = output.grid(height, width);
     tl_par::for_each_with(scratch.parts(), cells, |scratch, ([row, col], mut cell)| {
         let [rows, cols] = cell.size();
@@ -127,87 +129,4 @@ fn by_dots<T: Float>(
         );
         multiply_rows(a, b, finish.at([row, col]), &mut cell);
     });
-}
-
-/// How one thread works through its rectangle of the output.
-struct Blocks {
-    shape: Shape,
-    depth: usize,
-    cols: usize,
-    packs_left: bool,
-    packs_right: bool,
-}
-
-impl Blocks {
-    fn new<T>(shape: Shape, width: usize) -> Self {
-        let depth = even_part(shape.depth, DEPTH_BLOCK, 8);
-        Self {
-            shape,
-            depth,
-            cols: even_part(width, PACKED_BYTES / (depth * size_of::<T>()), 64),
-            packs_left: shape.packs_left(),
-            packs_right: shape.packs_right(),
-        }
-    }
-
-    fn packed_len(&self) -> usize {
-        usize::from(self.packs_right) * self.depth * self.shape.padded(self.cols)
-    }
-
-    fn scratch_len(&self) -> usize {
-        self.packed_len() + usize::from(self.packs_left) * self.depth * ROW_BLOCK
-    }
-
-    fn run<T: Float>(
-        &self,
-        left: Matrix<'_, T>,
-        right: Matrix<'_, T>,
-        finish: Finish<'_, T>,
-        output: &mut Output<'_, T>,
-        scratch: &mut [T],
-    ) {
-        let (packed, left_rows) = scratch.split_at_mut(self.packed_len());
-        let [rows, all_cols] = output.size();
-        let row_block = if self.packs_left { ROW_BLOCK } else { rows };
-        for (col, cols) in parts(all_cols, self.cols) {
-            for (k, depth) in parts(self.shape.depth, self.depth) {
-                let right = right.part([k, col], [depth, cols]);
-                let right = if self.packs_right {
-                    pack(right, packed);
-                    Right::Packed(packed)
-                } else {
-                    Right::Rows(right.data, right.strides[0])
-                };
-                let finish = Finish {
-                    start: if k == 0 { finish.start } else { Start::Output },
-                    relu: finish.relu && k + depth == self.shape.depth,
-                };
-                for (row, rows) in parts(rows, row_block) {
-                    let mut left = left.part([row, k], [rows, depth]);
-                    if self.packs_left {
-                        transpose(left.data, left.strides[1], left_rows, depth, depth, rows);
-                        left = Matrix::row_major(left_rows, rows, depth, depth);
-                    }
-                    let mut block = output.part(row..row + rows, col..col + cols);
-                    multiply(&left.into(), right, finish.at([row, col]), &mut block);
-                }
-            }
-        }
-    }
-}
-
-/// The size of nearly equal parts of `len`, about `most` at most and a multiple of `unit`.
-fn even_part(len: usize, most: usize, unit: usize) -> usize {
-    if len <= most {
-        return len;
-    }
-    len.div_ceil(len.div_ceil(most)).next_multiple_of(unit)
-}
-
-/// The start and length of each part of `len`.
-fn parts(len: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
-    let starts = std::iter::successors(Some(0), move |start| Some(start + size));
-    starts
-        .take_while(move |&start| start < len)
-        .map(move |start| (start, size.min(len - start)))
 }

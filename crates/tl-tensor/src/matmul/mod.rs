@@ -1,7 +1,9 @@
 //! Matrix multiplication.
 
+mod blocks;
 mod gemm;
 mod plan;
+mod sparse;
 
 pub use gemm::gemm;
 use tl_simd::internal::{Matrix, Output, Start};

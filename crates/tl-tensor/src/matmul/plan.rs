@@ -1,7 +1,7 @@
 //! Choosing how to compute a matrix product, from a rough count of the cycles that each way takes.
 
 use tl_simd::Float;
-use tl_simd::internal::{Matrix, lanes, panel_width};
+use tl_simd::internal::{Matrix, SPARSE_ROWS, lanes, panel_width, sparse_cycles};
 
 /// Cycles to pack one value: by vector copies, by transposing, and one by one.
 const COPY: f32 = 0.15;
@@ -101,14 +101,37 @@ impl Shape {
         (self.left_strides[1] == 1 && self.right_strides[0] == 1).then_some(cycles)
     }
 
-    /// The `[height, width]` of about `tasks` rectangles that cover the output soonest, and the
-    /// cycles that the busiest thread then takes.
+    /// The cycles for a rectangle of the output, when the zeros of the left factor are skipped.
+    pub fn sparse_cycles<T: Float>(&self, rows: usize, cols: usize, density: f32) -> f32 {
+        let copies = rows.div_ceil(SPARSE_ROWS) * cols;
+        let right = if self.right_strides[1] == 1 {
+            COPY
+        } else {
+            TRANSPOSE
+        };
+        let left = if self.left_strides[1] == 1 {
+            0.0
+        } else {
+            TRANSPOSE
+        };
+        sparse_cycles::<T>([rows, cols], self.depth, density)
+            + self.depth as f32 * (copies as f32 * right + rows as f32 * left)
+    }
+
+    /// [`divide_by`](Self::divide_by) for tiles.
     pub fn divide<T: Float>(&self, tasks: usize) -> ([usize; 2], f32) {
+        self.divide_by::<T>(tasks, |rows, cols| self.tile_cycles(rows, cols))
+    }
+
+    /// The `[height, width]` of about `tasks` rectangles that cover the output soonest, and the
+    /// cycles that the busiest thread then takes, given the `cycles` of one rectangle.
+    pub fn divide_by<T: Float>(
+        &self,
+        tasks: usize,
+        cycles: impl Fn(usize, usize) -> f32,
+    ) -> ([usize; 2], f32) {
         if tasks == 1 {
-            return (
-                [self.rows, self.cols],
-                self.tile_cycles(self.rows, self.cols),
-            );
+            return ([self.rows, self.cols], cycles(self.rows, self.cols));
         }
         let (threads, panel) = (tl_par::num_threads().min(tasks), panel_width::<T>());
         let candidate = |across: usize| {
@@ -118,7 +141,7 @@ impl Shape {
             let cells = self.rows.div_ceil(height) * self.cols.div_ceil(width);
             (
                 size,
-                cells.div_ceil(threads) as f32 * self.tile_cycles(size[0], size[1]),
+                cells.div_ceil(threads) as f32 * cycles(size[0], size[1]),
             )
         };
         let others = (2..=tasks).filter(|&across| tasks.is_multiple_of(across));
@@ -127,4 +150,20 @@ impl Shape {
             if next.1 < 0.98 * best.1 { next } else { best }
         })
     }
+}
+
+/// The size of nearly equal parts of `len`, about `most` at most and a multiple of `unit`.
+pub(super) fn even_part(len: usize, most: usize, unit: usize) -> usize {
+    if len <= most {
+        return len;
+    }
+    len.div_ceil(len.div_ceil(most)).next_multiple_of(unit)
+}
+
+/// The start and length of each part of `len`.
+pub(super) fn parts(len: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
+    let starts = std::iter::successors(Some(0), move |start| Some(start + size));
+    starts
+        .take_while(move |&start| start < len)
+        .map(move |start| (start, size.min(len - start)))
 }
