@@ -10,6 +10,7 @@ mod setup;
 mod steps;
 mod sweep;
 mod table;
+mod warm;
 mod workloads;
 
 use std::num::NonZero;

@@ -1,5 +1,6 @@
 //! Running programs that print JSON lines, in interleaved rounds.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt::{self, Display};
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::Options;
+use super::warm::WarmTorch;
 
 /// A command line. Equal ones share their measurement.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -37,6 +39,30 @@ impl Program {
 
     /// Runs to the end, and gives the objects that it printed.
     pub fn lines(&self) -> Result<Vec<Value>> {
+        let output = match WarmTorch::can_run(&self.0) {
+            true => self
+                .warm_output()
+                .with_context(|| format!("`{self}` failed"))?
+                .into_bytes(),
+            false => self.output()?,
+        };
+        let lines = serde_json::Deserializer::from_slice(&output).into_iter();
+        lines
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("`{self}` printed something other than JSON"))
+    }
+
+    fn warm_output(&self) -> Result<String> {
+        thread_local!(static TORCH: RefCell<Option<WarmTorch>> = const { RefCell::new(None) });
+        TORCH.with_borrow_mut(|torch| match torch {
+            Some(torch) => torch.output(&self.0[1..]),
+            None => torch
+                .insert(WarmTorch::start(&self.0[0], &self.0[1])?)
+                .output(&self.0[1..]),
+        })
+    }
+
+    fn output(&self) -> Result<Vec<u8>> {
         let output = Command::new(&self.0[0]).args(&self.0[1..]).output();
         let output = output.with_context(|| format!("cannot start {}", self.0[0].display()))?;
         let errors = String::from_utf8_lossy(&output.stderr);
@@ -45,10 +71,7 @@ impl Program {
             "`{self}` failed with {}:\n{errors}",
             output.status
         );
-        let lines = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-        lines
-            .collect::<Result<_, _>>()
-            .with_context(|| format!("`{self}` printed something other than JSON"))
+        Ok(output.stdout)
     }
 
     pub fn last_line(&self) -> Result<Value> {

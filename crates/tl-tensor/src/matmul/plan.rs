@@ -145,9 +145,15 @@ impl Shape {
             )
         };
         let others = (2..=tasks).filter(|&across| tasks.is_multiple_of(across));
-        // Whole rows win a near tie: a weight's gradient then lands on the core that updates it.
+        // A transposed left factor means a weight's gradient. Whole rows of that are worth more, as
+        // they land on the core that updates them.
+        let margin = if self.left_strides[0] == 1 {
+            0.85
+        } else {
+            0.98
+        };
         others.map(candidate).fold(candidate(1), |best, next| {
-            if next.1 < 0.98 * best.1 { next } else { best }
+            if next.1 < margin * best.1 { next } else { best }
         })
     }
 }
