@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod loops;
+mod pace;
 mod share;
 mod stack;
 mod team;

@@ -1,5 +1,6 @@
 //! The process's worker threads, and the calling thread's side of a loop.
 
+use std::ops::Range;
 use std::sync::atomic;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
@@ -7,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::num_threads;
+use crate::pace::Pace;
 use crate::share::{Job, Task};
 use crate::worker::{Board, Worker};
 
@@ -17,12 +19,16 @@ static TEAM: Mutex<Option<Team>> = Mutex::new(None);
 /// returns or unwinds only after the last. `thread` is below `threads`, is 0 on the calling thread,
 /// and is never the same for two calls at once.
 pub(crate) fn run(threads: usize, items: usize, task: Task<'_>) {
-    let guard = acquire();
-    let team = guard.as_deref().and_then(Option::as_ref);
-    let threads = team.map_or(1, Team::available).min(threads).min(items);
+    let mut guard = acquire();
+    let team = guard.as_deref_mut().and_then(Option::as_mut);
+    let threads = team
+        .as_deref()
+        .map_or(1, Team::available)
+        .min(threads)
+        .min(items);
     let job = Job::new(task, threads);
     match team {
-        Some(team) if threads > 1 => team.share_out(&job, threads, items),
+        Some(team) if threads > 1 => team.run(&job, threads, items),
         _ => (0..items).for_each(|item| job.run(0, item)),
     }
     drop(guard);
@@ -53,6 +59,7 @@ struct Team {
     board: Arc<Board>,
     /// Thread `i` of a loop is `workers[i - 1]`. There are fewer than planned if a spawn failed.
     workers: Vec<JoinHandle<()>>,
+    pace: Pace,
 }
 
 impl Team {
@@ -67,7 +74,11 @@ impl Team {
         let workers: Vec<_> = (1..threads).map_while(spawn).collect();
         // A thread allocates as it starts, which must not spill into a later loop.
         wait_until(|| board.started.load(Acquire) == workers.len());
-        Self { board, workers }
+        Self {
+            board,
+            workers,
+            pace: Pace::new(Instant::now()),
+        }
     }
 
     fn available(&self) -> usize {
@@ -79,13 +90,26 @@ impl Team {
         }
     }
 
-    fn share_out(&self, job: &Job<'_>, threads: usize, items: usize) {
+    fn run(&mut self, job: &Job<'_>, threads: usize, items: usize) {
+        let start = Instant::now();
+        if self.pace.shares(start) {
+            return self.share_out(job, threads, 0..items);
+        }
+        for item in 0..items {
+            job.run(0, item);
+            if item + 1 < items && Pace::is_long(start.elapsed()) {
+                return self.share_out(job, threads, item + 1..items);
+            }
+        }
+    }
+
+    fn share_out(&self, job: &Job<'_>, threads: usize, items: Range<usize>) {
         let shares = &self.board.shares[..threads];
         // Rounding up gives the caller, who starts first, the odd item.
-        let boundary = |thread: usize| (thread * items).div_ceil(threads);
+        let boundary = |thread: usize| items.start + (thread * items.len()).div_ceil(threads);
         for (thread, share) in shares.iter().enumerate() {
-            // The caller keeps item 0 for itself.
-            let own = boundary(thread).max(1)..boundary(thread + 1);
+            // The caller keeps the first item for itself.
+            let own = boundary(thread).max(items.start + 1)..boundary(thread + 1);
             // SAFETY: nothing below unwinds, and it waits until every item is finished.
             unsafe { share.offer(job, own) };
         }
@@ -96,7 +120,7 @@ impl Team {
                 worker.thread().unpark();
             }
         }
-        let by_workers = items - job.work(shares, 0, 0);
+        let by_workers = items.len() - job.work(shares, 0, items.start);
         wait_until(|| job.finished.load(Acquire) == by_workers);
     }
 }

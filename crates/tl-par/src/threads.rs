@@ -52,7 +52,7 @@ fn tasks_for(work: usize, threads: usize) -> usize {
     // Less than this doesn't pay for moving its data to another core.
     const WORTH_A_THREAD: usize = 16_000;
     // Further tasks only even out the threads, so they must be long enough to hide their set-up.
-    const WORTH_A_TASK: usize = 64_000;
+    const WORTH_A_TASK: usize = 128_000;
     if threads == 1 || work < threads * WORTH_A_THREAD {
         return (work / WORTH_A_THREAD).clamp(1, threads);
     }

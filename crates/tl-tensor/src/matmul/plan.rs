@@ -11,6 +11,9 @@ const GATHER: f32 = 1.5;
 /// Cycles to stream one value of a factor that is read in place.
 const STREAM: f32 = 0.04;
 
+/// Cycles per byte that another core may have written. It costs thrice if that core writes it again.
+const SHARED_BYTE: f32 = 0.05;
+
 /// A strided factor up to this many bytes is read in place: the caches hold it however it lies.
 const SMALL_BYTES: usize = 32 << 10;
 
@@ -24,6 +27,7 @@ pub(super) struct Shape {
     right_strides: [usize; 2],
     value_bytes: usize,
     lanes: usize,
+    is_swapped: bool,
 }
 
 impl Shape {
@@ -36,6 +40,7 @@ impl Shape {
             right_strides: right.strides,
             value_bytes: size_of::<T>(),
             lanes: lanes::<T>(),
+            is_swapped: false,
         }
     }
 
@@ -46,6 +51,7 @@ impl Shape {
             cols: self.rows,
             left_strides: [self.right_strides[1], self.right_strides[0]],
             right_strides: [self.left_strides[1], self.left_strides[0]],
+            is_swapped: !self.is_swapped,
             ..self
         }
     }
@@ -139,22 +145,37 @@ impl Shape {
             let width = self.cols.div_ceil(across).next_multiple_of(panel);
             let size = [height.min(self.rows), width.min(self.cols)];
             let cells = self.rows.div_ceil(height) * self.cols.div_ceil(width);
+            let each = cells.div_ceil(threads);
             (
                 size,
-                cells.div_ceil(threads) as f32 * cycles(size[0], size[1]),
+                each as f32 * cycles(size[0], size[1]) + self.traffic(size, each),
             )
         };
         let others = (2..=tasks).filter(|&across| tasks.is_multiple_of(across));
-        // A transposed left factor means a weight's gradient. Whole rows of that are worth more, as
-        // they land on the core that updates them.
-        let margin = if self.left_strides[0] == 1 {
-            0.85
-        } else {
-            0.98
+        others.map(candidate).fold(
+            candidate(1),
+            |best, next| if next.1 < best.1 { next } else { best },
+        )
+    }
+
+    /// The cycles that a thread waits for other cores' data, if it takes `count` rectangles of `size`.
+    ///
+    /// An optimizer gives each thread a run of a weight's rows. So the forward pass does best to
+    /// divide a weight the same way, and its gradient too.
+    fn traffic(&self, [height, width]: [usize; 2], count: usize) -> f32 {
+        if self.is_swapped {
+            return self.swapped().traffic([width, height], count);
+        }
+        let cols = self.cols.min(count * width) as f32;
+        let rows = self
+            .rows
+            .min(count.div_ceil(self.cols.div_ceil(width)) * height) as f32;
+        let (depth, is_weight_gradient) = (self.depth as f32, self.left_strides[0] == 1);
+        let (read, updated) = match is_weight_gradient {
+            true => (depth * (rows + cols), rows * (self.cols as f32 - cols)),
+            false => (depth * rows, depth * cols),
         };
-        others.map(candidate).fold(candidate(1), |best, next| {
-            if next.1 < margin * best.1 { next } else { best }
-        })
+        (read + 3.0 * updated) * SHARED_BYTE * self.value_bytes as f32
     }
 }
 
