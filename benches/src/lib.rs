@@ -10,6 +10,11 @@ pub mod workloads;
 
 use tl_nn::prelude::*;
 
+// Runs the README's example with the tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 /// A loss function of the output and the target.
 pub type Loss = fn(&Tensor, &Tensor) -> Result<Tensor>;
 
