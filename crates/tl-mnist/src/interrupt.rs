@@ -9,8 +9,8 @@ const EXIT_STATUS: i32 = 130;
 static WRITING: Mutex<()> = Mutex::new(());
 
 pub fn install() {
-    // This fails where the parent chose to ignore the signal, which is then respected.
-    let _ = ctrlc::try_set_handler(|| {
+    // Without a handler the signal still ends the program, only less tidily.
+    let _ = ctrlc::set_handler(|| {
         let _finished = WRITING.lock();
         note("\ninterrupted");
         std::process::exit(EXIT_STATUS);

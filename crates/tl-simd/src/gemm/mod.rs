@@ -3,6 +3,7 @@
 mod dots;
 mod output;
 mod pack;
+mod product;
 mod sparse;
 mod tile;
 mod upcoming;
@@ -10,10 +11,10 @@ mod upcoming;
 pub use dots::multiply_rows;
 pub use output::Output;
 pub use pack::{pack, panel_width};
+pub use product::{multiply, multiply_lanewise};
 pub use sparse::{
     SPARSE_DEPTH, SPARSE_ROWS, Sparse, Unpacked, density, multiply_sparse, sparse_cycles,
 };
-pub use tile::{multiply, multiply_lanewise};
 
 use crate::offsets::Offsets;
 

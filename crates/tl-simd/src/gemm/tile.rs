@@ -5,59 +5,31 @@
 
 use std::ops::Range;
 
-use super::pack::panel_vectors;
 use super::upcoming::Upcoming;
-use super::{Finish, Left, Output, Right, Start};
+use super::{Finish, Start};
 use crate::Float;
 use crate::offsets::Offsets;
 use crate::vectors::{Vectors, prefetch};
 
-/// Rows that share each panel while it is in cache. A multiple of every tile's height.
-const ROW_GROUP: usize = 48;
-
-/// A matrix that spans no more than this is taken to be in a near cache.
-const NEAR_BYTES: usize = 256 << 10;
-
 /// How much of a later row of the left factor a tile asks the cache for.
-const AHEAD_BYTES: usize = 128;
-
-dispatch! {
-    /// `output = finish(left × right)`. Panics if the sizes disagree or a slice is too short.
-    pub fn multiply(
-        left: &Left<'_, T>,
-        right: Right<'_, T>,
-        finish: Finish<'_, T>,
-        output: &mut Output<'_, T>,
-    ) = multiply_on;
-}
-
-dispatch! {
-    /// Like [`multiply`], but column `c` has a left factor of its own, which starts `c` values
-    /// further on: a depthwise convolution. `left` is read up to a whole number of vectors.
-    pub fn multiply_lanewise(
-        left: &Left<'_, T>,
-        right: Right<'_, T>,
-        finish: Finish<'_, T>,
-        output: &mut Output<'_, T>,
-    ) = multiply_lanewise_on;
-}
+pub(super) const AHEAD_BYTES: usize = 128;
 
 /// One panel of columns of a product whose bounds have been checked.
 #[derive(Clone, Copy)]
-struct Panel<'a, T> {
-    left: *const T,
-    rows: Offsets<'a>,
-    depth: Offsets<'a>,
-    right: *const T,
-    right_stride: usize,
-    output: *mut T,
-    output_rows: Offsets<'a>,
-    ending: Ending<'a, T>,
+pub(super) struct Panel<'a, T> {
+    pub left: *const T,
+    pub rows: Offsets<'a>,
+    pub depth: Offsets<'a>,
+    pub right: *const T,
+    pub right_stride: usize,
+    pub output: *mut T,
+    pub output_rows: Offsets<'a>,
+    pub ending: Ending<'a, T>,
     /// Whether a tile asks the cache for its output first.
-    prefetches: bool,
+    pub prefetches: bool,
     /// If not 0, how far beyond its left rows it asks for more.
-    ahead: usize,
-    upcoming: Option<&'a Upcoming<T>>,
+    pub ahead: usize,
+    pub upcoming: Option<&'a Upcoming<T>>,
 }
 
 /// How a panel's sums become output.
@@ -66,131 +38,6 @@ pub(super) struct Ending<'a, T> {
     pub finish: Finish<'a, T>,
     /// How many lanes of the last vector belong to the output.
     pub last_lanes: usize,
-}
-
-#[inline(always)]
-fn multiply_on<T: Float, V: Vectors<T>>(
-    v: V,
-    left: &Left<'_, T>,
-    right: Right<'_, T>,
-    finish: Finish<'_, T>,
-    output: &mut Output<'_, T>,
-) {
-    product::<T, V, false>(v, left, right, finish, output);
-}
-
-#[inline(always)]
-fn multiply_lanewise_on<T: Float, V: Vectors<T>>(
-    v: V,
-    left: &Left<'_, T>,
-    right: Right<'_, T>,
-    finish: Finish<'_, T>,
-    output: &mut Output<'_, T>,
-) {
-    assert!(matches!(right, Right::Rows(..)));
-    product::<T, V, true>(v, left, right, finish, output);
-}
-
-#[inline(always)]
-fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
-    v: V,
-    left: &Left<'_, T>,
-    right: Right<'_, T>,
-    finish: Finish<'_, T>,
-    output: &mut Output<'_, T>,
-) {
-    let ([rows, cols], depth) = (output.size(), left.depth.count());
-    let padded = cols.next_multiple_of(V::LANES);
-    let left_span = left
-        .rows
-        .span(left.depth.span(if LANEWISE { padded } else { 1 }));
-    assert!(left.rows.count() == rows && left_span <= left.data.len());
-    assert!(match right {
-        Right::Rows(data, stride) => Offsets::spaced(depth, stride).span(padded) <= data.len(),
-        Right::Packed(data) | Right::PackedBefore(data, _) =>
-            depth.saturating_mul(padded) <= data.len(),
-    });
-
-    // Where rows follow each other without a gap, a last vector may be stored whole, which is much
-    // quicker. What it spills into the next rows is overwritten, as the last panel comes first.
-    let gapless = output.rows.step() == Some(cols) && !matches!(finish.start, Start::Output);
-    let spill_end = match gapless && padded > cols {
-        true => rows.saturating_sub((padded - cols).div_ceil(cols)),
-        false => 0,
-    };
-    let next_vectors = |col: usize| match LANEWISE {
-        true => ((padded - col) / V::LANES).min(2),
-        false => panel_vectors::<T, V>((padded - col) / V::LANES),
-    };
-    let mut last_col = 0;
-    while spill_end > 0 && last_col + next_vectors(last_col) * V::LANES < cols {
-        last_col += next_vectors(last_col) * V::LANES;
-    }
-
-    // A large product comes from a distant cache, in runs too short for the hardware to foresee.
-    let spread = depth >= 32 && output.rows.span(cols).max(left_span) * size_of::<T>() > NEAR_BYTES;
-    let next_group = left
-        .rows
-        .step()
-        .filter(|_| spread && left.depth.step() == Some(1))
-        .map(|step| step.wrapping_mul(ROW_GROUP));
-
-    let upcoming = match right {
-        Right::PackedBefore(_, next) => Some(Upcoming::new(next, rows * padded / (12 * V::LANES))),
-        _ => None,
-    };
-    // Lanewise, the panels share no values but do share cache lines.
-    let group_rows = if LANEWISE && cols > 4 * V::LANES {
-        ROW_GROUP / 2
-    } else {
-        ROW_GROUP
-    };
-    for first in (0..rows).step_by(group_rows) {
-        let group = first..rows.min(first + group_rows);
-        let (mut col, mut done) = (last_col, 0);
-        while done < cols {
-            let vectors = next_vectors(col);
-            let width = vectors * V::LANES;
-            let (right, right_stride) = match right {
-                Right::Rows(data, stride) => (data.as_ptr().wrapping_add(col), stride),
-                Right::Packed(data) | Right::PackedBefore(data, _) => {
-                    (data.as_ptr().wrapping_add(col * depth), width)
-                }
-            };
-            // Each panel fetches its own stretch of the next group's rows.
-            let line = col / width * AHEAD_BYTES / size_of::<T>();
-            let panel = Panel {
-                left: left
-                    .data
-                    .as_ptr()
-                    .wrapping_add(if LANEWISE { col } else { 0 }),
-                rows: left.rows,
-                depth: left.depth,
-                right,
-                right_stride,
-                output: output.data.wrapping_add(col),
-                output_rows: output.rows,
-                upcoming: upcoming.as_ref(),
-                prefetches: spread,
-                ahead: next_group
-                    .filter(|_| line < depth)
-                    .map_or(0, |next| next.wrapping_add(line)),
-                ending: Ending {
-                    finish: finish.at([0, col]),
-                    last_lanes: if group.end <= spill_end {
-                        V::LANES
-                    } else {
-                        V::LANES.min(cols - col - (width - V::LANES))
-                    },
-                },
-            };
-            // SAFETY: the assertions above and `Output`'s own cover all rows and columns,
-            // and a spill ends within the output's later rows.
-            unsafe { cover::<T, V, LANEWISE>(v, &panel, vectors, group.clone()) };
-            col = if col + width < cols { col + width } else { 0 };
-            done += width;
-        }
-    }
 }
 
 /// Covers `rows` of a panel with the tallest tiles that the registers hold, then a shorter one.
@@ -202,7 +49,7 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
 ///
 /// The panel must be valid for `rows` and `vectors`.
 #[inline(always)]
-unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
+pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
     v: V,
     panel: &Panel<'_, T>,
     vectors: usize,
