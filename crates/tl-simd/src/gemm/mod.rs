@@ -91,7 +91,7 @@ impl<'a, T> From<Matrix<'a, T>> for Left<'a, T> {
 pub enum Right<'a, T> {
     /// Contiguous rows this far apart. Each must be readable up to a whole number of vectors.
     Rows(&'a [T], usize),
-    /// Written by [`pack`].
+    /// Written by `pack`.
     Packed(&'a [T]),
     /// The same, and the matrix to be packed next, which is fetched into the cache meanwhile.
     PackedBefore(&'a [T], Matrix<'a, T>),
