@@ -1,7 +1,6 @@
 //! How many threads to use, and how finely to cut work for them.
 
 use std::num::NonZero;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -25,18 +24,28 @@ pub fn set_num_threads(threads: usize) {
 #[inline]
 pub fn num_threads() -> usize {
     match REQUESTED.load(Ordering::Relaxed) {
-        0 => default_threads(),
+        0 => cores(),
         threads => threads,
     }
 }
 
-fn default_threads() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| {
-        thread::available_parallelism()
-            .map_or(1, NonZero::get)
-            .min(MAX_THREADS)
-    })
+/// 0 until it is known.
+static CORES: AtomicUsize = AtomicUsize::new(0);
+
+fn cores() -> usize {
+    match CORES.load(Ordering::Relaxed) {
+        0 => {
+            let cores = thread::available_parallelism().map_or(1, NonZero::get);
+            assume_cores(cores);
+            cores.min(MAX_THREADS)
+        }
+        cores => cores,
+    }
+}
+
+/// Lets tests cut work as a larger machine would.
+pub fn assume_cores(cores: usize) {
+    CORES.store(cores.min(MAX_THREADS), Ordering::Relaxed);
 }
 
 /// Into how many tasks to cut a job of about `work` CPU cycles, at most 4 per thread.
@@ -44,7 +53,11 @@ fn default_threads() -> usize {
 /// The answer depends on the thread count, so the job's result must not depend on the cut.
 #[inline]
 pub fn task_count(work: usize) -> usize {
-    tasks_for(work, num_threads())
+    match num_threads() {
+        1 => 1,
+        // Cutting has a cost, which threads without a core of their own don't repay.
+        threads => tasks_for(work, threads.min(cores())),
+    }
 }
 
 #[inline]

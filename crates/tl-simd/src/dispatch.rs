@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use crate::Float;
-use crate::vectors::Vectors;
 
 /// An instruction set that the kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -180,12 +179,20 @@ macro_rules! dispatch {
     }};
 }
 
-dispatch! {
-    /// How many `T` fit in one vector.
-    pub fn lanes() -> usize = lanes_on;
-}
-
-#[inline(always)]
-fn lanes_on<T: Float, V: Vectors<T>>(_: V) -> usize {
-    V::LANES
+/// How many `T` fit in one vector.
+#[inline]
+pub fn lanes<T: Float>() -> usize {
+    // Planning asks this many times per op, so it doesn't go through `dispatch!`.
+    let bytes = match backend() {
+        #[cfg(target_arch = "x86_64")]
+        Backend::Avx2(_) => 32,
+        #[cfg(target_arch = "x86_64")]
+        Backend::Avx512(_) => 64,
+        #[cfg(feature = "emulate")]
+        Backend::Emulated256 => 32,
+        #[cfg(feature = "emulate")]
+        Backend::Emulated512 => 64,
+        _ => 16,
+    };
+    bytes / size_of::<T>()
 }

@@ -162,6 +162,7 @@ fn check_change_of_zeros() -> Result<()> {
 
 #[test]
 fn a_warm_step_never_allocates() -> Result<()> {
+    tl_par::internal::assume_cores(3);
     for threads in [1, 3] {
         set_num_threads(threads);
         check_change_of_zeros()?;

@@ -53,6 +53,7 @@ fn train(dtype: DType, optimizer: &mut dyn Optimizer) -> Result<Vec<u64>> {
 // The only test here that sets the thread count, which is global.
 #[test]
 fn results_are_bit_identical_at_any_thread_count() -> Result<()> {
+    tl_par::internal::assume_cores(16);
     for dtype in FLOATS {
         let run = |threads| -> Result<_> {
             set_num_threads(threads);
@@ -65,7 +66,7 @@ fn results_are_bit_identical_at_any_thread_count() -> Result<()> {
             ))
         };
         let alone = run(1)?;
-        for threads in [2, 3, 7] {
+        for threads in [2, 3, 7, 16] {
             assert!(
                 run(threads)? == alone,
                 "{dtype} differs at {threads} threads"

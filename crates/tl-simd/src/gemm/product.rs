@@ -106,14 +106,18 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
         Right::PackedBefore(_, next) => Some(Upcoming::new(next, rows * padded / (12 * V::LANES))),
         _ => None,
     };
-    // Lanewise, the panels share no values but do share cache lines.
     let group_rows = if LANEWISE && cols > 4 * V::LANES {
+        // These panels share no values, but do share cache lines.
         ROW_GROUP / 2
+    } else if !spread && spill_end == 0 {
+        // Near at hand, more rows may as well share the setting up of a panel.
+        2 * ROW_GROUP
     } else {
         ROW_GROUP
     };
-    for first in (0..rows).step_by(group_rows) {
-        let group = first..rows.min(first + group_rows);
+    let mut group = 0..0;
+    while group.end < rows {
+        group = group.end..rows.min(group.end + group_rows);
         let (mut col, mut done) = (last_col, 0);
         while done < cols {
             let vectors = next_vectors(col);
@@ -125,7 +129,10 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
                 }
             };
             // Each panel fetches its own stretch of the next group's rows.
-            let line = col / width * AHEAD_BYTES / size_of::<T>();
+            let ahead = next_group.and_then(|next| {
+                let line = col / width * AHEAD_BYTES / size_of::<T>();
+                (line < depth).then_some(next.wrapping_add(line))
+            });
             let panel = Panel {
                 left: left
                     .data
@@ -139,9 +146,7 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
                 output_rows: output.rows,
                 upcoming: upcoming.as_ref(),
                 prefetches: spread,
-                ahead: next_group
-                    .filter(|_| line < depth)
-                    .map_or(0, |next| next.wrapping_add(line)),
+                ahead: ahead.unwrap_or(0),
                 ending: Ending {
                     finish: finish.at([0, col]),
                     last_lanes: if group.end <= spill_end {

@@ -35,9 +35,9 @@ pub fn gemm<T: Float>(
         Start::Output => f32::INFINITY,
         _ => 200.0 + 0.5 * shape.rows as f32 * shape.cols as f32,
     };
-    let cycles = shape
-        .tile_cycles(shape.rows, shape.cols)
-        .min(swapped.tile_cycles(shape.cols, shape.rows) + swap_cycles);
+    let direct_cycles = shape.tile_cycles(shape.rows, shape.cols);
+    let swapped_cycles = swapped.tile_cycles(shape.cols, shape.rows);
+    let cycles = direct_cycles.min(swapped_cycles + swap_cycles);
     if let Some(dot_cycles) = shape.dot_cycles().filter(|&dots| dots < cycles) {
         by_dots(
             left,
@@ -50,8 +50,13 @@ pub fn gemm<T: Float>(
     }
 
     let tasks = task_count(cycles as usize);
-    let (cell, direct_cycles) = shape.divide::<T>(tasks);
-    let ([width, height], swapped_cycles) = swapped.divide::<T>(tasks);
+    let ((cell, direct_cycles), ([width, height], swapped_cycles)) = match tasks {
+        1 => (
+            ([shape.rows, shape.cols], direct_cycles),
+            ([shape.cols, shape.rows], swapped_cycles),
+        ),
+        _ => (shape.divide::<T>(tasks), swapped.divide::<T>(tasks)),
+    };
     let swap = swapped_cycles + swap_cycles < direct_cycles;
     let (blocks, [height, width], staging) = match swap {
         true => (
@@ -67,6 +72,10 @@ pub fn gemm<T: Float>(
         (tasks, blocks.scratch_len() + staging),
         |(tasks, len), other| (tasks.max(other.tasks), len.max(other.scratch_len)),
     );
+    if most_tasks == 1 && scratch_len == 0 && skipping.is_none() {
+        blocks.run(left, right, finish, &mut output, &mut []);
+        return Ok(());
+    }
     let mut scratch = Scratch::new(most_tasks.min(tl_par::num_threads()), scratch_len)?;
     if let Some(skipping) = skipping.filter(|skipping| skipping.pays(&left)) {
         skipping.run(left, right, finish, output, &mut scratch);

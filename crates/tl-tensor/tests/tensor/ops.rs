@@ -207,6 +207,7 @@ fn results_keep_a_channels_last_layout_and_reuse_unique_storage() -> Result<()> 
 #[test]
 fn bits_do_not_depend_on_the_number_of_threads() -> Result<()> {
     let run = |threads| -> Result<Vec<Vec<f64>>> {
+        tl_par::internal::assume_cores(threads);
         set_num_threads(threads);
         let (mut rng, mut results) = (Rng::new(2), Vec::new());
         for dtype in [REALS, REALS, REALS].concat() {
