@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 use std::fmt::{self, Debug};
 
+use half::{bf16, f16};
+use tl_mem::internal::PoolVec;
 use tl_simd::internal::Binary;
 
-use super::graph::leaf_id;
+use super::graph::{LeafId, leaf_id};
 use super::table::Table;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::kernels::cast::{cast, widened};
 use crate::kernels::elementwise::combine;
 use crate::shape::same;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, data_mut, make_writable};
 
 /// The gradient of each leaf that a [`Tensor::backward`] reached.
 ///
@@ -63,6 +65,81 @@ impl Gradients {
         self.0 = sums;
         Ok(())
     }
+
+    /// Multiplies every gradient by a finite `factor`. After an error, `self` is unchanged.
+    ///
+    /// ```
+    /// # use tl_tensor::{DType, Gradients, Tensor};
+    /// let weight = Tensor::ones([], DType::F32)?.requires_grad()?;
+    /// let mut mean = Gradients::new();
+    /// for x in [1.0, 3.0] {
+    ///     mean.accumulate((&weight * x).backward()?)?;
+    /// }
+    /// mean.scale(0.5)?;
+    /// assert_eq!(mean.get(&weight).unwrap().item::<f32>()?, 2.0);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn scale(&mut self, factor: f64) -> Result<()> {
+        if !factor.is_finite() {
+            bail!(
+                InvalidArgument,
+                "Gradients::scale: expected a finite factor, got {factor}"
+            );
+        }
+        let mut leaves = PoolVec::with_capacity(self.len())?;
+        self.0
+            .iter()
+            .try_for_each(|&(id, _)| leaves.push(LeafId(id)))?;
+        scale_gradients(self, &leaves, factor)
+    }
+
+    fn change(&mut self, leaf: LeafId, f: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
+        let Some(mut grad) = self.0.remove(leaf.0) else {
+            return Ok(());
+        };
+        let outcome = f(&mut grad);
+        // This takes the room that the removal left, so it can't fail.
+        self.0.insert(leaf.0, grad)?;
+        outcome
+    }
+}
+
+/// Multiplies the gradients of `leaves` by `factor`: all of them, or none after an error.
+pub fn scale_gradients(grads: &mut Gradients, leaves: &[LeafId], factor: f64) -> Result<()> {
+    // Every copy is made before any value changes.
+    leaves
+        .iter()
+        .try_for_each(|&leaf| grads.change(leaf, make_writable))?;
+    leaves
+        .iter()
+        .try_for_each(|&leaf| grads.change(leaf, |grad| multiply(grad, factor)))
+}
+
+fn multiply(grad: &mut Tensor, factor: f64) -> Result<()> {
+    // A factor beyond f32's range may still give products within it.
+    let narrow = Some(factor as f32).filter(|factor| factor.is_normal());
+    let times = move |x: f32| narrow.map_or((f64::from(x) * factor) as f32, |factor| x * factor);
+    match grad.dtype() {
+        DType::F16 => map_in_place(data_mut(grad)?, move |x: f16| {
+            f16::from_f32(times(x.into()))
+        }),
+        DType::BF16 => map_in_place(data_mut(grad)?, move |x: bf16| {
+            bf16::from_f32(times(x.into()))
+        }),
+        DType::F32 => map_in_place(data_mut(grad)?, times),
+        _ => map_in_place(data_mut(grad)?, move |x: f64| x * factor),
+    }
+    Ok(())
+}
+
+fn map_in_place<T: Copy + Send>(values: &mut [T], f: impl Fn(T) -> T + Copy + Sync) {
+    // Shares end on cache lines.
+    let tasks = tl_par::internal::task_count(values.len() / 2);
+    let share = values.len().div_ceil(tasks).max(1).next_multiple_of(64);
+    tl_par::for_each(values.chunks_mut(share), |share| {
+        // A copy of its own can't alias the values, which lets the loop be vectorised.
+        share.iter_mut().for_each(move |value| *value = f(*value));
+    });
 }
 
 /// Sums two gradients of one tensor, in place if either is unique.

@@ -1,6 +1,7 @@
 //! Named tensors, and the files that hold them.
 
 pub(crate) mod disk;
+mod npy;
 mod read;
 mod write;
 

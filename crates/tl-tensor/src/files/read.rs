@@ -15,6 +15,10 @@ use crate::tensor::Tensor;
 /// The header's length comes first, as a `u64`.
 const PREFIX: u64 = 8;
 
+pub(super) const LFS_POINTER: &str =
+    "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`";
+pub(super) const GZIP: &str = "it is compressed with gzip; unpack it first";
+
 pub(super) fn read(path: &Path) -> Result<StateDict> {
     let (file, len) = open(path)?;
     let mut file = BufReader::new(file);
@@ -96,16 +100,14 @@ fn read_header(file: &mut impl Read, len: u64) -> Result<Vec<u8>> {
 fn describe_other_format(start: &[u8]) -> &'static str {
     match start {
         [] => "it is empty",
-        _ if start.starts_with(b"version h") => {
-            "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
-        }
+        _ if start.starts_with(b"version h") => LFS_POINTER,
         [b'P', b'K', 3, 4, ..] => {
             "it is a zip archive, such as the pickled .pt file of `torch.save`; in Python, convert it with `safetensors.torch.save_file(torch.load(path), new_path)`"
         }
         [0x80, 2..=5, ..] => {
             "it is a Python pickle, such as an older .pt file; in Python, convert it with `safetensors.torch.save_file(torch.load(path), new_path)`"
         }
-        [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",
+        [0x1f, 0x8b, ..] => GZIP,
         _ if start.starts_with(b"\x93NUMPY") => "it is a NumPy .npy array, not a safetensors file",
         _ if start.trim_ascii_start().starts_with(b"<") => {
             "it is a web page, not a safetensors file; download the raw file"

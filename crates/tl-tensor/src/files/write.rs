@@ -82,7 +82,7 @@ fn header(state: &StateDict, tensors: &[(&str, &Tensor)]) -> Result<Vec<u8>> {
 }
 
 /// The elements in row-major order, little-endian.
-fn as_stored(tensor: &Tensor) -> Result<Tensor> {
+pub(super) fn as_stored(tensor: &Tensor) -> Result<Tensor> {
     if cfg!(target_endian = "little") {
         return tensor.row_major();
     }

@@ -1,28 +1,13 @@
-//! Random tensors and weight initialisation.
+//! Initial weights by fan-in and fan-out, and permutations.
 
 use super::Rng;
+use super::uniform::uniform;
 use crate::create::create;
-use crate::dtype::{DType, not_real};
+use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::tensor::{Tensor, data_mut};
 
 impl Tensor {
-    /// Uniform `f32` or `f64` values from 0 up to, but not including, 1.
-    pub fn rand(shape: impl AsRef<[usize]>, dtype: DType, rng: &mut Rng) -> Result<Tensor> {
-        uniform("rand", shape.as_ref(), 0.0, 1.0, dtype, rng)
-    }
-
-    /// Uniform `f32` or `f64` values from `low` up to, but not including, `high`.
-    pub fn uniform(
-        shape: impl AsRef<[usize]>,
-        low: f64,
-        high: f64,
-        dtype: DType,
-        rng: &mut Rng,
-    ) -> Result<Tensor> {
-        uniform("uniform", shape.as_ref(), low, high, dtype, rng)
-    }
-
     /// He initialisation of a weight of shape `[out, in, kernel...]`: uniform within
     /// ±√(6 / ((1 + `negative_slope`²) · fan-in)).
     ///
@@ -99,34 +84,4 @@ fn scaled_by_fans(
     };
     let bound = 3f64.sqrt() * deviation;
     uniform(op, shape, -bound, bound, dtype, rng)
-}
-
-fn uniform(
-    op: &str,
-    shape: &[usize],
-    low: f64,
-    high: f64,
-    dtype: DType,
-    rng: &mut Rng,
-) -> Result<Tensor> {
-    macro_rules! draw {
-        ($type:ty, $unit:ident) => {{
-            let (start, end) = (low as $type, high as $type);
-            if !(low <= high && (end - start).is_finite()) {
-                bail!(InvalidArgument, "{op}: expected low <= high, a finite distance apart in {dtype}, got {low:?} and {high:?}");
-            }
-            let mut tensor = create(op, shape, dtype, false)?;
-            data_mut::<$type>(&mut tensor)?.fill_with(|| {
-                // PyTorch fuses this multiply-add, and wraps a value that was rounded up to the end.
-                let value = rng.$unit().mul_add(end - start, start);
-                if value == end { start } else { value }
-            });
-            Ok(tensor)
-        }};
-    }
-    match dtype {
-        DType::F32 => draw!(f32, rand_f32),
-        DType::F64 => draw!(f64, rand),
-        _ => Err(not_real(op, dtype)),
-    }
 }

@@ -1,15 +1,31 @@
 //! Random numbers, from an explicit generator.
 
+mod dropout;
+mod float;
 mod init;
+mod multinomial;
+mod normal;
+mod orthogonal;
+mod state;
 mod twister;
+mod uniform;
 
 use std::fmt::{self, Debug};
 
 use rand_core::{Rng as _, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
+use crate::dtype::DType;
 use crate::error::{Result, bail};
+pub use dropout::dropout_mask;
+use float::Sample;
 use twister::Twister;
+
+/// Fills go through the stack this many elements at a time. Threads get whole blocks.
+const BLOCK: usize = 128;
+
+/// The bound from which PyTorch draws two words for an integer.
+const TWO_WORDS_FROM: usize = 1 << 28;
 
 /// A seeded source of random numbers. There is no global one, and none is seeded by the system.
 ///
@@ -32,14 +48,15 @@ impl Rng {
 
     /// Draws what PyTorch's CPU generator does after `torch.manual_seed(seed)`.
     ///
-    /// As there, only the low 32 bits of the seed count.
+    /// As there, only the low 32 bits of the seed count. Normal draws take the same words, but
+    /// may differ in their last bits. Unlike [`new`](Self::new), it fills tensors on one thread.
     pub fn torch(seed: u64) -> Self {
         Self(Stream::Torch(Box::new(Twister::new(seed as u32))))
     }
 
     /// A number from 0 up to, but not including, 1: `torch.rand((), dtype=torch.float64)`.
     pub fn rand(&mut self) -> f64 {
-        (self.next_u64() & ((1 << 53) - 1)) as f64 / (1u64 << 53) as f64
+        f64::unit(self.next_u64())
     }
 
     /// A whole number from 0 up to, but not including, `high`: `torch.randint(high, ())`.
@@ -50,8 +67,7 @@ impl Rng {
                 "randint: expected a bound of at least 1, got 0"
             );
         }
-        // Where PyTorch starts to draw two words.
-        Ok(self.below(high, high < 1 << 28))
+        Ok(self.below(high, high < TWO_WORDS_FROM))
     }
 
     /// PyTorch takes a `small` bound's remainder of one word, bias and all.
@@ -62,20 +78,10 @@ impl Rng {
         }
     }
 
-    fn rand_f32(&mut self) -> f32 {
-        let word = match &mut self.0 {
-            Stream::Pcg(pcg) => pcg.next_u32(),
-            Stream::Torch(twister) => twister.next_word(),
-        };
-        (word & ((1 << 24) - 1)) as f32 / (1 << 24) as f32
-    }
-
     fn next_u64(&mut self) -> u64 {
         match &mut self.0 {
             Stream::Pcg(pcg) => pcg.next_u64(),
-            Stream::Torch(twister) => {
-                (u64::from(twister.next_word()) << 32) | u64::from(twister.next_word())
-            }
+            Stream::Torch(twister) => twister.next_two_words(),
         }
     }
 }
@@ -87,4 +93,40 @@ impl Debug for Rng {
             Stream::Torch(_) => "Rng(torch)",
         })
     }
+}
+
+/// The dtype in which floats of `dtype` are drawn.
+fn drawn_as(op: &str, dtype: DType) -> Result<DType> {
+    match dtype {
+        DType::F64 => Ok(DType::F64),
+        _ if dtype.is_floating_point() => Ok(DType::F32),
+        _ => bail!(
+            DType,
+            "{op}: expected a floating-point dtype, got {dtype}; for whole numbers, use `randint`"
+        ),
+    }
+}
+
+/// Has `fill` draw `output`, on several threads if that pays, with the result of a single call.
+///
+/// `fill` must take exactly `words(len)` words for `len` elements, so that each part can start
+/// from a generator that has jumped ahead. An element costs about `cycles`.
+fn fill_in_parts<T: Send>(
+    pcg: &mut Pcg64Mcg,
+    output: &mut [T],
+    words: impl Fn(usize) -> usize,
+    cycles: usize,
+    fill: impl Fn(&mut Pcg64Mcg, &mut [T]) + Sync,
+) {
+    let tasks = tl_par::internal::task_count(output.len().saturating_mul(cycles));
+    if tasks <= 1 {
+        return fill(pcg, output);
+    }
+    let len = output.len().div_ceil(tasks).next_multiple_of(BLOCK);
+    let parts = output.chunks_mut(len).map(|part| {
+        let start = pcg.clone();
+        pcg.advance(words(part.len()) as u128);
+        (start, part)
+    });
+    tl_par::for_each(parts, |(mut pcg, part)| fill(&mut pcg, part));
 }

@@ -2,9 +2,11 @@
 
 mod allocation;
 mod autograd;
+mod distributions;
 mod files;
 mod gradcheck;
 mod messages;
+mod npy;
 mod ops;
 mod random;
 mod storage;
