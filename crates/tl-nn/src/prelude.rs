@@ -16,7 +16,10 @@ pub use crate::{
     mse_loss_with, softmax_cross_entropy, softmax_cross_entropy_with,
 };
 
-pub use crate::{Adam, AdamW, Anneal, OneCycle, Optimizer, Sgd, sgd_step, sgd_step_momentum};
+pub use crate::{
+    Adam, AdamW, Anneal, CosineAnnealing, OneCycle, Optimizer, RmsProp, Sgd, StepLr,
+    clip_grad_norm, sgd_step, sgd_step_momentum, soft_update,
+};
 
 pub use crate::{
     GradWrite, Linear, linear, linear_backward, linear_backward_input, linear_backward_weight,

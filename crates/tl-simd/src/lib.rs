@@ -37,7 +37,9 @@ pub mod internal {
         sparse_cycles,
     };
     pub use crate::offsets::Offsets;
-    pub use crate::optimizer::{AdamStep, adam, sgd, sgd_momentum};
+    pub use crate::optimizer::{
+        AdamStep, RmsPropStep, SgdStep, adam, blend, rms_prop, sgd, sgd_momentum, sgd_with,
+    };
     pub use crate::pool::{MaxPool, NO_WINNER, Windows, max_pool};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
     pub use crate::transpose::{transpose, transpose_into};

@@ -1,12 +1,14 @@
 //! Models as trees of named parameters and buffers.
 
 mod impls;
+mod misfits;
 mod param;
 mod state;
 mod visitor;
 
+pub(crate) use misfits::Misfits;
 pub use param::{Buffer, Param};
-use visitor::{Leaf, LeafMut};
+pub(crate) use visitor::{Leaf, LeafMut};
 pub use visitor::{Name, Visitor, VisitorMut};
 
 use tl_tensor::{Result, StateDict};
@@ -77,6 +79,31 @@ pub trait Module {
         let mut count = 0;
         self.for_each_param(&mut |_, param| count += param.numel());
         count
+    }
+
+    /// Takes every parameter out of training: it tracks no gradient, and optimizers leave it alone.
+    ///
+    /// A frozen parameter keeps its identity and its place in the [`state_dict`](Self::state_dict).
+    /// It stays frozen when it is set, loaded or cloned. Gradients still flow through a frozen
+    /// layer to those before it, and its buffers still change in training mode.
+    ///
+    /// ```
+    /// use tl_nn::prelude::*;
+    ///
+    /// let mut layer = Linear::new(2, 1, &mut Rng::new(0))?;
+    /// layer.weight_mut().freeze();
+    /// let output = layer.forward(&Tensor::ones([1, 2], DType::F32)?, &mut Mode::eval())?;
+    /// let grads = output.backward()?;
+    /// assert!(grads.get(layer.weight()).is_none() && grads.len() == 1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn freeze(&mut self) {
+        self.for_each_param_mut(&mut |_, param| param.set_frozen(true));
+    }
+
+    /// Undoes [`freeze`](Self::freeze) for every parameter. An optimizer resumes with its old state.
+    fn unfreeze(&mut self) {
+        self.for_each_param_mut(&mut |_, param| param.set_frozen(false));
     }
 
     /// A snapshot of every parameter and buffer, under its dotted name.

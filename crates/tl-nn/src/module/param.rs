@@ -27,7 +27,7 @@ use crate::check;
 /// ```
 pub struct Param {
     id: LeafId,
-    /// Contiguous, and the leaf `id`.
+    /// Contiguous. It is the leaf `id`, or untracked while frozen.
     tensor: Tensor,
 }
 
@@ -53,6 +53,15 @@ impl Param {
         Ok(())
     }
 
+    /// Whether [`Module::freeze`] has taken it out of training.
+    pub fn is_frozen(&self) -> bool {
+        !self.tensor.tracks_grad()
+    }
+
+    pub(super) fn set_frozen(&mut self, frozen: bool) {
+        self.hold(self.tensor.detach(), frozen);
+    }
+
     pub(crate) fn id(&self) -> LeafId {
         self.id
     }
@@ -63,7 +72,15 @@ impl Param {
     }
 
     pub(super) fn replace(&mut self, contiguous: Tensor) {
-        self.tensor = as_leaf(contiguous, self.id);
+        self.hold(contiguous, self.is_frozen());
+    }
+
+    fn hold(&mut self, untracked: Tensor, frozen: bool) {
+        self.tensor = if frozen {
+            untracked
+        } else {
+            as_leaf(untracked, self.id)
+        };
     }
 
     fn with_new_id(contiguous: Tensor) -> Self {
@@ -85,13 +102,20 @@ impl Deref for Param {
 
 impl Clone for Param {
     fn clone(&self) -> Self {
-        Self::with_new_id(self.tensor.detach())
+        let mut clone = Self::with_new_id(self.tensor.detach());
+        clone.set_frozen(self.is_frozen());
+        clone
     }
 }
 
 impl fmt::Debug for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        summarise(f, "Param", self.dtype(), self.shape())
+        let kind = if self.is_frozen() {
+            "frozen Param"
+        } else {
+            "Param"
+        };
+        summarise(f, kind, self.dtype(), self.shape())
     }
 }
 
@@ -131,6 +155,10 @@ impl Buffer {
         )?;
         *present = value.detach();
         Ok(())
+    }
+
+    pub(super) fn tensor_mut(&mut self) -> &mut Tensor {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock(&self) -> MutexGuard<'_, Tensor> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tl_tensor::{Error, ErrorKind, Result, StateDict, Tensor};
 
-use super::{Buffer, Leaf, LeafMut, Module, Visitor, VisitorMut};
+use super::{Misfits, Module, Visitor, VisitorMut};
 
 pub(super) fn snapshot(model: &(impl Module + ?Sized)) -> StateDict {
     let mut state = StateDict::new();
@@ -32,10 +32,10 @@ pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Res
         .collect::<Result<Vec<_>>>()?;
 
     let mut converted = converted.into_iter();
-    VisitorMut::walk(model, &mut |_, leaf| match (leaf, converted.next()) {
-        (LeafMut::Param(param), Some(value)) => param.replace(value),
-        (LeafMut::Buffer(buffer), Some(value)) => *buffer = Buffer::new(value),
-        (_, None) => {}
+    VisitorMut::walk(model, &mut |_, mut leaf| {
+        if let Some(value) = converted.next() {
+            leaf.replace(value);
+        }
     });
     Ok(())
 }
@@ -43,62 +43,15 @@ pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Res
 /// The tensor of `state` for each of the model's, or an error with everything that doesn't fit.
 fn matching<'a>(model: &[(String, Tensor)], state: &'a StateDict) -> Result<Vec<&'a Tensor>> {
     let (mut found, mut names) = (Vec::new(), BTreeSet::new());
-    let [mut missing, mut misshapen, mut mistyped] = [const { Vec::new() }; 3];
+    let mut misfits = Misfits::default();
     for (name, old) in model {
         if !names.insert(name.as_str()) {
             let message = format_args!("load_state_dict: the model has two tensors named {name:?}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let Some(new) = state.get(name) else {
-            missing.push(format!("{name:?}"));
-            continue;
-        };
-        let (got, expected) = (new.shape(), old.shape());
-        if got != expected {
-            misshapen.push(format!("{name:?} is {got:?}, expected {expected:?}"));
-        }
-        let (got, expected) = (new.dtype(), old.dtype());
-        if got != expected && !(got.is_floating_point() && expected.is_floating_point()) {
-            mistyped.push(format!("{name:?} is {got}, expected {expected}"));
-        }
-        found.push(new);
+        found.extend(misfits.find(state, name, old.shape(), old.dtype()));
     }
-    let unexpected = state.names().filter(|name| !names.contains(name));
-    let unexpected = unexpected.map(|name| format!("{name:?}")).collect();
-
-    let faults = [
-        ("missing", missing, ErrorKind::InvalidArgument),
-        ("unexpected", unexpected, ErrorKind::InvalidArgument),
-        ("wrong shape", misshapen, ErrorKind::Shape),
-        ("wrong dtype", mistyped, ErrorKind::DType),
-    ];
-    let faults = || faults.iter().filter(|(_, names, _)| !names.is_empty());
-    let Some(&(_, _, kind)) = faults().next() else {
-        return Ok(found);
-    };
-    let lines: String = faults()
-        .map(|(fault, names, _)| format!("\n  {fault}: {}", names.join("; ")))
-        .collect();
-    Err(Error::new(
-        kind,
-        format_args!("load_state_dict: the tensors don't fit the model{lines}"),
-    ))
-}
-
-impl Leaf<'_> {
-    fn value(&self) -> Tensor {
-        match self {
-            Self::Param(param) => param.detach(),
-            Self::Buffer(buffer) => buffer.get(),
-        }
-    }
-}
-
-impl LeafMut<'_> {
-    fn as_leaf(&self) -> Leaf<'_> {
-        match self {
-            Self::Param(param) => Leaf::Param(param),
-            Self::Buffer(buffer) => Leaf::Buffer(buffer),
-        }
-    }
+    misfits.unexpected(state.names().filter(|name| !names.contains(name)));
+    misfits.into_result("load_state_dict")?;
+    Ok(found)
 }

@@ -1,12 +1,36 @@
 //! The walk over a model. Names are chains of stack frames, so it never allocates.
 
-use std::fmt;
+use std::fmt::{self, Write};
+use std::hash::{DefaultHasher, Hasher};
+
+use tl_tensor::Tensor;
 
 use super::{Buffer, Module, Param};
 
 /// The path to a parameter or buffer. It displays as PyTorch's dotted name, such as `fc1.weight`.
 #[derive(Clone, Copy)]
 pub struct Name<'a>(Option<(&'a Name<'a>, &'a dyn fmt::Display)>);
+
+impl Name<'_> {
+    /// A hash of the path, made without allocating.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        struct Hashing(DefaultHasher);
+
+        impl Write for Hashing {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                self.0.write(text.as_bytes());
+                Ok(())
+            }
+        }
+
+        let (mut hashing, mut name) = (Hashing(DefaultHasher::new()), self);
+        while let Some((parent, last)) = name.0 {
+            let _ = write!(hashing, "{last}.");
+            name = parent;
+        }
+        hashing.0.finish()
+    }
+}
 
 impl fmt::Display for Name<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,14 +49,48 @@ impl fmt::Debug for Name<'_> {
     }
 }
 
-pub(super) enum Leaf<'a> {
+pub(crate) enum Leaf<'a> {
     Param(&'a Param),
     Buffer(&'a Buffer),
 }
 
-pub(super) enum LeafMut<'a> {
+pub(crate) enum LeafMut<'a> {
     Param(&'a mut Param),
     Buffer(&'a mut Buffer),
+}
+
+impl Leaf<'_> {
+    pub fn value(&self) -> Tensor {
+        match self {
+            Self::Param(param) => param.detach(),
+            Self::Buffer(buffer) => buffer.get(),
+        }
+    }
+}
+
+impl LeafMut<'_> {
+    pub fn as_leaf(&self) -> Leaf<'_> {
+        match self {
+            Self::Param(param) => Leaf::Param(param),
+            Self::Buffer(buffer) => Leaf::Buffer(buffer),
+        }
+    }
+
+    /// For updates in place, which must keep the layout and the leaf.
+    pub fn tensor_mut(&mut self) -> &mut Tensor {
+        match self {
+            Self::Param(param) => param.tensor_mut(),
+            Self::Buffer(buffer) => buffer.tensor_mut(),
+        }
+    }
+
+    /// Takes an untracked value of the same shape and dtype, and contiguous for a parameter.
+    pub fn replace(&mut self, value: Tensor) {
+        match self {
+            Self::Param(param) => param.replace(value),
+            Self::Buffer(buffer) => *buffer.tensor_mut() = value,
+        }
+    }
 }
 
 /// What [`Module::visit`] shows its children to.
@@ -50,7 +108,7 @@ impl Visitor<'_> {
         });
     }
 
-    pub(super) fn walk(root: &(impl Module + ?Sized), on_leaf: &mut dyn FnMut(Name<'_>, Leaf<'_>)) {
+    pub(crate) fn walk(root: &(impl Module + ?Sized), on_leaf: &mut dyn FnMut(Name<'_>, Leaf<'_>)) {
         let name = Name(None);
         root.visit(&mut Visitor { name, on_leaf });
     }
@@ -75,7 +133,7 @@ impl VisitorMut<'_> {
         });
     }
 
-    pub(super) fn walk(
+    pub(crate) fn walk(
         root: &mut (impl Module + ?Sized),
         on_leaf: &mut dyn FnMut(Name<'_>, LeafMut<'_>),
     ) {

@@ -1,12 +1,12 @@
 //! Adam, and its form with decoupled weight decay.
 
 use tl_simd::internal::{AdamStep, adam};
+use tl_tensor::Result;
 use tl_tensor::internal::Real;
-use tl_tensor::{Gradients, Result};
 
 use super::Optimizer;
-use super::step::{Rule, State};
-use crate::Module;
+use super::step::{Rule, Setting, State, shared_methods};
+use super::update::{Moments, Update};
 use crate::check::{self, Allowed};
 
 /// Adam, with PyTorch's defaults. Weight decay, if any, is added to the gradient.
@@ -71,17 +71,7 @@ macro_rules! impl_adam {
         }
 
         impl Optimizer for $type {
-            fn step(&mut self, model: &mut dyn Module, grads: &Gradients) -> Result<()> {
-                self.state.step(&self.rule, model, grads)
-            }
-
-            fn lr(&self) -> f64 {
-                self.rule.lr
-            }
-
-            fn set_lr(&mut self, lr: f64) {
-                self.rule.lr = lr;
-            }
+            shared_methods!();
 
             fn set_momentum(&mut self, momentum: f64) {
                 self.rule.betas.0 = momentum;
@@ -94,6 +84,8 @@ impl_adam!(Adam, weight_decay: 0.0, decoupled: false);
 impl_adam!(AdamW, weight_decay: 0.01, decoupled: true);
 
 impl Rule for AdamStep {
+    const MOMENTS: &[&str] = &["exp_avg", "exp_avg_sq"];
+
     fn name(&self) -> &'static str {
         if self.decoupled { "AdamW" } else { "Adam" }
     }
@@ -111,16 +103,32 @@ impl Rule for AdamStep {
         )
     }
 
-    fn moments(&self) -> usize {
-        2
+    fn settings(&mut self) -> Vec<(&'static str, Setting<'_>)> {
+        vec![
+            ("lr", Setting::Number(&mut self.lr)),
+            ("beta1", Setting::Number(&mut self.betas.0)),
+            ("beta2", Setting::Number(&mut self.betas.1)),
+            ("eps", Setting::Number(&mut self.eps)),
+            ("weight_decay", Setting::Number(&mut self.weight_decay)),
+        ]
     }
 
+    fn moments(&self) -> Moments<bool> {
+        [true, true, false]
+    }
+
+    fn at(&self, step: u64, _: bool) -> impl Update {
+        Self { step, ..*self }
+    }
+}
+
+impl Update for AdamStep {
     fn cycles(&self) -> usize {
         // A square root and a division, which share one unit.
         12
     }
 
-    fn update<T: Real>(&self, step: u64, param: &mut [T], grad: &[T], moments: [&mut [T]; 2]) {
-        adam(param, grad, moments, &AdamStep { step, ..*self });
+    fn update<T: Real>(&self, param: &mut [T], grad: &[T], [mean, square, _]: Moments<&mut [T]>) {
+        adam(param, grad, [mean, square], self);
     }
 }

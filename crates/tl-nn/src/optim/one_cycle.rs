@@ -18,7 +18,7 @@ pub enum Anneal {
 }
 
 impl Anneal {
-    fn between(self, start: f64, end: f64, progress: f64) -> f64 {
+    pub(super) fn between(self, start: f64, end: f64, progress: f64) -> f64 {
         match self {
             Self::Cosine => end + (start - end) / 2.0 * ((PI * progress).cos() + 1.0),
             Self::Linear => (end - start) * progress + start,

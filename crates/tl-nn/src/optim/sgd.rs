@@ -1,15 +1,15 @@
 //! Stochastic gradient descent.
 
-use tl_simd::internal::{sgd, sgd_momentum};
+use tl_simd::internal::{SgdStep, sgd, sgd_momentum, sgd_with};
 use tl_tensor::internal::Real;
-use tl_tensor::{Gradients, Result, Tensor};
+use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
 use super::Optimizer;
-use super::step::{Rule, State, step_tensor};
-use crate::Module;
+use super::step::{Rule, Setting, State, shared_methods};
+use super::update::{Moments, Update, apply, prepare};
 use crate::check::{self, Allowed};
 
-/// Stochastic gradient descent, with optional momentum.
+/// Stochastic gradient descent, with optional momentum and weight decay.
 ///
 /// ```
 /// use tl_nn::prelude::*;
@@ -24,18 +24,14 @@ use crate::check::{self, Allowed};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sgd {
-    rule: SgdRule,
+    rule: SgdStep,
     state: State,
 }
 
 impl Sgd {
     /// Plain descent at the learning rate `lr`.
     pub fn new(lr: f64) -> Self {
-        let rule = SgdRule {
-            name: "Sgd",
-            lr,
-            momentum: None,
-        };
+        let rule = SgdStep::plain(lr);
         Self {
             rule,
             state: State::default(),
@@ -47,34 +43,38 @@ impl Sgd {
         self.set_momentum(momentum);
         self
     }
+
+    /// The share of each weight that is added to its gradient. Default: 0.
+    pub fn weight_decay(mut self, weight_decay: f64) -> Self {
+        self.rule.weight_decay = weight_decay;
+        self
+    }
+
+    /// The share of each gradient, after the first, that the velocity leaves out. Default: 0.
+    pub fn dampening(mut self, dampening: f64) -> Self {
+        self.rule.dampening = dampening;
+        self
+    }
+
+    /// Whether to look ahead along the velocity, as Nesterov does. That needs momentum, and no
+    /// dampening. Default: off.
+    pub fn nesterov(mut self, nesterov: bool) -> Self {
+        self.rule.nesterov = nesterov;
+        self
+    }
 }
 
 impl Optimizer for Sgd {
-    fn step(&mut self, model: &mut dyn Module, grads: &Gradients) -> Result<()> {
-        self.state.step(&self.rule, model, grads)
-    }
-
-    fn lr(&self) -> f64 {
-        self.rule.lr
-    }
-
-    fn set_lr(&mut self, lr: f64) {
-        self.rule.lr = lr;
-    }
+    shared_methods!();
 
     fn set_momentum(&mut self, momentum: f64) {
-        self.rule.momentum = (momentum != 0.0).then_some(momentum);
+        self.rule.momentum = momentum;
     }
 }
 
 /// `param -= lr * grad`, in place. After an error `param` is unchanged.
 pub fn sgd_step(param: &mut Tensor, grad: &Tensor, lr: f64) -> Result<()> {
-    let rule = SgdRule {
-        name: "sgd_step",
-        lr,
-        momentum: None,
-    };
-    step_tensor(&rule, param, grad, &mut [])
+    step_tensor("sgd_step", &SgdStep::plain(lr), param, grad, None)
 }
 
 /// `velocity = momentum * velocity + grad`, then `param -= lr * velocity`, both in place.
@@ -87,51 +87,98 @@ pub fn sgd_step_momentum(
     lr: f64,
     momentum: f64,
 ) -> Result<()> {
-    let name = "sgd_step_momentum";
-    check::alike(name, ("the parameter", param), ("its velocity", velocity))?;
-    let rule = SgdRule {
-        name,
-        lr,
-        momentum: Some(momentum),
+    let op = "sgd_step_momentum";
+    check::alike(op, ("the parameter", param), ("its velocity", velocity))?;
+    let step = SgdStep {
+        momentum,
+        ..SgdStep::plain(lr)
     };
-    step_tensor(&rule, param, grad, std::slice::from_mut(velocity))
+    step_tensor(op, &step, param, grad, Some(velocity))
 }
 
-#[derive(Clone, Debug)]
-struct SgdRule {
-    name: &'static str,
-    lr: f64,
-    /// `None` keeps no velocity.
-    momentum: Option<f64>,
+/// One update of a tensor whose state the caller keeps.
+fn step_tensor(
+    op: &str,
+    step: &SgdStep,
+    param: &mut Tensor,
+    grad: &Tensor,
+    mut velocity: Option<&mut Tensor>,
+) -> Result<()> {
+    check_settings(op, step)?;
+    check::alike(op, ("the parameter", param), ("its gradient", grad))?;
+    check::real(op, param.dtype())?;
+    let grad = prepare(param, grad, [velocity.as_deref_mut(), None, None])?;
+    apply(step, param, &grad, [velocity, None, None])
 }
 
-impl Rule for SgdRule {
+fn check_settings(op: &str, step: &SgdStep) -> Result<()> {
+    let SgdStep {
+        momentum,
+        dampening,
+        ..
+    } = *step;
+    check::settings(
+        op,
+        &[
+            ("lr", step.lr, Allowed::NonNegative),
+            ("momentum", momentum, Allowed::NonNegative),
+            ("dampening", dampening, Allowed::Fraction),
+            ("weight_decay", step.weight_decay, Allowed::NonNegative),
+        ],
+    )?;
+    if step.nesterov && (momentum == 0.0 || dampening != 0.0) {
+        let message = format_args!(
+            "{op}: momentum is {momentum} and dampening is {dampening}; nesterov expects momentum above 0 and no dampening"
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    Ok(())
+}
+
+impl Rule for SgdStep {
+    const MOMENTS: &[&str] = &["momentum_buffer"];
+
     fn name(&self) -> &'static str {
-        self.name
+        "Sgd"
     }
 
     fn check(&self) -> Result<()> {
-        let lr = ("lr", self.lr, Allowed::NonNegative);
-        let momentum = (
-            "momentum",
-            self.momentum.unwrap_or(0.0),
-            Allowed::NonNegative,
-        );
-        check::settings(self.name, &[lr, momentum])
+        check_settings(self.name(), self)
     }
 
-    fn moments(&self) -> usize {
-        self.momentum.is_some().into()
+    fn settings(&mut self) -> Vec<(&'static str, Setting<'_>)> {
+        vec![
+            ("lr", Setting::Number(&mut self.lr)),
+            ("momentum", Setting::Number(&mut self.momentum)),
+            ("dampening", Setting::Number(&mut self.dampening)),
+            ("weight_decay", Setting::Number(&mut self.weight_decay)),
+            ("nesterov", Setting::Flag(&mut self.nesterov)),
+        ]
     }
 
+    fn moments(&self) -> Moments<bool> {
+        [self.momentum != 0.0, false, false]
+    }
+
+    fn at(&self, _: u64, fresh: bool) -> impl Update {
+        // PyTorch starts the velocity as the whole gradient.
+        let dampening = if fresh { 0.0 } else { self.dampening };
+        Self { dampening, ..*self }
+    }
+}
+
+impl Update for SgdStep {
     fn cycles(&self) -> usize {
-        3 + 2 * self.moments()
+        if self.momentum == 0.0 { 3 } else { 5 }
     }
 
-    fn update<T: Real>(&self, _: u64, param: &mut [T], grad: &[T], [velocity, _]: [&mut [T]; 2]) {
-        match self.momentum {
-            Some(momentum) => sgd_momentum(param, grad, velocity, self.lr, momentum),
-            None => sgd(param, grad, self.lr),
+    fn update<T: Real>(&self, param: &mut [T], grad: &[T], [velocity, ..]: Moments<&mut [T]>) {
+        if self.weight_decay != 0.0 || self.dampening != 0.0 || self.nesterov {
+            sgd_with(param, grad, velocity, self);
+        } else if velocity.is_empty() {
+            sgd(param, grad, self.lr);
+        } else {
+            sgd_momentum(param, grad, velocity, self.lr, self.momentum);
         }
     }
 }

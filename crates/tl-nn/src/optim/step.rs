@@ -1,52 +1,82 @@
-//! What every optimizer does around its arithmetic: keep state, reserve, and share out the work.
+//! What every optimizer does around its arithmetic: keep state, and reserve before it writes.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use tl_par::internal::task_count;
-use tl_tensor::internal::{
-    LeafId, Real, data, data_mut, dim_order, in_order, make_writable, with_real,
-};
+use tl_tensor::internal::LeafId;
 use tl_tensor::{Gradients, Result, Tensor};
 
+use super::update::{Moments, Update, apply, prepare, working_dtype};
 use crate::{Module, Param, check};
 
-/// The most tensors of state that a rule keeps per parameter.
-const MAX_MOMENTS: usize = 2;
+/// An optimizer's settings, and the update that they make.
+pub(super) trait Rule: Clone {
+    /// PyTorch's name for each tensor of state that it may keep per parameter.
+    const MOMENTS: &[&str];
 
-/// Shares are multiples of this many elements, so that no two threads write to one cache line.
-const SHARE_STEP: usize = 64;
-
-/// An element-wise update of a parameter.
-pub(super) trait Rule: Sync {
-    /// What errors call the update.
+    /// What errors and saved state call the optimizer.
     fn name(&self) -> &'static str;
     /// Refuses settings that are out of range.
     fn check(&self) -> Result<()>;
-    /// How many tensors of state it keeps per parameter. They start at zero.
-    fn moments(&self) -> usize;
-    /// Roughly the CPU cycles that 32 bytes of a parameter take.
-    fn cycles(&self) -> usize;
-    /// Takes step number `step`, from 1, on part of a parameter. Unused moments are empty.
-    fn update<T: Real>(
-        &self,
-        step: u64,
-        param: &mut [T],
-        grad: &[T],
-        moments: [&mut [T]; MAX_MOMENTS],
-    );
+    /// What is saved and restored, by name.
+    fn settings(&mut self) -> Vec<(&'static str, Setting<'_>)>;
+    /// Which of the moments these settings use. They start at zero.
+    fn moments(&self) -> Moments<bool>;
+    /// The update for step number `step`, from 1. `fresh` says that a moment starts with it.
+    fn at(&self, step: u64, fresh: bool) -> impl Update;
 }
+
+pub(super) enum Setting<'a> {
+    Number(&'a mut f64),
+    Flag(&'a mut bool),
+}
+
+/// Most of `Optimizer`, for a struct with the fields `state` and `rule`, which has an `lr`.
+macro_rules! shared_methods {
+    () => {
+        fn step(
+            &mut self,
+            model: &mut dyn $crate::Module,
+            grads: &$crate::Gradients,
+        ) -> Result<()> {
+            self.state.step(&self.rule, model, grads)
+        }
+
+        fn lr(&self) -> f64 {
+            self.rule.lr
+        }
+
+        fn set_lr(&mut self, lr: f64) {
+            self.rule.lr = lr;
+        }
+
+        fn state_dict(&self, model: &dyn $crate::Module) -> Result<$crate::StateDict> {
+            self.state.save(&self.rule, model)
+        }
+
+        fn load_state_dict(
+            &mut self,
+            model: &dyn $crate::Module,
+            state: &$crate::StateDict,
+        ) -> Result<()> {
+            self.state.load(&mut self.rule, model, state)
+        }
+    };
+}
+pub(super) use shared_methods;
 
 /// An optimizer's memory of the parameters that it has updated.
 #[derive(Clone, Default)]
-pub(super) struct State(BTreeMap<LeafId, Slot>);
+pub(super) struct State(pub(super) BTreeMap<LeafId, Slot>);
 
 #[derive(Clone, Default)]
-struct Slot {
-    steps: u64,
-    moments: Vec<Tensor>,
+pub(super) struct Slot {
+    pub steps: u64,
+    pub moments: Moments<Option<Tensor>>,
     /// The gradient, held between the two halves of a step.
     pending: Option<Tensor>,
+    /// The moments that the first half made, which a failed step takes back.
+    fresh: Moments<bool>,
 }
 
 impl State {
@@ -70,7 +100,7 @@ impl State {
         });
         if outcome.is_err() {
             self.0.retain(|_, slot| {
-                slot.pending = None;
+                slot.cancel();
                 slot.steps > 0
             });
             return outcome;
@@ -89,13 +119,26 @@ impl State {
 
 impl Slot {
     fn reserve(&mut self, rule: &impl Rule, param: &mut Param, grad: &Tensor) -> Result<()> {
-        while self.moments.len() < rule.moments() {
-            self.moments
-                .push(Tensor::zeros(param.shape(), param.dtype())?);
+        check::alike(
+            rule.name(),
+            ("the parameter", param),
+            ("its gradient", grad),
+        )?;
+        for (i, used) in rule.moments().into_iter().enumerate() {
+            if used && self.moments[i].is_none() {
+                self.moments[i] = Some(Tensor::zeros(param.shape(), working_dtype(param.dtype()))?);
+                self.fresh[i] = true;
+            }
         }
-        let moments = &mut self.moments[..rule.moments()];
-        self.pending = Some(prepare(rule.name(), param.tensor_mut(), grad, moments)?);
+        self.pending = Some(prepare(param.tensor_mut(), grad, self.used_by(rule))?);
         Ok(())
+    }
+
+    fn cancel(&mut self) {
+        self.pending = None;
+        for (moment, fresh) in self.moments.iter_mut().zip(std::mem::take(&mut self.fresh)) {
+            moment.take_if(|_| fresh);
+        }
     }
 
     fn commit(&mut self, rule: &impl Rule, param: &mut Param) -> Result<()> {
@@ -103,8 +146,15 @@ impl Slot {
             return Ok(());
         };
         self.steps += 1;
-        let moments = &mut self.moments[..rule.moments()];
-        apply(rule, self.steps, param.tensor_mut(), &grad, moments)
+        let update = rule.at(self.steps, std::mem::take(&mut self.fresh).contains(&true));
+        apply(&update, param.tensor_mut(), &grad, self.used_by(rule))
+    }
+
+    fn used_by(&mut self, rule: &impl Rule) -> Moments<Option<&mut Tensor>> {
+        let mut used = rule.moments().into_iter();
+        self.moments
+            .each_mut()
+            .map(|moment| used.next()?.then_some(moment.as_mut())?)
     }
 }
 
@@ -112,62 +162,4 @@ impl fmt::Debug for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{} parameters>", self.0.len())
     }
-}
-
-/// One update of a tensor whose state the caller keeps.
-pub(super) fn step_tensor(
-    rule: &impl Rule,
-    param: &mut Tensor,
-    grad: &Tensor,
-    moments: &mut [Tensor],
-) -> Result<()> {
-    rule.check()?;
-    let grad = prepare(rule.name(), param, grad, moments)?;
-    apply(rule, 1, param, &grad, moments)
-}
-
-/// Makes `param` and `moments` writable and lays them out alike, without changing a value.
-/// Returns the gradient in the same layout.
-fn prepare(
-    op: &'static str,
-    param: &mut Tensor,
-    grad: &Tensor,
-    moments: &mut [Tensor],
-) -> Result<Tensor> {
-    check::alike(op, ("the parameter", param), ("its gradient", grad))?;
-    check::real(op, param.dtype())?;
-    make_writable(param)?;
-    let order = dim_order(param);
-    for moment in moments {
-        *moment = in_order(moment, &order)?;
-        make_writable(moment)?;
-    }
-    in_order(grad, &order)
-}
-
-/// Can't fail on what [`prepare`] has returned.
-fn apply(
-    rule: &impl Rule,
-    step: u64,
-    param: &mut Tensor,
-    grad: &Tensor,
-    moments: &mut [Tensor],
-) -> Result<()> {
-    with_real!(rule.name(), param.dtype(), T => {
-        let param = data_mut::<T>(param)?;
-        let grad = &data::<T>(grad)?[..param.len()];
-        let mut slices: [&mut [T]; MAX_MOMENTS] = Default::default();
-        for (slice, moment) in slices.iter_mut().zip(moments) {
-            *slice = data_mut(moment)?;
-        }
-        let tasks = task_count(size_of_val(grad) / 32 * rule.cycles());
-        let share = grad.len().div_ceil(tasks).max(1).next_multiple_of(SHARE_STEP);
-        let mut moment_shares = slices.map(|slice| slice.chunks_mut(share));
-        let shares = param.chunks_mut(share).zip(grad.chunks(share)).map(|(param, grad)| {
-            let moments = moment_shares.each_mut().map(|shares| shares.next().unwrap_or_default());
-            (param, grad, moments)
-        });
-        tl_par::for_each(shares, |(param, grad, moments)| rule.update(step, param, grad, moments));
-        Ok(())
-    })
 }

@@ -2,11 +2,15 @@
 //!
 //! Constants marked as PyTorch's were computed with PyTorch 2.16.
 
+mod checkpoint;
+mod clip;
 mod errors;
+mod freeze;
 mod layers;
 mod loss;
 mod module;
 mod optim;
 mod schedule;
+mod soft_update;
 mod support;
 mod training;

@@ -2,12 +2,15 @@ use tl_nn::prelude::*;
 
 use crate::support::*;
 
-fn param(values: &[f64], dtype: DType) -> Param {
+pub fn param(values: &[f64], dtype: DType) -> Param {
     Param::new(tensor(values, &[values.len()], dtype)).unwrap()
 }
 
-fn stateful() -> [Box<dyn Optimizer>; 3] {
+pub fn stateful() -> [Box<dyn Optimizer>; 6] {
     [
+        Box::new(Sgd::new(0.1).momentum(0.9).dampening(0.5)),
+        Box::new(Sgd::new(0.1).momentum(0.9).nesterov(true).weight_decay(0.1)),
+        Box::new(RmsProp::new(0.1).momentum(0.5).centered(true)),
         Box::new(Sgd::new(0.1).momentum(0.9)),
         Box::new(Adam::new(0.1)),
         Box::new(AdamW::new(0.1)),
@@ -91,6 +94,109 @@ fn ten_steps_are_pytorchs() {
             Some(&cycle),
             [0.5989170922262483, -1.5886826734398432, 0.11709368029499546],
         );
+    }
+}
+
+#[test]
+fn ten_steps_with_options_are_pytorchs() {
+    let (sgd, rms_prop) = (|| Sgd::new(0.1), || RmsProp::new(0.01));
+    for dtype in FLOATS {
+        #[rustfmt::skip]
+        let cases: [(&mut dyn Optimizer, _); 10] = [
+            (&mut sgd().weight_decay(0.2), [0.08335775831236197, -0.967964614358586, 3.139105923994109e-5]),
+            (&mut sgd().momentum(0.9).dampening(0.3), [-0.3720162850663843, 0.21128344883846997, 0.1844621892298367]),
+            (&mut sgd().momentum(0.9).nesterov(true), [0.05136073566290187, 0.5239849067648544, -0.004378866008727223]),
+            (&mut sgd().momentum(0.9).nesterov(true).weight_decay(0.2), [0.09298161835180077, 0.7431268764642952, -0.0031718430930396534]),
+            (&mut sgd().dampening(0.3), [0.1073741824, -1.1974738784767578, 5.24288e-5]),
+            (&mut rms_prop(), [0.5498911190602723, -1.519793825116283, 0.11958709283795624]),
+            (&mut rms_prop().alpha(0.9).eps(1e-3).weight_decay(0.2), [0.8321999778494596, -1.8295202062281264, 0.33818488887025266]),
+            (&mut rms_prop().momentum(0.5), [0.2505091448881288, -1.1431371926084604, -0.01195144003406782]),
+            (&mut rms_prop().centered(true), [0.5414137769524002, -1.5095859287071596, 0.11498293079685994]),
+            (&mut rms_prop().alpha(0.9).momentum(0.5).centered(true).weight_decay(0.2), [0.6239186069052396, -1.6070278496996533, 0.16418355431554013]),
+        ];
+        for (optimizer, expected) in cases {
+            assert_close(&descend(optimizer, dtype, None), &expected);
+        }
+    }
+}
+
+#[test]
+fn a_late_velocity_starts_undamped_even_after_a_failed_step() -> Result<()> {
+    let mut model = (
+        param(&[1.0, -2.0, 0.5], DType::F64),
+        Param::new(Tensor::zeros([1 << 20], DType::F64)?)?,
+    );
+    let steepness = tensor(&[1.0, 0.25, 3.0], &[3], DType::F64);
+    let mut optimizer = Sgd::new(0.1).dampening(0.3);
+    for step in 0..10 {
+        let loss = (&*model.0 * &*model.0 * &steepness).sum_all()? + model.1.sum_all()?;
+        let grads = loss.backward()?;
+        if step == 4 {
+            optimizer.set_momentum(0.9);
+            // There is room for the first velocity only.
+            let pool = Pool::with_limit(4 << 20);
+            assert!(pool.scope(|| optimizer.step(&mut model, &grads)).is_err());
+            optimizer.load_state_dict(&model, &optimizer.state_dict(&model)?)?;
+        }
+        optimizer.step(&mut model, &grads)?;
+    }
+    assert_close(
+        &model.0,
+        &[
+            -0.248702154309632,
+            -0.6349093804874075,
+            -0.0014551928995839996,
+        ],
+    );
+    Ok(())
+}
+
+#[test]
+fn half_parameters_take_the_f32_step_and_round() -> Result<()> {
+    for dtype in [DType::F16, DType::BF16] {
+        for (mut narrow, mut wide) in stateful().into_iter().zip(stateful()) {
+            let mut p = Param::new(random(&[2, 1500], dtype, 0))?;
+            let mut twin = Param::new(p.to_dtype(DType::F32)?)?;
+            for seed in 1..4 {
+                let grad = random(&[1500, 2], dtype, seed).transpose(0, 1)?;
+                let grads = p.backward_with(&grad)?;
+                narrow.step(&mut p, &grads)?;
+                let grads = twin.backward_with(&grad.to_dtype(DType::F32)?)?;
+                wide.step(&mut twin, &grads)?;
+                twin.set(&twin.to_dtype(dtype)?.to_dtype(DType::F32)?)?;
+                assert!(
+                    p.dtype() == dtype && values(&p) == values(&twin),
+                    "{narrow:?}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn options_out_of_range_are_refused() {
+    let optimizers: [(&mut dyn Optimizer, _); 5] = [
+        (&mut Sgd::new(0.1).nesterov(true), "nesterov expects"),
+        (
+            &mut Sgd::new(0.1).momentum(0.9).dampening(0.1).nesterov(true),
+            "nesterov expects",
+        ),
+        (
+            &mut Sgd::new(0.1).weight_decay(-1.0),
+            "Sgd: weight_decay is -1",
+        ),
+        (&mut RmsProp::new(0.1).alpha(1.0), "RmsProp: alpha is 1"),
+        (
+            &mut RmsProp::new(0.1).momentum(-1.0),
+            "RmsProp: momentum is -1",
+        ),
+    ];
+    for (optimizer, expected) in optimizers {
+        let error = optimizer
+            .step(&mut param(&[0.0], DType::F32), &Gradients::new())
+            .unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
     }
 }
 

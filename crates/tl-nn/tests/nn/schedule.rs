@@ -73,3 +73,31 @@ fn any_length_gives_usable_rates_even_past_its_end() {
         }
     }
 }
+
+#[test]
+fn step_and_cosine_rates_are_pytorchs() -> Result<()> {
+    let step = StepLr::new(0.1, 3, 0.3)?;
+    let rates: Vec<_> = (0..8).map(|i| step.lr(i)).collect();
+    assert_within(
+        &rates,
+        &[0.1, 0.1, 0.1, 0.03, 0.03, 0.03, 0.009, 0.009],
+        1e-15,
+    );
+    assert_eq!(step.lr(usize::MAX), 0.0);
+
+    let cosine = CosineAnnealing::new(0.1, 3, 0.02)?;
+    let rates: Vec<_> = (0..11).map(|i| cosine.lr(i)).collect();
+    assert_within(
+        &rates,
+        &[
+            0.1, 0.08, 0.04, 0.02, 0.04, 0.08, 0.1, 0.08, 0.04, 0.02, 0.04,
+        ],
+        1e-15,
+    );
+
+    assert!(StepLr::new(0.1, 0, 0.5).is_err() && StepLr::new(0.1, 1, f64::NAN).is_err());
+    assert!(
+        CosineAnnealing::new(0.1, 0, 0.0).is_err() && CosineAnnealing::new(-0.1, 1, 0.0).is_err()
+    );
+    Ok(())
+}

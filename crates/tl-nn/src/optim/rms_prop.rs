@@ -1,0 +1,137 @@
+//! RMSprop, of Tieleman and Hinton.
+
+use tl_simd::internal::{RmsPropStep, rms_prop};
+use tl_tensor::Result;
+use tl_tensor::internal::Real;
+
+use super::Optimizer;
+use super::step::{Rule, Setting, State, shared_methods};
+use super::update::{Moments, Update};
+use crate::check::{self, Allowed};
+
+/// Divides each gradient by the root of its running mean square, with PyTorch's defaults.
+///
+/// ```
+/// use tl_nn::prelude::*;
+///
+/// let mut weight = Param::new(Tensor::from_slice(&[4.0f32], [1])?)?;
+/// let mut optimizer = RmsProp::new(0.5).alpha(0.75);
+/// let grads = weight.sum_all()?.backward()?;
+/// optimizer.step(&mut weight, &grads)?;
+/// assert_eq!(weight.to_vec::<f32>()?, [3.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+#[doc(alias = "RMSprop")]
+pub struct RmsProp {
+    rule: RmsPropStep,
+    state: State,
+}
+
+impl RmsProp {
+    /// An optimizer with the learning rate `lr`, for which 0.01 is usual.
+    pub fn new(lr: f64) -> Self {
+        let rule = RmsPropStep {
+            lr,
+            alpha: 0.99,
+            eps: 1e-8,
+            weight_decay: 0.0,
+            momentum: 0.0,
+            centered: false,
+        };
+        Self {
+            rule,
+            state: State::default(),
+        }
+    }
+
+    /// The decay rate of the gradient's mean square. Default: 0.99.
+    pub fn alpha(mut self, alpha: f64) -> Self {
+        self.rule.alpha = alpha;
+        self
+    }
+
+    /// What is added to the root of the mean square. Default: 1e-8.
+    pub fn eps(mut self, eps: f64) -> Self {
+        self.rule.eps = eps;
+        self
+    }
+
+    /// The share of each weight that is added to its gradient. Default: 0.
+    pub fn weight_decay(mut self, weight_decay: f64) -> Self {
+        self.rule.weight_decay = weight_decay;
+        self
+    }
+
+    /// The share of the last step's velocity that each step keeps. Default: 0.
+    pub fn momentum(mut self, momentum: f64) -> Self {
+        self.rule.momentum = momentum;
+        self
+    }
+
+    /// Whether the gradient's variance takes the place of its mean square. Default: it doesn't.
+    pub fn centered(mut self, centered: bool) -> Self {
+        self.rule.centered = centered;
+        self
+    }
+}
+
+impl Optimizer for RmsProp {
+    shared_methods!();
+
+    fn set_momentum(&mut self, momentum: f64) {
+        self.rule.momentum = momentum;
+    }
+}
+
+impl Rule for RmsPropStep {
+    const MOMENTS: &[&str] = &["square_avg", "momentum_buffer", "grad_avg"];
+
+    fn name(&self) -> &'static str {
+        "RmsProp"
+    }
+
+    fn check(&self) -> Result<()> {
+        check::settings(
+            self.name(),
+            &[
+                ("lr", self.lr, Allowed::NonNegative),
+                ("alpha", self.alpha, Allowed::BelowOne),
+                ("eps", self.eps, Allowed::NonNegative),
+                ("weight_decay", self.weight_decay, Allowed::NonNegative),
+                ("momentum", self.momentum, Allowed::NonNegative),
+            ],
+        )
+    }
+
+    fn settings(&mut self) -> Vec<(&'static str, Setting<'_>)> {
+        vec![
+            ("lr", Setting::Number(&mut self.lr)),
+            ("alpha", Setting::Number(&mut self.alpha)),
+            ("eps", Setting::Number(&mut self.eps)),
+            ("weight_decay", Setting::Number(&mut self.weight_decay)),
+            ("momentum", Setting::Number(&mut self.momentum)),
+            ("centered", Setting::Flag(&mut self.centered)),
+        ]
+    }
+
+    fn moments(&self) -> Moments<bool> {
+        [true, self.momentum != 0.0, self.centered]
+    }
+
+    fn at(&self, _: u64, _: bool) -> impl Update {
+        *self
+    }
+}
+
+impl Update for RmsPropStep {
+    fn cycles(&self) -> usize {
+        // A square root and a division, which share one unit.
+        12
+    }
+
+    fn update<T: Real>(&self, param: &mut [T], grad: &[T], moments: Moments<&mut [T]>) {
+        rms_prop(param, grad, moments, self);
+    }
+}
