@@ -101,10 +101,13 @@ fn describe_other_format(start: &[u8]) -> &'static str {
         [b'P', b'K', ..] => {
             "it is a zip archive, such as a .npz or .pt file; unzip a .npz to get a .npy for each array, or save one with `numpy.save`"
         }
+        // A safetensors file starts with a length, which can begin as a pickle does.
+        [0x80, 2..=5, 1..=255, ..] => {
+            "it is a Python pickle; in Python, save the array with `numpy.save`"
+        }
         [_, _, _, _, 0, 0, 0, 0] => {
             "it looks like a safetensors file; read it with `StateDict::load`"
         }
-        [0x80, 2..=5, ..] => "it is a Python pickle; in Python, save the array with `numpy.save`",
         [0x1f, 0x8b, ..] => GZIP,
         _ if start.trim_ascii_start().starts_with(b"<") => {
             "it is a web page, not a .npy file; download the raw file"
