@@ -78,3 +78,20 @@ pub(crate) fn operand(
     }
     Ok(())
 }
+
+/// Refuses destinations for the gradients of a norm's `weight` and bias that aren't like the weight.
+pub(crate) fn param_grads(
+    op: &str,
+    weight: &Tensor,
+    for_weight: &Tensor,
+    for_bias: Option<&Tensor>,
+) -> Result<()> {
+    alike(op, ("the weight", weight), ("its gradient", for_weight))?;
+    for_bias.map_or(Ok(()), |for_bias| {
+        alike(
+            op,
+            ("the weight", weight),
+            ("the bias's gradient", for_bias),
+        )
+    })
+}

@@ -49,12 +49,8 @@ fn take<'a, L: Layer + 'static>(layers: &mut &'a [Box<dyn AnyLayer>]) -> Option<
 }
 
 /// The edges to a layer's input, weight and bias.
-pub(crate) fn sources(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> [Source; 3] {
-    [
-        Source::of(input),
-        Source::of(weight),
-        bias.map_or_else(Source::none, Source::of),
-    ]
+pub(crate) fn sources_of(tensors: [Option<&Tensor>; 3]) -> [Source; 3] {
+    tensors.map(|tensor| tensor.map_or_else(Source::none, Source::of))
 }
 
 /// Records the ReLU that a kernel has already applied to `output`.

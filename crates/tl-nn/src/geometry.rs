@@ -68,6 +68,21 @@ impl Sliding {
         Ok(())
     }
 
+    /// As [`check`](Self::check), and the padding may be half the kernel at most.
+    pub fn check_for_pooling(&self, op: &str) -> Result<()> {
+        self.check(op)?;
+        let Self {
+            kernel, padding, ..
+        } = *self;
+        if (0..2).any(|axis| padding[axis] > kernel[axis] / 2) {
+            let message = format_args!(
+                "{op}: the padding {padding:?} is more than half of the kernel size {kernel:?}"
+            );
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(())
+    }
+
     /// The windows over an image. With `ceil_mode`, the last may hang over the padding's far edge.
     pub fn over(&self, op: &str, input: [usize; 2], ceil_mode: bool) -> Result<Windows> {
         self.check(op)?;

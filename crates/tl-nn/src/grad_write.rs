@@ -19,6 +19,14 @@ pub(crate) struct ParamGrads {
 }
 
 impl GradWrite {
+    /// What `destination` becomes, in its own dtype.
+    pub(crate) fn combine(self, mut grad: Tensor, destination: &Tensor) -> Result<Tensor> {
+        if self == GradWrite::Accumulate {
+            grad.add_(destination.detach().to_dtype(grad.dtype())?)?;
+        }
+        grad.to_dtype(destination.dtype())
+    }
+
     /// Changes both destinations, or neither.
     pub(crate) fn store(
         self,
@@ -26,11 +34,9 @@ impl GradWrite {
         grad_weight: &mut Tensor,
         grad_bias: Option<&mut Tensor>,
     ) -> Result<()> {
-        if self == GradWrite::Accumulate {
-            grads.weight = grads.weight.try_add(grad_weight.detach())?;
-            if let Some(grad_bias) = &grad_bias {
-                grads.bias = grads.bias.try_add(grad_bias.detach())?;
-            }
+        grads.weight = self.combine(grads.weight, grad_weight)?;
+        if let Some(grad_bias) = &grad_bias {
+            grads.bias = self.combine(grads.bias, grad_bias)?;
         }
         *grad_weight = grads.weight;
         if let Some(grad_bias) = grad_bias {

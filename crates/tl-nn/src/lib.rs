@@ -1,31 +1,40 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod activation;
 mod check;
 mod conv;
+mod dropout;
+mod embedding;
 mod fusion;
 mod geometry;
 mod grad_write;
 mod layer;
 mod layers;
+mod line;
 mod linear;
 mod loss;
 mod module;
+mod norm;
 mod optim;
+mod param_operators;
 mod pieces;
 mod pool;
+mod precision;
 pub mod prelude;
 mod sequential;
+mod setters;
 
 pub use tl_tensor::{
-    BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
-    Gradients, Isa, Operand, Pool, PoolStats, Result, Rng, StateDict, Tensor, bf16, f16, isa,
-    no_grad, num_threads, set_num_threads,
+    Axes, BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
+    Gradients, Isa, KeepDim, Operand, PadMode, Pool, PoolStats, Result, Rng, Selector, Selectors,
+    StateDict, Step, Tensor, TensorList, bf16, f16, isa, no_grad, num_threads, set_num_threads,
 };
 
-pub use conv::{
-    Conv2dOptions, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
-};
+pub use activation::*;
+pub use conv::*;
+pub use dropout::*;
+pub use embedding::{embedding, embedding_backward, embedding_forward};
 pub use geometry::Size2;
 pub use grad_write::GradWrite;
 pub use layer::{Layer, Mode};
@@ -35,6 +44,7 @@ pub use linear::{
 };
 pub use loss::*;
 pub use module::{Buffer, Module, Name, Param, Visitor, VisitorMut};
+pub use norm::*;
 pub use optim::*;
-pub use pool::{MaxPool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};
+pub use pool::*;
 pub use sequential::Sequential;

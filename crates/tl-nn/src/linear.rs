@@ -4,19 +4,21 @@ use std::borrow::Cow;
 
 use tl_simd::internal::{Finish, Matrix, Output, Start, sum_rows};
 use tl_tensor::internal::{
-    Backward, BackwardContext, Real, Shape, as_matrix, data, data_mut, gemm, in_order,
-    is_recording, record_from, uninit, with_real,
+    Backward, BackwardContext, Real, Shape, as_matrix, cast, data, data_mut, gemm, in_order,
+    is_recording, record_from, uninit, widened, with_real,
 };
-use tl_tensor::{Error, ErrorKind, Result, Tensor};
+use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
 use crate::check;
-use crate::fusion::{record_relu, sources};
+use crate::fusion::{record_relu, sources_of};
 use crate::grad_write::{GradWrite, ParamGrads};
+use crate::precision::with_wide;
 
 /// `input · weightᵀ + bias`, recorded for autograd.
 ///
 /// `input` is `[.., in_features]` with any leading dimensions, `weight` is
-/// `[out_features, in_features]` and `bias` is `[out_features]`. All are f32, or all f64.
+/// `[out_features, in_features]` and `bias` is `[out_features]`. All are f64, or each is f32,
+/// f16 or bf16: those are computed in f32, and the result has the input's dtype.
 pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     linear_then(input, weight, bias, false)
 }
@@ -28,6 +30,15 @@ pub(crate) fn linear_then(
     bias: Option<&Tensor>,
     relu: bool,
 ) -> Result<Tensor> {
+    with_wide(
+        "linear",
+        input,
+        [Some(weight), bias],
+        |input, [wide, bias]| recorded(input, wide.unwrap_or(weight), bias, relu),
+    )
+}
+
+fn recorded(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>, relu: bool) -> Result<Tensor> {
     let output = forward("linear", input, weight, bias, relu)?;
     if !is_recording(&[input, weight, bias.unwrap_or(weight)]) {
         return Ok(output);
@@ -36,7 +47,7 @@ pub(crate) fn linear_then(
         input: input.detach(),
         weight: weight.detach(),
     };
-    let output = record_from(op, &sources(input, weight, bias), output)?;
+    let output = record_from(op, &sources_of([Some(input), Some(weight), bias]), output)?;
     if relu {
         record_relu(output)
     } else {
@@ -46,7 +57,12 @@ pub(crate) fn linear_then(
 
 /// [`linear`] without a graph.
 pub fn linear_forward(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    forward("linear_forward", input, weight, bias, false)
+    const OP: &str = "linear_forward";
+    no_grad(|| {
+        with_wide(OP, input, [Some(weight), bias], |input, [wide, bias]| {
+            forward(OP, input, wide.unwrap_or(weight), bias, false)
+        })
+    })
 }
 
 /// All gradients of [`linear_forward`], given that of its output: writes those of the weight and
@@ -62,16 +78,23 @@ pub fn linear_backward(
     const OP: &str = "linear_backward";
     check::alike(OP, ("the weight", weight), ("its gradient", grad_weight))?;
     let grads = checked_grad_params(OP, input, grad_output, grad_weight, grad_bias.as_deref())?;
-    let grad_input = with_real!(OP, weight.dtype(), T => grad_input::<T>(weight, grad_output))?;
+    let grad_input = checked_grad_input(OP, weight, grad_output)?;
     write.store(grads, grad_weight, grad_bias)?;
     Ok(grad_input)
 }
 
 /// The gradient of the input of [`linear_forward`], given that of its output.
 pub fn linear_backward_input(weight: &Tensor, grad_output: &Tensor) -> Result<Tensor> {
-    const OP: &str = "linear_backward_input";
-    check_features(OP, "the output's gradient", grad_output, weight, 0)?;
-    with_real!(OP, weight.dtype(), T => grad_input::<T>(weight, grad_output))
+    checked_grad_input("linear_backward_input", weight, grad_output)
+}
+
+fn checked_grad_input(op: &str, weight: &Tensor, grad_output: &Tensor) -> Result<Tensor> {
+    let (weight, grad) = (widened(weight)?, widened(grad_output)?);
+    check_features(op, "the output's gradient", &grad, &weight, 0)?;
+    cast(
+        &with_real!(op, weight.dtype(), T => grad_input::<T>(&weight, &grad))?,
+        grad_output.dtype(),
+    )
 }
 
 /// Writes the gradients of the weight and the bias of [`linear_forward`], given that of its output.
@@ -224,6 +247,11 @@ fn checked_grad_params(
     for_weight: &Tensor,
     for_bias: Option<&Tensor>,
 ) -> Result<ParamGrads> {
+    let (input, grad_output, for_weight) = (
+        &widened(input)?,
+        &widened(grad_output)?,
+        &widened(for_weight)?,
+    );
     check_features(op, "the input", input, for_weight, 1)?;
     let (outputs, dtype) = (for_weight.shape()[0], for_weight.dtype());
     check::operand(
@@ -234,7 +262,13 @@ fn checked_grad_params(
         dtype,
     )?;
     if let Some(for_bias) = for_bias {
-        check::operand(op, "the bias's gradient", for_bias, &[outputs], dtype)?;
+        check::operand(
+            op,
+            "the bias's gradient",
+            &widened(for_bias)?,
+            &[outputs],
+            dtype,
+        )?;
     }
     with_real!(op, dtype, T => Ok(ParamGrads {
         weight: grad_weight::<T>(input, grad_output)?,

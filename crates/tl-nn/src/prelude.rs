@@ -3,18 +3,28 @@
 //! Types that are rarely named, such as the builders, are only at the crate's root.
 
 pub use crate::{
-    BackwardContext, CustomOp, DType, Error, ErrorKind, ForwardContext, Gradients, Pool, Result,
-    Rng, StateDict, Tensor, no_grad, num_threads, set_num_threads,
+    BackwardContext, CustomOp, DType, Error, ErrorKind, ForwardContext, Gradients, KeepDim,
+    PadMode, Pool, Result, Rng, StateDict, Step, Tensor, no_grad, num_threads, set_num_threads,
 };
 
 pub use crate::{Buffer, Layer, Mode, Module, Param, Sequential, Visitor, VisitorMut, impl_module};
 
-pub use crate::{Flatten, Relu, Tanh, relu_backward, relu_forward, tanh_backward, tanh_forward};
+pub use crate::activation::*;
 
 pub use crate::{
-    CrossEntropyOptions, Reduction, cross_entropy, cross_entropy_with, mse_loss, mse_loss_and_grad,
-    mse_loss_with, softmax_cross_entropy, softmax_cross_entropy_with,
+    Elu, Flatten, Gelu, GeluTanh, LeakyRelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Softplus,
+    Tanh,
 };
+
+pub use crate::{
+    Dropout, Embedding, dropout, dropout_backward, dropout_forward, embedding, embedding_backward,
+    embedding_forward,
+};
+
+pub use crate::norm::*;
+pub use crate::{BatchNorm1d, BatchNorm2d, LayerNorm};
+
+pub use crate::loss::*;
 
 pub use crate::{
     Adam, AdamW, Anneal, CosineAnnealing, OneCycle, Optimizer, RmsProp, Sgd, StepLr,
@@ -26,8 +36,8 @@ pub use crate::{
     linear_forward,
 };
 
-pub use crate::{
-    Conv2d, Conv2dOptions, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
-};
+pub use crate::conv::*;
+pub use crate::{Conv1d, Conv2d};
 
-pub use crate::{MaxPool2d, MaxPool2dOptions, max_pool2d, max_pool2d_backward, max_pool2d_forward};
+pub use crate::pool::*;
+pub use crate::{AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d};

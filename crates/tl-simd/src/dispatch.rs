@@ -196,3 +196,21 @@ pub fn lanes<T: Float>() -> usize {
     };
     bytes / size_of::<T>()
 }
+
+/// Runs plain loops that the compiler vectorises by itself with this CPU's wider vectors. `body`
+/// and all that it calls must be `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let avx2 = match backend() {
+            Backend::Avx2(simd) => Some(simd),
+            Backend::Avx512(simd) => Some(*simd),
+            _ => None,
+        };
+        if let Some(simd) = avx2 {
+            return simd.vectorize(body);
+        }
+    }
+    body()
+}

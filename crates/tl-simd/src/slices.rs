@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::Float;
 use crate::elementwise::Operand::{Scalar, Slice};
-use crate::elementwise::{Binary, binary, fused_multiply_add};
+use crate::elementwise::{Binary, Map, Ternary, binary, ternary};
 use crate::reduce::pairwise_sum;
 
 /// Slices that had to be equally long were not.
@@ -58,7 +58,7 @@ pub fn dot<T: Float>(a: &[T], b: &[T]) -> Result<T, LengthError> {
 /// `out[i] = a[i] + b[i]`. Fails, writing nothing, if the lengths differ.
 pub fn add<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthError> {
     check_lengths("add", a, &[("b", b), ("out", out)])?;
-    binary(Binary::Add, Slice(a), Slice(b), out);
+    binary(Binary::Add, &mut Map::flat([Slice(a), Slice(b)], out));
     Ok(())
 }
 
@@ -66,7 +66,7 @@ pub fn add<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthError>
 #[doc(alias = "max")]
 pub fn maximum<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthError> {
     check_lengths("maximum", a, &[("b", b), ("out", out)])?;
-    binary(Binary::Max, Slice(a), Slice(b), out);
+    binary(Binary::Max, &mut Map::flat([Slice(a), Slice(b)], out));
     Ok(())
 }
 
@@ -74,13 +74,16 @@ pub fn maximum<T: Float>(a: &[T], b: &[T], out: &mut [T]) -> Result<(), LengthEr
 #[doc(alias = "scale")]
 pub fn mul_scalar<T: Float>(a: &[T], factor: T, out: &mut [T]) -> Result<(), LengthError> {
     check_lengths("mul_scalar", a, &[("out", out)])?;
-    binary(Binary::Mul, Slice(a), Scalar(factor), out);
+    binary(Binary::Mul, &mut Map::flat([Slice(a), Scalar(factor)], out));
     Ok(())
 }
 
 /// `out[i] = a[i] * b[i] + c[i]`, rounded once. Fails, writing nothing, if the lengths differ.
 pub fn fma<T: Float>(a: &[T], b: &[T], c: &[T], out: &mut [T]) -> Result<(), LengthError> {
     check_lengths("fma", a, &[("b", b), ("c", c), ("out", out)])?;
-    fused_multiply_add([Slice(a), Slice(b), Slice(c)], out);
+    ternary(
+        Ternary::MulAdd,
+        &mut Map::flat([Slice(a), Slice(b), Slice(c)], out),
+    );
     Ok(())
 }

@@ -38,12 +38,19 @@ pub(crate) trait Vectors<T: Float>: Copy {
     fn fused_mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
     fn sqrt(self, a: Self::V) -> Self::V;
     fn abs(self, a: Self::V) -> Self::V;
+    fn and(self, a: Self::V, b: Self::V) -> Self::V;
     fn xor(self, a: Self::V, b: Self::V) -> Self::V;
     /// `if a > b { a } else { b }`, so `b` when either is NaN.
     fn max_or_second(self, a: Self::V, b: Self::V) -> Self::V;
+    /// `if a < b { a } else { b }`, so `b` when either is NaN.
+    fn min_or_second(self, a: Self::V, b: Self::V) -> Self::V;
+    /// Shifts each lane's bits from the exponent's places into the lowest.
+    fn shift_out_of_exponent(self, a: Self::V) -> Self::V;
     /// Shifts each lane's bits from the lowest places into the exponent's.
     fn shift_into_exponent(self, a: Self::V) -> Self::V;
     fn reduce_sum(self, a: Self::V) -> T;
+    /// Unspecified if a lane is NaN.
+    fn reduce_max(self, a: Self::V) -> T;
 
     /// Comparisons are false for NaN.
     fn less(self, a: Self::V, b: Self::V) -> Self::Mask;
@@ -121,6 +128,18 @@ pub(crate) trait Vectors<T: Float>: Copy {
         self.splat(T::narrowed(value))
     }
 
+    #[inline(always)]
+    fn neg(self, a: Self::V) -> Self::V {
+        self.xor(a, self.constant(-0.0))
+    }
+
+    /// True in the first `count` lanes.
+    #[inline(always)]
+    fn first_lanes(self, count: usize) -> Self::Mask {
+        let numbers: [T; MAX_LANES] = std::array::from_fn(|lane| T::narrowed(lane as f64));
+        self.less(self.load(&numbers), self.constant(f64::from(count as i32)))
+    }
+
     /// A bit for each lane, from the lowest on, that is set unless the lane is zero.
     #[inline(always)]
     fn nonzero_lanes(self, a: Self::V) -> u64 {
@@ -152,6 +171,12 @@ pub(crate) trait Vectors<T: Float>: Copy {
     #[inline(always)]
     fn max(self, a: Self::V, b: Self::V) -> Self::V {
         self.select(self.equal(a, a), self.max_or_second(a, b), a)
+    }
+
+    /// The smaller of each pair of lanes, or NaN if either is.
+    #[inline(always)]
+    fn min(self, a: Self::V, b: Self::V) -> Self::V {
+        self.select(self.equal(a, a), self.min_or_second(a, b), a)
     }
 
     /// `max(a, 0)`, keeping NaN.
@@ -241,7 +266,7 @@ macro_rules! forward_to_pulp {
 macro_rules! impl_vectors {
     (
         $float:ty, $bits:ty, $vector:ident, $mask:ident, $lanes:ident,
-        $splat:ident $select:ident $max:ident $mul_add_e:ident
+        $splat:ident $select:ident $max:ident $min:ident $mul_add_e:ident
         $or:ident $not:ident $between:ident $mask_load:ident $mask_store:ident, $($plain:tt)*
     ) => {
         impl<S: Traits, const REGISTERS: usize, const FUSED: bool> Vectors<$float>
@@ -286,6 +311,24 @@ macro_rules! impl_vectors {
                 } else {
                     self.0.$select(Vectors::<$float>::less(self, b, a), a, b)
                 }
+            }
+
+            #[inline(always)]
+            fn min_or_second(self, a: Self::V, b: Self::V) -> Self::V {
+                if self.0.is_x86() {
+                    self.0.$min(a, b)
+                } else {
+                    self.0.$select(Vectors::<$float>::less(self, a, b), a, b)
+                }
+            }
+
+            #[inline(always)]
+            fn shift_out_of_exponent(self, a: Self::V) -> Self::V {
+                let mut shifted = [a];
+                for lane in bytemuck::cast_slice_mut::<Self::V, $bits>(&mut shifted) {
+                    *lane >>= <$float>::MANTISSA_DIGITS - 1;
+                }
+                cast(shifted)
             }
 
             #[inline(always)]
@@ -353,7 +396,7 @@ unsafe fn write_in_pieces<T: Float, V: Pod>(to: *mut T, count: usize, value: V) 
 
 impl_vectors!(
     f32, u32, f32s, m32s, F32_LANES,
-    splat_f32s select_f32s max_f32s mul_add_e_f32s
+    splat_f32s select_f32s max_f32s min_f32s mul_add_e_f32s
     or_m32s not_m32s mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s,
     add(a, b) -> Self::V = add_f32s;
     sub(a, b) -> Self::V = sub_f32s;
@@ -362,7 +405,9 @@ impl_vectors!(
     fused_mul_add(a, b, c) -> Self::V = mul_add_f32s;
     sqrt(a) -> Self::V = sqrt_f32s;
     abs(a) -> Self::V = abs_f32s;
+    and(a, b) -> Self::V = and_f32s;
     xor(a, b) -> Self::V = xor_f32s;
+    reduce_max(a) -> f32 = reduce_max_f32s;
     reduce_sum(a) -> f32 = reduce_sum_f32s;
     less(a, b) -> Self::Mask = less_than_f32s;
     less_or_equal(a, b) -> Self::Mask = less_than_or_equal_f32s;
@@ -371,7 +416,7 @@ impl_vectors!(
 
 impl_vectors!(
     f64, u64, f64s, m64s, F64_LANES,
-    splat_f64s select_f64s max_f64s mul_add_e_f64s
+    splat_f64s select_f64s max_f64s min_f64s mul_add_e_f64s
     or_m64s not_m64s mask_between_m64s mask_load_ptr_f64s mask_store_ptr_f64s,
     add(a, b) -> Self::V = add_f64s;
     sub(a, b) -> Self::V = sub_f64s;
@@ -380,7 +425,9 @@ impl_vectors!(
     fused_mul_add(a, b, c) -> Self::V = mul_add_f64s;
     sqrt(a) -> Self::V = sqrt_f64s;
     abs(a) -> Self::V = abs_f64s;
+    and(a, b) -> Self::V = and_f64s;
     xor(a, b) -> Self::V = xor_f64s;
+    reduce_max(a) -> f64 = reduce_max_f64s;
     reduce_sum(a) -> f64 = reduce_sum_f64s;
     less(a, b) -> Self::Mask = less_than_f64s;
     less_or_equal(a, b) -> Self::Mask = less_than_or_equal_f64s;

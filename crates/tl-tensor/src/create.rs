@@ -23,6 +23,23 @@ impl Tensor {
         filled("full", shape.as_ref(), value.into_value(), dtype)
     }
 
+    /// Zeros of this tensor's shape and dtype.
+    pub fn zeros_like(&self) -> Result<Tensor> {
+        self.full_like(0)
+    }
+
+    /// Ones of this tensor's shape and dtype.
+    pub fn ones_like(&self) -> Result<Tensor> {
+        self.full_like(1)
+    }
+
+    /// [`full`](Self::full) with this tensor's shape and dtype.
+    pub fn full_like(&self, value: impl Element) -> Result<Tensor> {
+        let mut tensor = self.uninit_like(self.dtype())?;
+        tensor.fill_value("full_like", value.into_value())?;
+        Ok(tensor)
+    }
+
     /// Copies `elements`, which are in row-major order.
     pub fn from_slice<T: Element>(elements: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let layout = layout_for("from_slice", shape.as_ref(), elements.len())?;

@@ -84,23 +84,34 @@ pub enum Value {
 }
 
 impl Value {
-    /// Refuses a value that an integer `dtype` would turn into an unrelated one.
-    pub(crate) fn check_fits(self, op: &str, dtype: DType) -> Result<()> {
+    pub(crate) fn to_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    /// False if an integer `dtype` would turn the value into an unrelated one.
+    pub(crate) fn fits(self, dtype: DType) -> bool {
         let range = match dtype {
             DType::U8 => 0..=u8::MAX.into(),
             DType::U32 => 0..=u32::MAX.into(),
             DType::I32 => i32::MIN.into()..=i32::MAX.into(),
             DType::I64 => i128::from(i64::MIN)..=i64::MAX.into(),
-            _ => return Ok(()),
+            _ => return true,
         };
         match self {
-            Self::Int(value) if !range.contains(&value.into()) => {
-                bail!(InvalidArgument, "{op}: {value} doesn't fit in {dtype}")
-            }
-            Self::Float(value) if value.is_nan() || !range.contains(&(value as i128)) => {
-                bail!(InvalidArgument, "{op}: {value:?} doesn't fit in {dtype}")
-            }
-            _ => Ok(()),
+            Self::Int(value) => range.contains(&value.into()),
+            Self::Float(value) => !value.is_nan() && range.contains(&(value as i128)),
+        }
+    }
+
+    /// Refuses a value that doesn't [fit](Self::fits).
+    pub(crate) fn check_fits(self, op: &str, dtype: DType) -> Result<()> {
+        match self {
+            _ if self.fits(dtype) => Ok(()),
+            Self::Int(value) => bail!(InvalidArgument, "{op}: {value} doesn't fit in {dtype}"),
+            Self::Float(value) => bail!(InvalidArgument, "{op}: {value:?} doesn't fit in {dtype}"),
         }
     }
 }
@@ -213,5 +224,14 @@ pub fn not_real(op: &str, dtype: DType) -> Error {
     error!(
         DType,
         "{op}: expected f32 or f64, got {dtype}; convert with `to_dtype`"
+    )
+}
+
+/// The error for integers or bools where any floating-point dtype would do.
+#[cold]
+pub fn not_float(op: &str, dtype: DType) -> Error {
+    error!(
+        DType,
+        "{op}: expected a floating-point dtype, got {dtype}; convert with `to_dtype`"
     )
 }

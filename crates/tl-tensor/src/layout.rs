@@ -142,6 +142,15 @@ impl Layout {
         layout
     }
 
+    /// The same without what broadcasting repeats: dimensions of stride 0 get size 1.
+    pub fn without_repeats(&self) -> Self {
+        let size = |size: usize, stride| if stride == 0 { size.min(1) } else { size };
+        Self::from_dims(
+            self.offset,
+            self.dims().map(|(len, stride)| (size(len, stride), stride)),
+        )
+    }
+
     /// Stretches to `shape`, which the caller has checked.
     pub fn broadcast_to(&self, shape: &[usize]) -> Self {
         let added = shape.len() - self.rank();

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod autograd;
+mod axes;
 mod create;
 mod display;
 mod dtype;
@@ -13,7 +14,9 @@ mod kernels;
 mod layout;
 mod matmul;
 mod ops;
+mod patterns;
 mod random;
+mod selector;
 mod shape;
 mod storage;
 mod tensor;
@@ -24,10 +27,14 @@ pub use tl_par::{num_threads, set_num_threads};
 pub use tl_simd::{Isa, isa};
 
 pub use autograd::{BackwardContext, CustomOp, ForwardContext, Gradients, no_grad};
+pub use axes::{Axes, KeepDim};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use files::StateDict;
-pub use ops::arithmetic::Operand;
+pub use ops::operand::Operand;
+pub use ops::pad::PadMode;
+pub use ops::split::TensorList;
 pub use random::Rng;
+pub use selector::{Selector, Selectors, Step};
 pub use shape::{Dim, Dims};
 pub use tensor::Tensor;

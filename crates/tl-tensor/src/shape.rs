@@ -60,6 +60,16 @@ impl Shape {
     }
 }
 
+/// Panics at more than [`MAX_RANK`] values.
+impl FromIterator<usize> for Shape {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = usize>>(values: I) -> Self {
+        let mut shape = Self::default();
+        values.into_iter().for_each(|value| shape.push(value));
+        shape
+    }
+}
+
 impl Deref for Shape {
     type Target = [usize];
 

@@ -6,6 +6,7 @@ use crate::autograd::Link;
 use crate::dtype::{DType, Element, Stored, Value, with_element};
 use crate::error::{Result, bail};
 use crate::kernels::copy::{copy_in_order, in_order};
+use crate::kernels::{GRAIN, for_each_part};
 use crate::layout::Layout;
 use crate::shape::Shape;
 use crate::storage::Storage;
@@ -149,7 +150,10 @@ impl Tensor {
             self.replace_values(self.uninit_like(self.dtype())?);
         }
         self.link.renew_leaf();
-        with_element!(self.dtype(), T => cast_slice_mut(self.dense_bytes_mut()).fill(T::from_value(value)));
+        with_element!(self.dtype(), T => {
+            let value = T::from_value(value);
+            for_each_part(cast_slice_mut(self.dense_bytes_mut()), GRAIN, 1, |_, part| part.fill(value));
+        });
         Ok(())
     }
 
@@ -219,13 +223,13 @@ impl Tensor {
         &mut bytes[self.layout.offset * size..][..self.layout.numel() * size]
     }
 
-    fn replace_values(&mut self, values: Self) {
+    pub(crate) fn replace_values(&mut self, values: Self) {
         self.layout = values.layout;
         self.storage = values.storage;
     }
 
     #[inline]
-    fn expect_dtype(&self, op: &str, dtype: DType) -> Result<()> {
+    pub(crate) fn expect_dtype(&self, op: &str, dtype: DType) -> Result<()> {
         if self.dtype() != dtype {
             bail!(
                 DType,
@@ -237,7 +241,7 @@ impl Tensor {
     }
 
     #[inline]
-    fn expect_unrecorded(&self, op: &str) -> Result<()> {
+    pub(crate) fn expect_unrecorded(&self, op: &str) -> Result<()> {
         if let Some(producer) = self.link.producer_name() {
             bail!(
                 Autograd,

@@ -9,28 +9,33 @@ mod forward;
 mod node;
 mod options;
 mod partials;
+mod signal;
 mod sparse;
 mod weights;
 
 pub(crate) use node::{ConvBackward, PooledConvBackward};
 pub use options::Conv2dOptions;
 use options::ConvShape;
+pub use signal::{
+    Conv1dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight, conv1d_forward,
+};
 use tl_tensor::internal::{is_recording, record_from, with_real};
 use tl_tensor::{Result, Tensor};
 
 use self::canvas::Padded;
 use self::forward::Forward;
 use crate::check;
-use crate::fusion::{record_relu, sources};
+use crate::fusion::{record_relu, sources_of};
 use crate::geometry::on_batch;
 use crate::grad_write::GradWrite;
 use crate::pool::{MaxPool2dOptions, PoolShape};
+use crate::precision::with_wide;
 
 /// Convolves images, as PyTorch's `conv2d` does, recorded for autograd.
 ///
 /// `input` is `[batch, in_channels, height, width]`, or one image without the batch dimension.
 /// `weight` is `[out_channels, in_channels / groups, kernel_height, kernel_width]` and `bias` is
-/// `[out_channels]`. All are f32, or all f64.
+/// `[out_channels]`. Their dtypes are as for [`linear`](crate::linear).
 ///
 /// ```
 /// use tl_nn::prelude::*;
@@ -59,6 +64,22 @@ pub(crate) fn conv2d_then(
     relu: bool,
     pool: Option<MaxPool2dOptions>,
 ) -> Result<Tensor> {
+    with_wide(
+        "conv2d",
+        input,
+        [Some(weight), bias],
+        |input, [wide, bias]| recorded(input, wide.unwrap_or(weight), bias, options, relu, pool),
+    )
+}
+
+fn recorded(
+    input: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    options: Conv2dOptions,
+    relu: bool,
+    pool: Option<MaxPool2dOptions>,
+) -> Result<Tensor> {
     const OP: &str = "conv2d";
     on_batch(input, |input| {
         let shape = ConvShape::new(OP, input.shape(), weight, options)?;
@@ -75,7 +96,7 @@ pub(crate) fn conv2d_then(
             let padded = Padded::new::<T>(input, &shape)?;
             let forward = Forward::<T>::new(&shape, &padded, weight, bias, false)?;
             let conv = ConvBackward::new(shape, padded, weight);
-            let sources = sources(input, weight, bias);
+            let sources = sources_of([Some(input), Some(weight), bias]);
             let Some(pool) = pool else {
                 let output = record_from(conv, &sources, forward.output(relu)?)?;
                 return if relu { record_relu(output) } else { Ok(output) };

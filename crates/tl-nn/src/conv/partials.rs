@@ -1,6 +1,6 @@
 //! Sums over the batch, in parts that threads can fill independently.
 
-use tl_simd::internal::{Binary, Operand, binary, transpose};
+use tl_simd::internal::{Binary, Map, Operand, binary, transpose};
 use tl_tensor::internal::{Real, data_mut, uninit};
 use tl_tensor::{Result, Tensor};
 
@@ -31,7 +31,10 @@ pub(super) fn add_up<T: Real>(partials: &mut [T], len: usize) {
     tl_par::for_each(total.chunks_mut(share).enumerate(), |(index, total)| {
         for partial in later.chunks_exact(len) {
             let part = &partial[index * share..][..total.len()];
-            binary(Binary::Add, Operand::Output, Operand::Slice(part), total);
+            binary(
+                Binary::Add,
+                &mut Map::flat([Operand::Output, Operand::Slice(part)], total),
+            );
         }
     });
 }

@@ -1,8 +1,25 @@
-//! PyTorch's initial weights for linear and convolution layers.
+//! PyTorch's initial weights for the layers, and the methods that lend them out.
 
 use tl_tensor::{DType, Error, ErrorKind, Result, Rng, Tensor};
 
 use crate::Param;
+
+pub(super) fn check_dtype(layer: &str, dtype: DType) -> Result<()> {
+    if !dtype.is_floating_point() {
+        let message = format_args!("{layer}: dtype is {dtype}; expected a floating-point type");
+        return Err(Error::new(ErrorKind::DType, message));
+    }
+    Ok(())
+}
+
+/// The weight and the bias of a norm.
+pub(super) fn ones_and_zeros(layer: &str, shape: &[usize], dtype: DType) -> Result<(Param, Param)> {
+    check_dtype(layer, dtype)?;
+    Ok((
+        Param::new(Tensor::ones(shape, dtype)?)?,
+        Param::new(Tensor::zeros(shape, dtype)?)?,
+    ))
+}
 
 /// Draws a weight of `shape`, outputs first, and then its bias.
 pub(super) fn weight_and_bias(
@@ -12,10 +29,7 @@ pub(super) fn weight_and_bias(
     dtype: DType,
     rng: &mut Rng,
 ) -> Result<(Param, Option<Param>)> {
-    if !matches!(dtype, DType::F32 | DType::F64) {
-        let message = format_args!("{layer}: dtype is {dtype}; expected f32 or f64");
-        return Err(Error::new(ErrorKind::DType, message));
-    }
+    check_dtype(layer, dtype)?;
     let fan_in: f64 = shape[1..].iter().map(|&size| size as f64).product();
     let mut draw = |shape: &[usize], bound: f64| {
         let bound = if fan_in == 0.0 { 0.0 } else { bound };
@@ -56,6 +70,32 @@ macro_rules! weight_and_bias_accessors {
 }
 pub(super) use weight_and_bias_accessors;
 
+/// The accessors of a norm, whose fields `weight` and `bias` are both `Option<Param>`.
+macro_rules! affine_accessors {
+    () => {
+        /// The factor, unless the layer was built without.
+        pub fn weight(&self) -> Option<&Param> {
+            self.weight.as_ref()
+        }
+
+        /// The factor, to be changed with [`Param::set`].
+        pub fn weight_mut(&mut self) -> Option<&mut Param> {
+            self.weight.as_mut()
+        }
+
+        /// The shift, unless the layer was built without.
+        pub fn bias(&self) -> Option<&Param> {
+            self.bias.as_ref()
+        }
+
+        /// The shift, to be changed with [`Param::set`].
+        pub fn bias_mut(&mut self) -> Option<&mut Param> {
+            self.bias.as_mut()
+        }
+    };
+}
+pub(super) use affine_accessors;
+
 /// The methods of a builder with the fields `bias: bool` and `dtype: DType`.
 macro_rules! bias_and_dtype_setters {
     () => {
@@ -64,7 +104,7 @@ macro_rules! bias_and_dtype_setters {
             Self { bias, ..self }
         }
 
-        /// The type of the parameters, f32 or f64. Default: f32.
+        /// The floating-point type of the parameters. Default: f32.
         pub fn dtype(self, dtype: DType) -> Self {
             Self { dtype, ..self }
         }

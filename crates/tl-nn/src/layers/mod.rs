@@ -1,14 +1,25 @@
 //! The built-in layers.
 
 mod activation;
-mod conv;
+mod batch_norm;
+mod conv1d;
+mod conv2d;
+mod embedding;
 mod flatten;
 mod init;
+mod layer_norm;
 mod linear;
 mod pool;
 
-pub use activation::{Relu, Tanh, relu_backward, relu_forward, tanh_backward, tanh_forward};
-pub use conv::{Conv2d, Conv2dBuilder};
+pub use activation::{
+    Dropout, Elu, Gelu, GeluTanh, LeakyRelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Softplus,
+    Tanh,
+};
+pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNormBuilder};
+pub use conv1d::{Conv1d, Conv1dBuilder};
+pub use conv2d::{Conv2d, Conv2dBuilder};
+pub use embedding::{Embedding, EmbeddingBuilder};
 pub use flatten::Flatten;
+pub use layer_norm::{LayerNorm, LayerNormBuilder};
 pub use linear::{Linear, LinearBuilder};
-pub use pool::MaxPool2d;
+pub use pool::{AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d};

@@ -1,70 +1,145 @@
-//! The max-pooling layer.
+//! The pooling layers.
 
 use tl_tensor::{Result, Tensor};
 
-use crate::{Layer, MaxPool2dOptions, Mode, Size2, impl_module, max_pool2d};
+use crate::setters::option_setters;
+use crate::{
+    AvgPool1dOptions, AvgPool2dOptions, Layer, MaxPool1dOptions, MaxPool2dOptions, Mode, Size2,
+    adaptive_avg_pool1d, adaptive_avg_pool2d, avg_pool1d, avg_pool2d, impl_module, max_pool1d,
+    max_pool2d,
+};
 
-/// The largest value of each window, over images of shape `[batch, channels, height, width]`.
+macro_rules! sliding_pool {
+    ($(#[$doc:meta])+ $layer:ident($size:ty) = $function:ident($options:ident) { $($setters:tt)* }) => {
+        $(#[$doc])+
+        #[derive(Clone, Copy, Debug)]
+        #[must_use]
+        pub struct $layer {
+            options: $options,
+        }
+
+        impl_module!($layer {} skip { options });
+
+        impl $layer {
+            /// Pools windows of `kernel_size` that don't overlap.
+            pub fn new(kernel_size: $size) -> Self {
+                Self { options: $options::new(kernel_size) }
+            }
+
+            option_setters! {
+                /// The step between windows. Default: the kernel's size.
+                stride: $size;
+                /// How far windows reach beyond each edge, at most half the kernel. Default: 0.
+                padding: $size;
+                /// Whether to keep a last window that hangs over the edge. Default: no.
+                ceil_mode: bool;
+                $($setters)*
+            }
+
+            #[doc = concat!("The settings, as [`", stringify!($function), "`] and the plain functions take them.")]
+            pub fn options(&self) -> $options {
+                self.options
+            }
+        }
+
+        impl Layer for $layer {
+            fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+                $function(x, self.options)
+            }
+        }
+    };
+}
+
+sliding_pool! {
+    /// The largest value of each window, over images of shape `[batch, channels, height, width]`.
+    ///
+    /// ```
+    /// use tl_nn::prelude::*;
+    ///
+    /// let images = Tensor::ones([2, 3, 16, 16], DType::F32)?;
+    /// assert_eq!(MaxPool2d::new(3).stride(2).padding(1).predict(&images)?.shape(), [2, 3, 8, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    MaxPool2d(impl Into<Size2>) = max_pool2d(MaxPool2dOptions) {
+        /// The step between the cells of a window. Default: 1.
+        dilation: impl Into<Size2>;
+    }
+}
+
+sliding_pool! {
+    /// The largest value of each window, over signals of shape `[batch, channels, length]`.
+    MaxPool1d(usize) = max_pool1d(MaxPool1dOptions) {
+        /// The step between the cells of a window. Default: 1.
+        dilation: usize;
+    }
+}
+
+sliding_pool! {
+    /// The mean of each window, over images of shape `[batch, channels, height, width]`.
+    AvgPool2d(impl Into<Size2>) = avg_pool2d(AvgPool2dOptions) {
+        /// Whether the padding's zeros count in a mean. Default: they do.
+        count_include_pad: bool;
+        /// What to divide each sum by. Default: the number of its cells.
+        divisor_override: usize;
+    }
+}
+
+sliding_pool! {
+    /// The mean of each window, over signals of shape `[batch, channels, length]`.
+    AvgPool1d(usize) = avg_pool1d(AvgPool1dOptions) {
+        /// Whether the padding's zeros count in a mean. Default: they do.
+        count_include_pad: bool;
+    }
+}
+
+/// Averages images of any size to one size. At size 1, that is global average pooling.
 ///
 /// ```
 /// use tl_nn::prelude::*;
 ///
-/// let images = Tensor::ones([2, 3, 16, 16], DType::F32)?;
-/// assert_eq!(MaxPool2d::new(3).stride(2).padding(1).predict(&images)?.shape(), [2, 3, 8, 8]);
+/// let images = Tensor::ones([2, 3, 13, 20], DType::F32)?;
+/// assert_eq!(AdaptiveAvgPool2d::new([4, 6]).predict(&images)?.shape(), [2, 3, 4, 6]);
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct MaxPool2d {
-    options: MaxPool2dOptions,
+pub struct AdaptiveAvgPool2d {
+    output_size: Size2,
 }
 
-impl_module!(MaxPool2d {} skip { options });
+impl_module!(AdaptiveAvgPool2d {} skip { output_size });
 
-impl MaxPool2d {
-    /// Pools windows of `kernel_size` that don't overlap.
-    pub fn new(kernel_size: impl Into<Size2>) -> Self {
+impl AdaptiveAvgPool2d {
+    /// A layer whose images have this size.
+    pub fn new(output_size: impl Into<Size2>) -> Self {
         Self {
-            options: MaxPool2dOptions::new(kernel_size),
+            output_size: output_size.into(),
         }
-    }
-
-    /// The step between windows. Default: the kernel's size.
-    pub fn stride(self, stride: impl Into<Size2>) -> Self {
-        Self {
-            options: self.options.stride(stride),
-        }
-    }
-
-    /// The border of −∞ on each side of the image, at most half the kernel. Default: 0.
-    pub fn padding(self, padding: impl Into<Size2>) -> Self {
-        Self {
-            options: self.options.padding(padding),
-        }
-    }
-
-    /// The step between the cells of a window. Default: 1.
-    pub fn dilation(self, dilation: impl Into<Size2>) -> Self {
-        Self {
-            options: self.options.dilation(dilation),
-        }
-    }
-
-    /// Whether to keep a last window that hangs over the edge. Default: no.
-    pub fn ceil_mode(self, ceil_mode: bool) -> Self {
-        Self {
-            options: self.options.ceil_mode(ceil_mode),
-        }
-    }
-
-    /// The settings, as [`max_pool2d`] and the plain functions take them.
-    pub fn options(&self) -> MaxPool2dOptions {
-        self.options
     }
 }
 
-impl Layer for MaxPool2d {
+impl Layer for AdaptiveAvgPool2d {
     fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
-        max_pool2d(x, self.options)
+        adaptive_avg_pool2d(x, self.output_size)
+    }
+}
+
+/// Averages signals of any length to one length.
+#[derive(Clone, Copy, Debug)]
+pub struct AdaptiveAvgPool1d {
+    output_size: usize,
+}
+
+impl_module!(AdaptiveAvgPool1d { output_size });
+
+impl AdaptiveAvgPool1d {
+    /// A layer whose signals have this length.
+    pub fn new(output_size: usize) -> Self {
+        Self { output_size }
+    }
+}
+
+impl Layer for AdaptiveAvgPool1d {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        adaptive_avg_pool1d(x, self.output_size)
     }
 }

@@ -4,13 +4,15 @@ use tl_par::internal::task_count;
 use tl_simd::Float;
 use tl_simd::internal::{self as simd, Binary};
 use tl_tensor::internal::{
-    Backward, BackwardContext, MAX_RANK, Real, binary, data, data_mut, in_order, is_recording,
-    record, uninit, uninit_in_order, with_real,
+    Backward, BackwardContext, MAX_RANK, Real, binary, data, data_mut, in_order, is_half,
+    is_recording, not_float, record, uninit, uninit_in_order, with_real, with_recording,
 };
-use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
+use tl_tensor::{Result, Tensor};
 
-use super::{Reduction, scalar_value};
+use super::labels::{Labels, class_dim};
+use super::{Reduction, nll, scalar_value};
 use crate::check::{self, Allowed};
+use crate::precision::with_wide;
 
 const OP: &str = "cross_entropy";
 
@@ -22,6 +24,7 @@ const CYCLES_PER_LOGIT: usize = 3;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CrossEntropyOptions {
+    weight: Option<Tensor>,
     label_smoothing: f64,
     ignore_index: i64,
     reduction: Reduction,
@@ -31,9 +34,18 @@ impl CrossEntropyOptions {
     /// The defaults, which [`cross_entropy`] uses.
     pub fn new() -> Self {
         Self {
+            weight: None,
             label_smoothing: 0.0,
             ignore_index: -100,
             reduction: Reduction::Mean,
+        }
+    }
+
+    /// A factor for each class. With labels, a mean then divides by the sum of theirs. Default: 1.
+    pub fn weight(self, weight: Tensor) -> Self {
+        Self {
+            weight: Some(weight),
+            ..self
         }
     }
 
@@ -72,6 +84,8 @@ impl Default for CrossEntropyOptions {
 /// a logit of −∞ masks its class. A class less than e⁻⁵⁰ times as likely as the best (e⁻⁵⁰⁰ in f64)
 /// counts as impossible in the gradient, which keeps subnormal numbers out of the backward pass.
 ///
+/// For soft targets, give `labels` the shape and dtype of `logits`, with each class's probability.
+///
 /// ```
 /// use tl_nn::prelude::*;
 ///
@@ -97,6 +111,9 @@ pub fn cross_entropy_with(
     labels: &Tensor,
     options: &CrossEntropyOptions,
 ) -> Result<Tensor> {
+    if !is_one_pass(logits, labels, options)? {
+        return composed(logits, labels, options);
+    }
     let batch = Batch::new(logits, labels, options)?;
     if !is_recording(&[logits]) {
         return batch.loss(None);
@@ -117,7 +134,68 @@ pub fn softmax_cross_entropy_with(
     labels: &Tensor,
     options: &CrossEntropyOptions,
 ) -> Result<(Tensor, Tensor)> {
-    Batch::new(logits, labels, options)?.loss_and_grad()
+    if is_one_pass(logits, labels, options)? {
+        return Batch::new(logits, labels, options)?.loss_and_grad();
+    }
+    with_recording(|| {
+        let logits = logits.detach().requires_grad()?;
+        let weight = options.weight.as_ref().map(Tensor::detach);
+        let loss = composed(
+            &logits,
+            &labels.detach(),
+            &CrossEntropyOptions { weight, ..*options },
+        )?;
+        let grads = loss.backward_with(&loss.ones_like()?)?;
+        Ok((
+            loss.detach(),
+            grads
+                .get(&logits)
+                .expect("the loss depends on the logits")
+                .clone(),
+        ))
+    })
+}
+
+/// Checks the settings, and says whether the kernel covers the arguments.
+fn is_one_pass(logits: &Tensor, labels: &Tensor, options: &CrossEntropyOptions) -> Result<bool> {
+    check::settings(
+        OP,
+        &[(
+            "label_smoothing",
+            options.label_smoothing,
+            Allowed::Fraction,
+        )],
+    )?;
+    if !logits.dtype().is_floating_point() {
+        return Err(not_float(OP, logits.dtype()));
+    }
+    Ok(options.weight.is_none() && !is_half(logits.dtype()) && !is_soft(logits, labels))
+}
+
+fn is_soft(logits: &Tensor, labels: &Tensor) -> bool {
+    labels.dtype().is_floating_point() && logits.ndim() > 0 && labels.shape() == logits.shape()
+}
+
+/// Any form of the loss, from recorded ops.
+fn composed(logits: &Tensor, labels: &Tensor, options: &CrossEntropyOptions) -> Result<Tensor> {
+    let (smoothing, reduction) = (options.label_smoothing, options.reduction);
+    let targets = is_soft(logits, labels).then_some(labels);
+    with_wide(
+        OP,
+        logits,
+        [options.weight.as_ref(), targets],
+        |logits, [weight, targets]| {
+            let log_probs = logits.log_softmax(class_dim(logits))?;
+            if let Some(targets) = targets {
+                check::alike(OP, ("the input", logits), ("the target", targets))?;
+                return nll::of_probabilities(
+                    OP, &log_probs, targets, weight, smoothing, reduction,
+                );
+            }
+            let labels = Labels::new(OP, logits, labels, options.ignore_index)?;
+            nll::of_labels(OP, &log_probs, &labels, weight, smoothing, reduction)
+        },
+    )
 }
 
 /// Checked arguments, laid out as one row of logits for each label.
@@ -132,24 +210,13 @@ struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     fn new(logits: &Tensor, labels: &Tensor, options: &'a CrossEntropyOptions) -> Result<Self> {
-        check::settings(
-            OP,
-            &[(
-                "label_smoothing",
-                options.label_smoothing,
-                Allowed::Fraction,
-            )],
-        )?;
         check::real(OP, logits.dtype())?;
-        if labels.dtype().is_floating_point() || labels.dtype() == DType::Bool {
-            let dtype = labels.dtype();
-            let message = format_args!("{OP}: the labels are {dtype}; expected an integer dtype");
-            return Err(Error::new(ErrorKind::DType, message));
-        }
-        let classes = class_count(logits.shape(), labels.shape())?;
-        let labels = labels.to_dtype(DType::I64)?.contiguous()?;
-        let values = labels.as_slice()?;
-        let counted = count_labels(values, classes, options.ignore_index)?;
+        let Labels {
+            values: labels,
+            classes,
+            counted,
+            ..
+        } = Labels::new(OP, logits, labels, options.ignore_index)?;
         let rank = logits.ndim();
         let logits = in_order(logits, &classes_last(rank)[..rank])?;
         Ok(Self {
@@ -215,40 +282,6 @@ impl<'a> Batch<'a> {
         );
         Ok(())
     }
-}
-
-fn class_count(logits: &[usize], labels: &[usize]) -> Result<usize> {
-    let expected = match (logits, labels) {
-        ([] | [0] | [_, 0, ..], _) => "[batch, classes, ..] with at least one class",
-        ([classes], []) => return Ok(*classes),
-        ([batch, classes, rest @ ..], [n, others @ ..]) if batch == n && rest == others => {
-            return Ok(*classes);
-        }
-        _ => "[batch, classes, ..] and [batch, ..]",
-    };
-    let message = format_args!(
-        "{OP}: the logits have shape {logits:?} and the labels {labels:?}; expected {expected}"
-    );
-    Err(Error::new(ErrorKind::Shape, message))
-}
-
-fn count_labels(labels: &[i64], classes: usize, ignore_index: i64) -> Result<usize> {
-    let mut counted = 0;
-    for (position, &label) in labels.iter().enumerate() {
-        if label == ignore_index {
-            continue;
-        }
-        if !usize::try_from(label).is_ok_and(|label| label < classes) {
-            let message = format_args!(
-                "{OP}: label {label} at position {position} is out of range for {classes} classes; \
-                 expected 0 to {}, or {ignore_index} to skip the sample",
-                classes - 1
-            );
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        counted += 1;
-    }
-    Ok(counted)
 }
 
 /// Starts with the order of `rank` dimensions that makes the classes the innermost.

@@ -9,6 +9,7 @@ use tl_tensor::{Result, Tensor};
 
 use super::{Reduction, scalar_value};
 use crate::check;
+use crate::precision::{widen, with_wide};
 
 const OP: &str = "mse_loss";
 
@@ -34,18 +35,22 @@ pub fn mse_loss(input: &Tensor, target: &Tensor) -> Result<Tensor> {
 
 /// [`mse_loss`] with any reduction.
 pub fn mse_loss_with(input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-    let (loss, backward) = forward(input, target, reduction)?;
-    record(backward, &[input, target], loss)
+    check::alike(OP, ("the input", input), ("the target", target))?;
+    with_wide(OP, input, [], |input, []| {
+        let target = widen(target)?;
+        let (loss, backward) = forward(input, &target, reduction)?;
+        record(backward, &[input, &target], loss)
+    })
 }
 
 /// The loss of [`mse_loss`] and its gradient with respect to `input`, with no graph.
 pub fn mse_loss_and_grad(input: &Tensor, target: &Tensor) -> Result<(Tensor, Tensor)> {
+    check::alike(OP, ("the input", input), ("the target", target))?;
     let (loss, backward) = forward(input, target, Reduction::Mean)?;
     Ok((loss, backward.scaled(1.0)?))
 }
 
 fn forward(input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<(Tensor, MseBackward)> {
-    check::alike(OP, ("the input", input), ("the target", target))?;
     let divisor = reduction.divisor(input.numel());
     with_real!(OP, input.dtype(), T => {
         let mut difference = binary(Binary::Sub, input, target)?;

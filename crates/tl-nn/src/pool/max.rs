@@ -39,13 +39,7 @@ impl PoolShape {
             padding,
             dilation,
         };
-        sliding.check(op)?;
-        if (0..2).any(|axis| padding[axis] > kernel[axis] / 2) {
-            let message = format_args!(
-                "{op}: the padding {padding:?} is more than half of the kernel size {kernel:?}"
-            );
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
+        sliding.check_for_pooling(op)?;
         if batch.saturating_mul(height).saturating_mul(width) >= NO_WINNER as usize {
             let message = format_args!(
                 "{op}: expected fewer than {NO_WINNER} pixels in a batch, got {input:?}"

@@ -1,14 +1,18 @@
-//! Max pooling, and its gradient.
+//! Pooling, and its gradients.
 
+mod average;
 mod max;
 mod options;
+mod signal;
 
+pub use average::*;
 pub(crate) use max::{PoolShape, Pooled};
-pub use options::MaxPool2dOptions;
+pub use options::{AvgPool2dOptions, MaxPool2dOptions};
+pub use signal::*;
 use tl_simd::Float;
 use tl_simd::internal::NO_WINNER;
 use tl_tensor::internal::{
-    Backward, BackwardContext, ReluBackward, Source, data, data_mut, in_order, record_from,
+    Backward, BackwardContext, ReluBackward, Source, data, data_mut, in_f32, in_order, record_from,
     uninit_in_order, with_real,
 };
 use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
@@ -22,38 +26,40 @@ const NO_INDEX: i64 = -1;
 
 /// The largest value in each window of each channel, recorded for autograd.
 ///
-/// `input` is `[batch, channels, height, width]`, or one image without the batch dimension, in f32
-/// or f64. As in PyTorch, NaN counts as the largest, and of equal values the first gets the gradient.
+/// `input` is `[batch, channels, height, width]`, or one image without the batch dimension.
+/// As in PyTorch, NaN counts as the largest, and of equal values the first gets the gradient.
 pub fn max_pool2d(input: &Tensor, options: MaxPool2dOptions) -> Result<Tensor> {
     const OP: &str = "max_pool2d";
-    on_batch(input, |input| {
-        let pool = PoolShape::new(OP, input.shape(), options)?;
-        // The winners say all that the ReLU before this needs, and let a convolution before that
-        // skip most of its backward pass. So the node points past them, which changes no gradient.
-        let mut source = Source::of(input);
-        let after_relu = source.producer::<ReluBackward>().is_some();
-        if after_relu {
-            source = source.input(0);
-        }
-        let Pooled { values, winners } = with_real!(OP, input.dtype(), T => pool.forward::<T>(input, after_relu, source.is_some()))?;
-        match (winners, source.producer::<ConvBackward>()) {
-            (None, _) => Ok(values),
-            (Some(winners), None) => {
-                record_from(MaxPoolBackward { pool, winners }, &[source], values)
+    in_f32(OP, input, |input| {
+        on_batch(input, |input| {
+            let pool = PoolShape::new(OP, input.shape(), options)?;
+            // The winners say all that the ReLU before this needs, and let a convolution before that
+            // skip most of its backward pass. So the node points past them, which changes no gradient.
+            let mut source = Source::of(input);
+            let after_relu = source.producer::<ReluBackward>().is_some();
+            if after_relu {
+                source = source.input(0);
             }
-            (Some(winners), Some(conv)) => {
-                let sources = [0, 1, 2].map(|index| source.input(index));
-                record_from(
-                    PooledConvBackward {
-                        conv,
-                        pool,
-                        winners,
-                    },
-                    &sources,
-                    values,
-                )
+            let Pooled { values, winners } = with_real!(OP, input.dtype(), T => pool.forward::<T>(input, after_relu, source.is_some()))?;
+            match (winners, source.producer::<ConvBackward>()) {
+                (None, _) => Ok(values),
+                (Some(winners), None) => {
+                    record_from(MaxPoolBackward { pool, winners }, &[source], values)
+                }
+                (Some(winners), Some(conv)) => {
+                    let sources = [0, 1, 2].map(|index| source.input(index));
+                    record_from(
+                        PooledConvBackward {
+                            conv,
+                            pool,
+                            winners,
+                        },
+                        &sources,
+                        values,
+                    )
+                }
             }
-        }
+        })
     })
 }
 

@@ -1,8 +1,9 @@
 //! The settings of pooling.
 
 use crate::geometry::Size2;
+use crate::setters::setters;
 
-/// The window of a pooling op and how it moves. The defaults are PyTorch's: windows that touch
+/// The window of max pooling and how it moves. The defaults are PyTorch's: windows that touch
 /// without overlapping, no padding and no dilation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -55,4 +56,48 @@ impl MaxPool2dOptions {
     pub fn ceil_mode(self, ceil_mode: bool) -> Self {
         Self { ceil_mode, ..self }
     }
+}
+
+/// The window of [`avg_pool2d`](crate::avg_pool2d) and how it moves, with PyTorch's defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct AvgPool2dOptions {
+    pub(super) kernel: [usize; 2],
+    pub(super) stride: [usize; 2],
+    pub(super) padding: [usize; 2],
+    pub(super) ceil_mode: bool,
+    pub(super) count_include_pad: bool,
+    pub(super) divisor_override: Option<usize>,
+}
+
+impl AvgPool2dOptions {
+    /// Windows of this size.
+    pub fn new(kernel_size: impl Into<Size2>) -> Self {
+        let kernel = both(kernel_size);
+        Self {
+            kernel,
+            stride: kernel,
+            padding: [0; 2],
+            ceil_mode: false,
+            count_include_pad: true,
+            divisor_override: None,
+        }
+    }
+
+    setters! {
+        /// The distance between one window and the next. Default: the kernel's size.
+        stride: impl Into<Size2> = both;
+        /// The zeros added on each side: half the kernel size at most. Default: 0.
+        padding: impl Into<Size2> = both;
+        /// Whether to keep a last window that hangs over the edge. Default: no.
+        ceil_mode: bool;
+        /// Whether the padding counts in a mean. Default: it does.
+        count_include_pad: bool;
+        /// What to divide each sum by. Default: the number of its cells.
+        divisor_override: usize = Some;
+    }
+}
+
+fn both(size: impl Into<Size2>) -> [usize; 2] {
+    size.into().get()
 }

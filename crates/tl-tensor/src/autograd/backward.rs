@@ -13,6 +13,7 @@ use super::table::Table;
 use crate::create::filled;
 use crate::dtype::Value;
 use crate::error::{Result, bail, error};
+use crate::kernels::reduce::sum_to_shape;
 use crate::shape::same;
 use crate::tensor::Tensor;
 
@@ -110,17 +111,29 @@ struct Pass {
 impl Pass {
     fn send(&mut self, source: &Source, mut grad: Tensor) -> Result<()> {
         grad.link = Link::None;
+        self.update(source, |sum| match sum {
+            Some(sum) => add_gradients(sum, Cow::Owned(grad)),
+            None => Ok(grad),
+        })
+    }
+
+    /// Replaces the gradient that `source` has had so far, if any, with `change` of it.
+    #[inline]
+    fn update(
+        &mut self,
+        source: &Source,
+        change: impl FnOnce(Option<Tensor>) -> Result<Tensor>,
+    ) -> Result<()> {
         let id = match &source.link {
             Link::None => return Ok(()),
             Link::Leaf(leaf) => leaf.0,
             Link::Node(node) => node.id,
         };
-        if let Some(sum) = self.grads.remove(id) {
-            grad = add_gradients(sum, Cow::Owned(grad))?;
-        } else if let Link::Node(node) = &source.link {
+        let sum = self.grads.remove(id);
+        if let (None, Link::Node(node)) = (&sum, &source.link) {
             self.queue.push(node.clone())?;
         }
-        self.grads.insert(id, grad)
+        self.grads.insert(id, change(sum)?)
     }
 
     fn visit(&mut self, node: &Node, retain: bool) -> Result<()> {
@@ -249,6 +262,33 @@ impl<'a> BackwardContext<'a> {
             self.pass.given[index] = true;
         }
         Ok(())
+    }
+
+    /// For an op that read part of an input: `add` adds to the gradient which that has had so far,
+    /// or to zeros. Many such ops on one tensor then cost no more than their parts.
+    pub(crate) fn add_to_grad(
+        &mut self,
+        index: usize,
+        add: impl FnOnce(Tensor) -> Result<Tensor>,
+    ) -> Result<()> {
+        let input = &self.inputs[index];
+        self.pass.given[index] = true;
+        self.pass.update(input, |sum| match sum {
+            Some(sum) => add(sum),
+            None => add(Tensor::zeros(input.shape, input.dtype)?),
+        })
+    }
+
+    /// Sets the gradient of a broadcast input, if it needs one, from the `full` one.
+    pub(crate) fn set_broadcast_grad(
+        &mut self,
+        index: usize,
+        full: impl FnOnce() -> Result<Tensor>,
+    ) -> Result<()> {
+        if !self.needs_grad(index) {
+            return Ok(());
+        }
+        self.set_grad(index, sum_to_shape(full()?, self.input_shape(index))?)
     }
 
     /// The shape of an input that needs a gradient.

@@ -21,6 +21,29 @@ pub trait Backward: Any + Send + Sync {
     fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()>;
 }
 
+/// A [`Backward`] of a name and a closure, for ops that no other needs to recognise.
+pub fn derivative(
+    name: &'static str,
+    backward: impl Fn(&mut BackwardContext, Tensor) -> Result<()> + Send + Sync + 'static,
+) -> impl Backward {
+    struct Closure<F>(&'static str, F);
+
+    impl<F> Backward for Closure<F>
+    where
+        F: Fn(&mut BackwardContext, Tensor) -> Result<()> + Send + Sync + 'static,
+    {
+        fn name(&self) -> &'static str {
+            self.0
+        }
+
+        fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
+            self.1(ctx, grad)
+        }
+    }
+
+    Closure(name, backward)
+}
+
 fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)

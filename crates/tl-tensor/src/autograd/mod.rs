@@ -16,7 +16,8 @@ pub use custom::{CustomOp, ForwardContext};
 pub use gradients::{Gradients, scale_gradients};
 pub(crate) use graph::Link;
 pub use graph::{
-    Backward, LeafId, Source, as_leaf, is_recording, leaf_id, new_leaf, record, record_from,
+    Backward, LeafId, Source, as_leaf, derivative, is_recording, leaf_id, new_leaf, record,
+    record_from,
 };
 
 use crate::error::{Result, bail};
@@ -28,6 +29,15 @@ thread_local! {
 
 /// Runs `f` without recording a graph on this thread: nothing that it computes tracks gradients.
 pub fn no_grad<R>(f: impl FnOnce() -> R) -> R {
+    with_mode(false, f)
+}
+
+/// Runs `f` with recording on, even inside [`no_grad`].
+pub fn with_recording<R>(f: impl FnOnce() -> R) -> R {
+    with_mode(true, f)
+}
+
+fn with_mode<R>(recording: bool, f: impl FnOnce() -> R) -> R {
     struct Restore(bool);
 
     impl Drop for Restore {
@@ -36,7 +46,7 @@ pub fn no_grad<R>(f: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _restore = Restore(RECORDING.replace(false));
+    let _restore = Restore(RECORDING.replace(recording));
     f()
 }
 

@@ -2,36 +2,92 @@
 
 use bytemuck::checked::{cast_slice, cast_slice_mut};
 
-use super::{GRAIN, for_each_part};
-use crate::dtype::{DType, Element, with_element};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use tl_simd::internal::vectorized;
+
+use super::GRAIN;
+use crate::dtype::{DType, Element, Stored, with_element};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
 /// The values as `dtype`, untracked.
-pub(crate) fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+pub fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     if tensor.dtype() == dtype {
         return Ok(tensor.detach());
     }
     let input = tensor.dense()?;
     let mut output = input.uninit_like(dtype)?;
     let (src, dst) = (input.dense_bytes(), output.dense_bytes_mut());
-    with_element!(input.dtype(), S => with_element!(dtype, D => convert::<S, D>(cast_slice(src), cast_slice_mut(dst))));
+    match (input.dtype(), dtype) {
+        (DType::F16, DType::F32) => in_parts(src, dst, <[f16]>::convert_to_f32_slice),
+        (DType::F32, DType::F16) => in_parts(src, dst, |src, dst: &mut [f16]| {
+            dst.convert_from_f32_slice(src)
+        }),
+        (DType::BF16, DType::F32) => in_parts(
+            src,
+            dst,
+            each(|x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16)),
+        ),
+        (DType::F32, DType::BF16) => in_parts(src, dst, each(bf16::from_f32)),
+        // The detour through `Value` folds away.
+        (from, to) => with_element!(from, S => with_element!(to, D => {
+            in_parts(src, dst, |src: &[S], dst: &mut [D]| {
+                dst.iter_mut().zip(src).for_each(|(slot, x)| *slot = D::from_value(x.into_value()));
+            })
+        })),
+    }
     Ok(output)
 }
 
 /// Half types as `f32`, in which they are computed, and any other as it is.
-pub(crate) fn widened(tensor: &Tensor) -> Result<Tensor> {
+pub fn widened(tensor: &Tensor) -> Result<Tensor> {
     match tensor.dtype() {
         DType::F16 | DType::BF16 => cast(tensor, DType::F32),
         _ => Ok(tensor.detach()),
     }
 }
 
-// The detour through `Value` folds away, and the compiler vectorises the loop.
-fn convert<S: Element, D: Element>(src: &[S], dst: &mut [D]) {
-    for_each_part(dst, GRAIN, 1, |start, part| {
-        for (slot, &value) in part.iter_mut().zip(&src[start..]) {
-            *slot = D::from_value(value.into_value());
-        }
+/// Whether `dtype` is f16 or bf16.
+#[inline]
+pub fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16)
+}
+
+fn each<S: Copy, D>(convert: impl Fn(S) -> D + Copy) -> impl Fn(&[S], &mut [D]) {
+    move |src, dst| {
+        vectorized(
+            #[inline(always)]
+            || {
+                dst.iter_mut()
+                    .zip(src)
+                    .for_each(|(slot, &x)| *slot = convert(x))
+            },
+        );
+    }
+}
+
+fn in_parts<S: Element, D: Element>(
+    src: &[u8],
+    dst: &mut [u8],
+    convert: impl Fn(&[S], &mut [D]) + Sync,
+) {
+    // On bytes, so that the parallel loop is compiled once and not for each pair of types.
+    fn run(dst: &mut [u8], size: usize, convert: &(dyn Fn(usize, &mut [u8]) + Sync)) {
+        let len = dst.len() / size;
+        let share = len
+            .div_ceil(tl_par::internal::task_count(len))
+            .max(1)
+            .next_multiple_of(GRAIN);
+        tl_par::for_each(dst.chunks_mut(share * size).enumerate(), |(i, part)| {
+            convert(i * share, part)
+        });
+    }
+    run(dst, size_of::<D>(), &|start, part| {
+        let part = cast_slice_mut(part);
+        convert(
+            cast_slice(&src[start * size_of::<S>()..][..part.len() * size_of::<S>()]),
+            part,
+        );
     });
 }

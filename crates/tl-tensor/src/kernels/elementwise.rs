@@ -1,25 +1,30 @@
-//! Element-wise kernels with broadcasting.
+//! Element-wise kernels on floats, with broadcasting.
 //!
 //! A result takes the dimension order of an operand, so dense operands that agree run as one flat
 //! loop. An operand passed by value gives the result its storage, if nothing else uses that.
 
 use std::borrow::Cow;
 
-use tl_simd::internal::{self as simd, Binary, Operand, Unary};
+use tl_simd::internal::{self as simd, Binary, Map, Operand, Ternary, Unary};
 
-use super::copy::copy_in_order;
+use super::broadcast::{common_shape, result_order, walk_in_order};
+use super::cast::{cast, is_half, widened};
+use super::plain::integer_binary;
 use super::walk::Walk;
 use super::{GRAIN, for_each_part};
 use crate::autograd::Link;
 use crate::dtype::Real;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::internal::with_real;
 use crate::layout::Layout;
-use crate::shape::{Shape, broadcast_shape, same};
+use crate::shape::same;
 use crate::tensor::{Tensor, data, data_mut};
 
 /// Applies `op` to each element, without recording.
 pub fn unary(op: Unary, x: &Tensor) -> Result<Tensor> {
+    if is_half(x.dtype()) {
+        return cast(&unary_owned(op, widened(x)?)?, x.dtype());
+    }
     with_real!(unary_name(op), x.dtype(), T => {
         if !x.layout.is_dense() {
             return unary_owned(op, x.dense()?);
@@ -32,7 +37,7 @@ pub fn unary(op: Unary, x: &Tensor) -> Result<Tensor> {
 
 /// As [`unary`], but in place if the storage isn't shared.
 pub fn unary_owned(op: Unary, mut x: Tensor) -> Result<Tensor> {
-    if !x.is_writable() {
+    if !x.is_writable() || is_half(x.dtype()) {
         return unary(op, &x);
     }
     x.link = Link::None;
@@ -43,14 +48,25 @@ pub fn unary_owned(op: Unary, mut x: Tensor) -> Result<Tensor> {
 }
 
 fn run_unary<T: Real>(op: Unary, input: Option<&[T]>, output: &mut [T]) {
-    let cycles = if matches!(op, Unary::Neg | Unary::Relu) {
-        1
-    } else {
-        size_of::<T>()
-    };
-    for_each_part(output, GRAIN, cycles, |start, part| {
-        simd::unary(op, input.map(|input| &input[start..][..part.len()]), part);
+    for_each_part(output, GRAIN, op.cycles(), |start, part| {
+        let input = input.map_or(Operand::Output, |x| {
+            Operand::Slice(&x[start..][..part.len()])
+        });
+        simd::unary(op, &mut Map::flat([input], part));
     });
+}
+
+/// The gradient of the input of `op`, from that of its output and from its input or
+/// [output](Unary::slope_reads_output).
+pub fn unary_backward(op: Unary, grad: Tensor, saved: &Tensor) -> Result<Tensor> {
+    if is_half(grad.dtype()) {
+        let wide = unary_backward(op, widened(&grad)?, &widened(saved)?)?;
+        return cast(&wide, grad.dtype());
+    }
+    let (name, operands) = (unary_name(op), [Cow::Owned(grad), Cow::Borrowed(saved)]);
+    with_real!(name, saved.dtype(), T => {
+        zip::<T, 2>(name, operands, op.cycles(), &|map| simd::unary_backward(op, map))
+    })
 }
 
 /// Applies `op` to each pair of elements after broadcasting, without recording.
@@ -64,106 +80,135 @@ pub fn binary_owned(op: Binary, a: Tensor, b: &Tensor) -> Result<Tensor> {
 }
 
 pub(crate) fn combine(op: Binary, a: Cow<Tensor>, b: Cow<Tensor>) -> Result<Tensor> {
-    let name = binary_name(op);
-    if a.dtype() != b.dtype() {
-        let (a, b) = (a.dtype(), b.dtype());
-        bail!(
-            DType,
-            "{name}: expected operands of one dtype, got {a} and {b}; convert with `to_dtype`"
-        );
+    let (name, dtype) = (binary_name(op), a.dtype());
+    if is_half(dtype) && b.dtype() == dtype {
+        return cast(&binary_owned(op, widened(&a)?, &widened(&b)?)?, dtype);
     }
-    let shape = broadcast_shape(name, a.shape(), b.shape())?;
-    with_real!(name, a.dtype(), T => combine_as::<T>(op, &shape, a, b))
+    if !dtype.is_floating_point() {
+        return integer_binary(name, op, [a, b]);
+    }
+    let cycles = if op == Binary::Pow { 8 } else { 1 };
+    common_shape(name, &[&a, &b])?;
+    with_real!(name, dtype, T => zip::<T, 2>(name, [a, b], cycles, &|map| simd::binary(op, map)))
 }
 
-fn combine_as<T: Real>(
-    op: Binary,
-    shape: &[usize],
-    mut a: Cow<Tensor>,
-    mut b: Cow<Tensor>,
-) -> Result<Tensor> {
-    let leader = [&a, &b]
-        .into_iter()
-        .find(|x| same(x.shape(), shape) && !x.strides().contains(&0));
-    let order = leader.map_or_else(|| Shape::row_major(shape.len()), |x| x.layout.order());
-    if shape.contains(&0) {
-        return Tensor::allocate(Layout::dense(shape, &order), T::DTYPE);
+/// `target = op(target, other)`, where `target` is writable and `other` broadcasts to it.
+pub(crate) fn binary_in_place(op: Binary, target: &mut Tensor, other: Cow<Tensor>) -> Result<()> {
+    if target.numel() == 0 {
+        return Ok(());
     }
-    make_runs_adjacent(&mut a, shape, &order)?;
-    make_runs_adjacent(&mut b, shape, &order)?;
-    let (a_layout, b_layout) = (a.layout.broadcast_to(shape), b.layout.broadcast_to(shape));
-    let walk = Walk::new(order.iter().map(|&dim| {
-        (
-            shape[dim],
-            [a_layout.strides()[dim], b_layout.strides()[dim]],
-        )
-    }));
+    let mut operands = [Cow::Borrowed(&*target), other];
+    let walk = walk_in_order(target.shape(), &target.layout.order(), &mut operands)?;
+    let [_, other] = operands;
+    let other = other.into_owned();
+    with_real!(binary_name(op), target.dtype(), T => {
+        let inputs = [None, Some(data::<T>(&other)?)];
+        run(&walk, inputs, data_mut(target)?, 1, &|map| simd::binary(op, map));
+        Ok(())
+    })
+}
 
-    let reusable = |x: &mut Cow<Tensor>| match x {
-        Cow::Owned(x) => same(x.shape(), shape) && x.layout.is_dense_in(&order) && x.is_writable(),
+/// Applies `op` to each triple of elements after broadcasting, without recording.
+pub(crate) fn ternary(name: &str, op: Ternary, operands: [Cow<Tensor>; 3]) -> Result<Tensor> {
+    with_real!(name, operands[0].dtype(), T => {
+        zip::<T, 3>(name, operands, 1, &|map| simd::ternary(op, map))
+    })
+}
+
+/// A kernel of `N` operands.
+pub type Kernel<'a, T, const N: usize> = &'a (dyn Fn(&mut Map<'_, T, N>) + Sync);
+
+/// Runs `kernel`, which takes about `cycles` per element, over broadcast operands of type `T`.
+pub fn zip<T: Real, const N: usize>(
+    op: &str,
+    mut operands: [Cow<Tensor>; N],
+    cycles: usize,
+    kernel: Kernel<T, N>,
+) -> Result<Tensor> {
+    let shape = common_shape(op, &operands.each_ref().map(|x| &**x))?;
+    let order = result_order(&shape, &operands);
+    let allocate = || Tensor::allocate(Layout::dense(&shape, &order), T::DTYPE);
+    if shape.contains(&0) {
+        return allocate();
+    }
+    let walk = walk_in_order(&shape, &order, &mut operands)?;
+    let reused = operands.iter_mut().position(|x| match x {
+        Cow::Owned(x) => same(x.shape(), &shape) && x.layout.is_dense_in(&order) && x.is_writable(),
         Cow::Borrowed(_) => false,
-    };
-    let (mut output, inputs) = if reusable(&mut a) {
-        (a.into_owned(), [None, Some(data::<T>(&b)?)])
-    } else if reusable(&mut b) {
-        (b.into_owned(), [Some(data(&a)?), None])
-    } else {
-        (
-            Tensor::allocate(Layout::dense(shape, &order), T::DTYPE)?,
-            [Some(data(&a)?), Some(data(&b)?)],
-        )
+    });
+    let mut operands = operands.map(Some);
+    let mut output = match reused.and_then(|index| operands[index].take()) {
+        Some(operand) => operand.into_owned(),
+        None => allocate()?,
     };
     output.link = Link::None;
-
-    let strides = walk.inner_strides();
-    for_each_part(data_mut(&mut output)?, GRAIN, 1, |start, part| {
-        walk.for_each_run(start, part.len(), |offsets, run| {
-            let operand = |i: usize| match inputs[i] {
-                None => Operand::Output,
-                Some(input) if strides[i] == 0 => Operand::Scalar(input[offsets[i]]),
-                Some(input) => Operand::Slice(&input[offsets[i]..][..run.len()]),
-            };
-            simd::binary(op, operand(0), operand(1), &mut part[run.clone()]);
-        });
-    });
+    let mut inputs = [None; N];
+    for (input, operand) in inputs.iter_mut().zip(&operands) {
+        *input = operand.as_deref().map(data::<T>).transpose()?;
+    }
+    run(&walk, inputs, data_mut(&mut output)?, cycles, kernel);
     Ok(output)
 }
 
-/// Copies `x` if the result's innermost loop would skip through it, which vectors can't do.
-fn make_runs_adjacent(x: &mut Cow<Tensor>, shape: &[usize], order: &[usize]) -> Result<()> {
-    let added = shape.len() - x.ndim();
-    let inner = order
-        .iter()
-        .rfind(|&&dim| shape[dim] > 1)
-        .and_then(|dim| dim.checked_sub(added));
-    if inner.is_some_and(|dim| x.shape()[dim] > 1 && x.strides()[dim] > 1) {
-        let mut own_order = Shape::default();
-        order
-            .iter()
-            .filter_map(|dim| dim.checked_sub(added))
-            .for_each(|dim| own_order.push(dim));
-        *x = Cow::Owned(copy_in_order(x, &own_order)?);
-    }
-    Ok(())
+/// An input of `None` is the output itself.
+fn run<T: Real, const N: usize>(
+    walk: &Walk<N>,
+    inputs: [Option<&[T]>; N],
+    output: &mut [T],
+    cycles: usize,
+    kernel: Kernel<T, N>,
+) {
+    let (strides, row_strides) = (walk.inner_strides(), walk.row_strides());
+    for_each_part(output, GRAIN, cycles, |start, part| {
+        walk.for_each_block(start, part.len(), |offsets, block, cols| {
+            let operands = std::array::from_fn(|i| match inputs[i] {
+                None => Operand::Output,
+                Some(x) if strides[i] == 0 => Operand::PerRow(&x[offsets[i]..], row_strides[i]),
+                Some(x) => Operand::Rows(&x[offsets[i]..], row_strides[i]),
+            });
+            let output = &mut part[block];
+            kernel(&mut Map {
+                operands,
+                cols,
+                output,
+            });
+        });
+    });
 }
 
-fn unary_name(op: Unary) -> &'static str {
+pub(crate) fn unary_name(op: Unary) -> &'static str {
     match op {
         Unary::Neg => "neg",
-        Unary::Relu => "relu",
-        Unary::Tanh => "tanh",
+        Unary::Abs => "abs",
+        Unary::Square => "square",
+        Unary::Powi(_) | Unary::Rsqrt => "pow",
+        Unary::Sqrt => "sqrt",
         Unary::Exp => "exp",
+        Unary::Log => "log",
+        Unary::Sin => "sin",
+        Unary::Cos => "cos",
+        Unary::Clamp(..) => "clamp",
+        Unary::Relu => "relu",
+        Unary::LeakyRelu(_) => "leaky_relu",
+        Unary::Elu(_) => "elu",
+        Unary::Gelu => "gelu",
+        Unary::GeluTanh => "gelu_tanh",
+        Unary::Sigmoid => "sigmoid",
+        Unary::Silu => "silu",
+        Unary::Softplus(..) => "softplus",
+        Unary::Tanh => "tanh",
+        Unary::Huber(_) => "huber_loss",
     }
 }
 
-fn binary_name(op: Binary) -> &'static str {
+pub(crate) fn binary_name(op: Binary) -> &'static str {
     match op {
         Binary::Add => "add",
         Binary::Sub => "sub",
         Binary::Mul => "mul",
         Binary::Div => "div",
         Binary::Max => "maximum",
-        Binary::ReluBackward => "relu_backward",
-        Binary::TanhBackward => "tanh_backward",
+        Binary::Min => "minimum",
+        Binary::Pow => "pow",
     }
 }

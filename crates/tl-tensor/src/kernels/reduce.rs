@@ -1,13 +1,12 @@
 //! Reductions along dimensions.
 
-use bytemuck::checked::cast_slice;
+use tl_simd::internal::{extreme, extreme_of_rows, sum_rows};
 
 use super::cast::{cast, widened};
 use super::for_each_part;
 use crate::create::{create, uninit};
-use crate::dtype::{Element, Real, with_element};
+use crate::dtype::{DType, Element, Real};
 use crate::error::{Result, bail};
-use crate::internal::with_real;
 use crate::layout::Layout;
 use crate::shape::{Shape, broadcast_shape, same};
 use crate::tensor::{Tensor, data, data_mut};
@@ -35,15 +34,88 @@ pub fn sum_to_shape(tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
             tensor.shape()
         );
     }
-    if tensor.numel() == 0 {
-        return create("sum", shape, tensor.dtype(), true);
-    }
-    let input = widened(&tensor)?.dense()?;
-    let sum = with_real!("sum", input.dtype(), T => sum_dense::<T>(input, shape))?;
-    cast(&sum, tensor.dtype())
+    reduce(Fold::Sum, &tensor, shape)
 }
 
-fn sum_dense<T: Real>(mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
+/// How elements are combined.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fold {
+    Sum,
+    Max,
+    Min,
+}
+
+/// Folds over the dimensions along which `shape` broadcasts to `tensor`, which only for a sum may
+/// be empty. Integers are summed as, and to, i64.
+pub(crate) fn reduce(fold: Fold, tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let is_float = tensor.dtype().is_floating_point();
+    let dtype = if is_float || fold != Fold::Sum {
+        tensor.dtype()
+    } else {
+        DType::I64
+    };
+    if tensor.numel() == 0 {
+        return create("sum", shape, dtype, true);
+    }
+    let input = if is_float {
+        widened(tensor)?
+    } else {
+        cast(tensor, DType::I64)?
+    }
+    .dense()?;
+    let result = match input.dtype() {
+        DType::F32 => fold_dense::<f32>(fold, input, shape),
+        DType::F64 => fold_dense::<f64>(fold, input, shape),
+        _ => fold_dense::<i64>(fold, input, shape),
+    };
+    cast(&result?, dtype)
+}
+
+trait Foldable: Element {
+    /// Folds adjacent values.
+    fn fold_run(fold: Fold, values: &[Self]) -> Self;
+    /// Folds `rows` rows, which lie `stride` apart, into one.
+    fn fold_rows(fold: Fold, matrix: &[Self], stride: usize, rows: usize, result: &mut [Self]);
+}
+
+impl<T: Real> Foldable for T {
+    fn fold_run(fold: Fold, values: &[T]) -> T {
+        match fold {
+            Fold::Sum => tl_simd::sum(values),
+            _ => extreme(fold == Fold::Max, values),
+        }
+    }
+
+    fn fold_rows(fold: Fold, matrix: &[T], stride: usize, rows: usize, result: &mut [T]) {
+        if fold != Fold::Sum {
+            return extreme_of_rows(fold == Fold::Max, matrix, stride, rows, result);
+        }
+        result.fill(T::ZERO);
+        sum_rows(matrix, stride, rows, result);
+    }
+}
+
+impl Foldable for i64 {
+    fn fold_run(fold: Fold, values: &[i64]) -> i64 {
+        let values = values.iter().copied();
+        match fold {
+            Fold::Sum => values.fold(0, i64::wrapping_add),
+            Fold::Max => values.fold(i64::MIN, i64::max),
+            Fold::Min => values.fold(i64::MAX, i64::min),
+        }
+    }
+
+    fn fold_rows(fold: Fold, matrix: &[i64], stride: usize, rows: usize, result: &mut [i64]) {
+        result.copy_from_slice(&matrix[..result.len()]);
+        for row in 1..rows {
+            for (total, &value) in result.iter_mut().zip(&matrix[row * stride..]) {
+                *total = Self::fold_run(fold, &[*total, value]);
+            }
+        }
+    }
+}
+
+fn fold_dense<T: Foldable>(fold: Fold, mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
     let order = sum.layout.order();
     let added = sum.ndim() - shape.len();
     let kept = Shape::from_fn(sum.ndim(), |dim| {
@@ -56,11 +128,11 @@ fn sum_dense<T: Real>(mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
         if kept[dim] == 1 {
             len *= sizes[dim];
         } else {
-            sum = sum_middle::<T>(sum, len, inner)?;
+            sum = fold_middle::<T>(fold, sum, len, inner)?;
             (len, inner) = (1, inner * sizes[dim]);
         }
     }
-    sum = sum_middle::<T>(sum, len, inner)?;
+    sum = fold_middle::<T>(fold, sum, len, inner)?;
     sum.layout = Layout::from_dims(
         sum.layout.offset,
         Layout::dense(&kept, &order).dims().skip(added),
@@ -68,8 +140,13 @@ fn sum_dense<T: Real>(mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
     Ok(sum)
 }
 
-/// Reads the memory of `input` as `[outer, len, inner]`, and sums it to `[outer, inner]`.
-fn sum_middle<T: Real>(mut input: Tensor, mut len: usize, inner: usize) -> Result<Tensor> {
+/// Reads the memory of `input` as `[outer, len, inner]`, and folds it to `[outer, inner]`.
+fn fold_middle<T: Foldable>(
+    fold: Fold,
+    mut input: Tensor,
+    mut len: usize,
+    inner: usize,
+) -> Result<Tensor> {
     let block = if inner == 1 {
         ADJACENT_BLOCK
     } else {
@@ -95,10 +172,9 @@ fn sum_middle<T: Real>(mut input: Tensor, mut len: usize, inner: usize) -> Resul
                     let (dst, rest) = part.split_at_mut((inner - column).min(part.len()));
                     let src = &src[first * inner + column..];
                     if inner == 1 {
-                        dst[0] = tl_simd::sum(&src[..rows]);
+                        dst[0] = T::fold_run(fold, &src[..rows]);
                     } else {
-                        dst.fill(T::ZERO);
-                        tl_simd::internal::sum_rows(src, inner, rows, dst);
+                        T::fold_rows(fold, src, inner, rows, dst);
                     }
                     (at, part) = (at + dst.len(), rest);
                 }
@@ -107,51 +183,4 @@ fn sum_middle<T: Real>(mut input: Tensor, mut len: usize, inner: usize) -> Resul
         (input, len) = (output, blocks);
     }
     Ok(input)
-}
-
-/// The index of the first NaN, or else the first maximum, along `dim`, which isn't empty.
-pub(crate) fn argmax(tensor: &Tensor, dim: usize) -> Result<Tensor> {
-    let others = (0..tensor.ndim()).filter(|&other| other != dim);
-    let mut order = Shape::default();
-    others.chain([dim]).for_each(|dim| order.push(dim));
-    let rows = tensor
-        .with_layout(tensor.layout.permuted(&order))
-        .row_major()?;
-    let mut indices = uninit(&rows.shape()[..rows.ndim() - 1], i64::DTYPE)?;
-    let (len, dst) = (tensor.shape()[dim], data_mut(&mut indices)?);
-    with_element!(rows.dtype(), T => argmax_rows::<T>(cast_slice(rows.dense_bytes()), len, dst));
-    Ok(indices)
-}
-
-fn argmax_rows<T: Element>(src: &[T], len: usize, dst: &mut [i64]) {
-    for_each_part(dst, 1, len, |start, part| {
-        for (slot, row) in part.iter_mut().zip(src[start * len..].chunks_exact(len)) {
-            *slot = first_maximum(row) as i64;
-        }
-    });
-}
-
-fn first_maximum<T: Element>(row: &[T]) -> usize {
-    /// Elements that one vectorised comparison rules out at a time.
-    const STRETCH: usize = 32;
-    let is_nan = |value: T| value.partial_cmp(&value).is_none();
-    let (mut index, mut best) = (0, row[0]);
-    for (n, stretch) in row.chunks(STRETCH).enumerate() {
-        if stretch.len() == STRETCH
-            && stretch
-                .iter()
-                .fold(true, |none, &value| none & (value <= best))
-        {
-            continue;
-        }
-        for (i, &value) in stretch.iter().enumerate() {
-            if is_nan(value) {
-                return n * STRETCH + i;
-            }
-            if value > best {
-                (index, best) = (n * STRETCH + i, value);
-            }
-        }
-    }
-    index
 }

@@ -1,8 +1,10 @@
 //! Visiting strided operands in the memory order of a dense result.
 
+use std::ops::Range;
+
 use crate::shape::{MAX_RANK, Shape};
 
-/// Nested loops over `N` operands, outermost first.
+/// Nested loops over `N` operands, outermost first. Offsets wrap around, so a stride may be negative.
 #[derive(Clone, Copy)]
 pub(super) struct Walk<const N: usize> {
     pub sizes: Shape,
@@ -21,7 +23,9 @@ impl<const N: usize> Walk<N> {
         };
         for (size, strides) in dims.into_iter().filter(|&(size, _)| size != 1) {
             match walk.sizes.len().checked_sub(1) {
-                Some(last) if walk.strides[last] == strides.map(|stride| stride * size) => {
+                Some(last)
+                    if walk.strides[last] == strides.map(|stride| stride.wrapping_mul(size)) =>
+                {
                     walk.sizes[last] *= size
                 }
                 _ => walk.sizes.push(size),
@@ -44,6 +48,42 @@ impl<const N: usize> Walk<N> {
         self.strides[self.sizes.len() - 1]
     }
 
+    /// The operands' strides in the loop around the innermost.
+    #[inline]
+    pub fn row_strides(&self) -> [usize; N] {
+        self.strides[self.sizes.len().saturating_sub(2)]
+    }
+
+    /// The operands' offsets at a step.
+    #[inline]
+    pub fn offsets_at(&self, step: usize) -> [usize; N] {
+        self.offsets(&self.index_at(step))
+    }
+
+    #[inline]
+    fn index_at(&self, mut step: usize) -> [usize; MAX_RANK] {
+        let mut index = [0; MAX_RANK];
+        for (dim, &size) in self.sizes.iter().enumerate().rev() {
+            if step < size {
+                index[dim] = step;
+                break;
+            }
+            (index[dim], step) = (step % size, step / size);
+        }
+        index
+    }
+
+    #[inline]
+    fn offsets(&self, index: &[usize; MAX_RANK]) -> [usize; N] {
+        let mut offsets = [0usize; N];
+        for (&steps, strides) in index.iter().zip(&self.strides).take(self.sizes.len()) {
+            for (offset, &stride) in offsets.iter_mut().zip(strides) {
+                *offset = offset.wrapping_add(steps.wrapping_mul(stride));
+            }
+        }
+        offsets
+    }
+
     /// Covers `len` steps from step `start` with runs of the innermost loop.
     ///
     /// `f` gets the operands' offsets at the start of a run, and its steps counted from `start`.
@@ -52,34 +92,51 @@ impl<const N: usize> Walk<N> {
         &self,
         start: usize,
         len: usize,
-        mut f: impl FnMut([usize; N], std::ops::Range<usize>),
+        mut f: impl FnMut([usize; N], Range<usize>),
     ) {
-        let (sizes, inner) = (&*self.sizes, self.sizes.len() - 1);
-        let mut index = [0; MAX_RANK];
-        let mut rest = start;
-        for dim in (0..=inner).rev() {
-            if rest == 0 {
-                break;
+        let row_strides = self.row_strides();
+        self.for_each_block(start, len, |mut offsets, block, cols| {
+            let mut first = block.start;
+            while first < block.end {
+                f(offsets, first..first + cols);
+                first += cols;
+                for (offset, stride) in offsets.iter_mut().zip(row_strides) {
+                    *offset = offset.wrapping_add(stride);
+                }
             }
-            (index[dim], rest) = (rest % sizes[dim], rest / sizes[dim]);
+        });
+    }
+
+    /// As [`for_each_run`](Self::for_each_run), but with as many runs at a time as are equally long
+    /// and [evenly spaced](Self::row_strides). `f` also gets the length of each.
+    #[inline]
+    pub fn for_each_block(
+        &self,
+        start: usize,
+        len: usize,
+        mut f: impl FnMut([usize; N], Range<usize>, usize),
+    ) {
+        if len == 0 {
+            return;
         }
-        let mut done = 0;
+        let (sizes, inner) = (&*self.sizes, self.sizes.len() - 1);
+        let (mut index, mut done) = (self.index_at(start), 0);
         while done < len {
-            let offsets = std::array::from_fn(|n| {
-                (0..=inner)
-                    .map(|dim| index[dim] * self.strides[dim][n])
-                    .sum()
-            });
-            let run = (sizes[inner] - index[inner]).min(len - done);
-            f(offsets, done..done + run);
-            done += run;
+            let cols = (sizes[inner] - index[inner]).min(len - done);
+            let rows = match inner > 0 && cols == sizes[inner] {
+                true => (sizes[inner - 1] - index[inner - 1]).min((len - done) / cols),
+                false => 1,
+            };
+            f(self.offsets(&index), done..done + rows * cols, cols);
+            done += rows * cols;
             index[inner] = 0;
+            let mut carry = rows;
             for dim in (0..inner).rev() {
-                index[dim] += 1;
+                index[dim] += carry;
                 if index[dim] < sizes[dim] {
                     break;
                 }
-                index[dim] = 0;
+                (index[dim], carry) = (0, 1);
             }
         }
     }

@@ -106,7 +106,7 @@ pub fn gemm<T: Float>(
 }
 
 /// A dimension of one element may have any stride, so it gets the one that is cheapest.
-fn with_unit_strides<T>(mut matrix: Matrix<'_, T>) -> Matrix<'_, T> {
+pub(super) fn with_unit_strides<T>(mut matrix: Matrix<'_, T>) -> Matrix<'_, T> {
     for (stride, size) in matrix.strides.iter_mut().zip(matrix.size) {
         if size <= 1 {
             *stride = 1;

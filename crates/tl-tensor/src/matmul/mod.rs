@@ -4,21 +4,22 @@ mod blocks;
 mod gemm;
 mod plan;
 mod sparse;
+mod stack;
 
 pub use gemm::gemm;
-use tl_simd::internal::{Matrix, Output, Start};
+use stack::multiply_stacks;
+use tl_simd::internal::Matrix;
 
 use crate::autograd::{Backward, BackwardContext, record};
-use crate::create::uninit;
-use crate::dtype::Real;
+use crate::dtype::{DType, Real, not_float};
 use crate::error::{Result, bail};
-use crate::internal::with_real;
+use crate::kernels::cast::is_half;
 use crate::kernels::reduce::sum_to_shape;
-use crate::shape::{Shape, broadcast_shape};
-use crate::tensor::{Tensor, data, data_mut};
+use crate::shape::Shape;
+use crate::tensor::{Tensor, data};
 
 impl Tensor {
-    /// The matrix product, as PyTorch's `matmul`, in f32 or f64.
+    /// The matrix product, as PyTorch's `matmul`, of floating-point tensors.
     ///
     /// The last two dimensions are multiplied, and any before them broadcast. A vector acts as a
     /// row on the left and as a column on the right, and that dimension is dropped from the result.
@@ -45,10 +46,26 @@ impl Tensor {
                 "matmul: can't multiply {left} by {right}; convert one with `to_dtype`"
             );
         }
+        if is_half(self.dtype()) {
+            let product = self
+                .to_dtype(DType::F32)?
+                .matmul(&other.to_dtype(DType::F32)?)?;
+            return product.to_dtype(self.dtype());
+        }
+        if !self.dtype().is_floating_point() {
+            return Err(not_float("matmul", self.dtype()));
+        }
         match (left.len(), right.len()) {
             (1, 1) => self.unsqueeze(0)?.matmul(other)?.squeeze(0),
             (1, _) => self.unsqueeze(0)?.matmul(other)?.squeeze(-2),
             (_, 1) => self.matmul(&other.unsqueeze(1)?)?.squeeze(-1),
+            // One tall product, whose gradient needs no copy of `other` for each matrix.
+            (rank @ 3.., 2) => {
+                let mut shape = Shape::of(left);
+                shape[rank - 1] = right[1];
+                let rows = self.reshape([left[..rank - 1].iter().product(), right[0]])?;
+                rows.matmul(other)?.reshape(&*shape)
+            }
             _ => {
                 let op = MatmulBackward([self.detach(), other.detach()]);
                 let output = multiply_stacks(&op.0[0], &op.0[1])?;
@@ -66,49 +83,6 @@ pub fn as_matrix<T: Real>(tensor: &Tensor) -> Result<Matrix<'_, T>> {
         data: data(tensor)?,
         size: last_two(tensor.shape()),
         strides: last_two(tensor.strides()),
-    })
-}
-
-fn stack_shape(tensor: &Tensor) -> &[usize] {
-    &tensor.shape()[..tensor.ndim() - 2]
-}
-
-/// Matrix number `index` of `tensor`, once that is broadcast to `stack`.
-fn matrix_at<'a, T: Real>(
-    tensor: &'a Tensor,
-    stack: &[usize],
-    mut index: usize,
-) -> Result<Matrix<'a, T>> {
-    let mut matrix = as_matrix(tensor)?;
-    let dims = stack_shape(tensor).iter().zip(tensor.strides()).rev();
-    for ((&size, &stride), &full_size) in dims.zip(stack.iter().rev()) {
-        // An empty matrix has no storage to step through.
-        matrix.data = matrix.data.get(index % size * stride..).unwrap_or_default();
-        index /= full_size;
-    }
-    Ok(matrix)
-}
-
-fn multiply_stacks(left: &Tensor, right: &Tensor) -> Result<Tensor> {
-    let stack = broadcast_shape("matmul", stack_shape(left), stack_shape(right))?;
-    let (rows, cols) = (
-        left.shape()[left.ndim() - 2],
-        right.shape()[right.ndim() - 1],
-    );
-    let mut shape = Shape::new(if left.ndim() > right.ndim() {
-        left.shape()
-    } else {
-        right.shape()
-    })?;
-    shape[..stack.len()].copy_from_slice(&stack);
-    shape[stack.len()..].copy_from_slice(&[rows, cols]);
-    with_real!("matmul", left.dtype(), T => {
-        let mut output = uninit(&shape, left.dtype())?;
-        for (index, product) in data_mut::<T>(&mut output)?.chunks_mut((rows * cols).max(1)).enumerate() {
-            let (left, right) = (matrix_at(left, &stack, index)?, matrix_at(right, &stack, index)?);
-            gemm(left, right, Start::Zero.into(), Output::matrix(product, rows, cols, cols))?;
-        }
-        Ok(output)
     })
 }
 

@@ -1,9 +1,9 @@
 //! Changing the dtype.
 
 use crate::autograd::{Backward, BackwardContext, record};
-use crate::dtype::DType;
+use crate::dtype::{DType, not_float};
 use crate::error::Result;
-use crate::kernels::cast::cast;
+use crate::kernels::cast::{cast, is_half};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -17,6 +17,15 @@ impl Tensor {
             return Ok(self.stand_in(self.detach()));
         }
         record(CastBackward, &[self], cast(self, dtype)?)
+    }
+}
+
+/// Applies `f`, which takes f32 or f64, to any floating-point tensor. Half types compute in f32.
+pub fn in_f32(op: &str, x: &Tensor, f: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    match x.dtype() {
+        half if is_half(half) => f(&x.to_dtype(DType::F32)?)?.to_dtype(half),
+        DType::F32 | DType::F64 => f(x),
+        other => Err(not_float(op, other)),
     }
 }
 

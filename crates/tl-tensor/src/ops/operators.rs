@@ -1,16 +1,19 @@
-//! `+`, `-`, `*` and `/`: shorthand for the `try_` methods that panics at the caller's line.
+//! `+`, `-`, `*` and `/`: shorthand for the named methods that panics at the caller's line.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
-use super::arithmetic::{Arithmetic, Operand};
+use tl_simd::internal::Binary;
+
+use super::arithmetic::arithmetic;
+use super::operand::{IntoSide, Operand};
 use super::unary::negate;
 use crate::error::Result;
 use crate::tensor::Tensor;
 
 #[track_caller]
-fn or_panic(result: Result<Tensor>) -> Tensor {
+fn or_panic<T>(result: Result<T>) -> T {
     match result {
-        Ok(tensor) => tensor,
+        Ok(value) => value,
         Err(error) => panic!("{error}"),
     }
 }
@@ -27,7 +30,12 @@ macro_rules! operator {
             #[track_caller]
             fn $method(self, other: R) -> Tensor {
                 let dtype = self.dtype();
-                or_panic(Arithmetic::$trait.apply(self, other, dtype))
+                or_panic(arithmetic(
+                    Binary::$trait,
+                    self.into_side(),
+                    other.into_side(),
+                    dtype,
+                ))
             }
         }
 
@@ -38,7 +46,12 @@ macro_rules! operator {
             #[track_caller]
             fn $method(self, other: $tensor) -> Tensor {
                 let dtype = other.dtype();
-                or_panic(Arithmetic::$trait.apply(self, other, dtype))
+                or_panic(arithmetic(
+                    Binary::$trait,
+                    self.into_side(),
+                    other.into_side(),
+                    dtype,
+                ))
             }
         }
     };
@@ -48,6 +61,19 @@ operator!(Add, add);
 operator!(Sub, sub);
 operator!(Mul, mul);
 operator!(Div, div);
+
+macro_rules! assignment {
+    ($($trait:ident $method:ident $named:ident),+) => {$(
+        impl<R: Operand> $trait<R> for Tensor {
+            #[track_caller]
+            fn $method(&mut self, other: R) {
+                or_panic(self.$named(other));
+            }
+        }
+    )+};
+}
+
+assignment!(AddAssign add_assign add_, SubAssign sub_assign sub_, MulAssign mul_assign mul_, DivAssign div_assign div_);
 
 impl Neg for Tensor {
     type Output = Tensor;

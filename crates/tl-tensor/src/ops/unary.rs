@@ -2,78 +2,159 @@
 
 use tl_simd::internal::{Binary, Unary};
 
-use crate::autograd::{Backward, BackwardContext, Source, record, record_from};
-use crate::error::Result;
-use crate::kernels::elementwise::{binary_owned, unary, unary_owned};
+use super::operand::{IntoSide, Side};
+use crate::autograd::{
+    Backward, BackwardContext, Source, derivative, is_recording, record, record_from,
+};
+use crate::dtype::{DType, Element, Value, not_float};
+use crate::error::{Result, bail};
+use crate::kernels::elementwise::{binary, unary, unary_backward, unary_name, unary_owned};
 use crate::tensor::Tensor;
 
 impl Tensor {
     /// Negates each element. The operator `-` does the same, but panics on an error.
+    #[doc(alias = "neg")]
     pub fn try_neg(&self) -> Result<Tensor> {
         negate(self.clone())
     }
 
-    /// `max(x, 0)` of each element. NaN stays NaN.
-    pub fn relu(&self) -> Result<Tensor> {
-        let output = unary(Unary::Relu, self)?;
-        record(ReluBackward::new(&output), &[self], output)
+    /// The magnitude of each element. The gradient at 0 is 0.
+    pub fn abs(&self) -> Result<Tensor> {
+        match self.dtype() {
+            DType::Bool | DType::U8 | DType::U32 => Ok(self.detach()),
+            DType::I32 | DType::I64 => self.try_neg()?.maximum(self),
+            _ => apply(Unary::Abs, self),
+        }
     }
 
-    /// The hyperbolic tangent of each element.
-    pub fn tanh(&self) -> Result<Tensor> {
-        let output = unary(Unary::Tanh, self)?;
-        record(TanhBackward::new(&output), &[self], output)
+    /// The square root of each element.
+    pub fn sqrt(&self) -> Result<Tensor> {
+        apply(Unary::Sqrt, self)
     }
+
+    /// eˣ of each element.
+    pub fn exp(&self) -> Result<Tensor> {
+        apply(Unary::Exp, self)
+    }
+
+    /// The natural logarithm of each element.
+    #[doc(alias = "ln")]
+    pub fn log(&self) -> Result<Tensor> {
+        apply(Unary::Log, self)
+    }
+
+    /// The sine of each element.
+    pub fn sin(&self) -> Result<Tensor> {
+        apply(Unary::Sin, self)
+    }
+
+    /// The cosine of each element.
+    pub fn cos(&self) -> Result<Tensor> {
+        apply(Unary::Cos, self)
+    }
+
+    /// Limits each element to the range from `min` to `max`, within which the gradient passes.
+    ///
+    /// NaN stays NaN. For bounds that are tensors, use [`maximum`](Self::maximum) and
+    /// [`minimum`](Self::minimum).
+    #[doc(alias = "clip")]
+    pub fn clamp(&self, min: impl Element, max: impl Element) -> Result<Tensor> {
+        clamp(self, Some(min.into_value()), Some(max.into_value()))
+    }
+
+    /// [`clamp`](Self::clamp) with no upper bound.
+    pub fn clamp_min(&self, min: impl Element) -> Result<Tensor> {
+        clamp(self, Some(min.into_value()), None)
+    }
+
+    /// [`clamp`](Self::clamp) with no lower bound.
+    pub fn clamp_max(&self, max: impl Element) -> Result<Tensor> {
+        clamp(self, None, Some(max.into_value()))
+    }
+}
+
+fn clamp(x: &Tensor, min: Option<Value>, max: Option<Value>) -> Result<Tensor> {
+    if x.dtype().is_floating_point() {
+        let low = min.map_or(f64::NEG_INFINITY, Value::to_f64);
+        let high = max.map_or(f64::INFINITY, Value::to_f64);
+        if low.is_nan() || high.is_nan() {
+            bail!(
+                InvalidArgument,
+                "clamp: expected bounds that aren't NaN, got {low} and {high}"
+            );
+        }
+        return apply(Unary::Clamp(low, high), x);
+    }
+    let mut x = x.detach();
+    for (op, bound) in [(Binary::Max, min), (Binary::Min, max)] {
+        if let Some(bound) = bound {
+            x = binary(
+                op,
+                &x,
+                &*Side::Number(bound).into_tensor("clamp", x.dtype())?,
+            )?;
+        }
+    }
+    Ok(x)
+}
+
+/// Applies `op` to each element of a floating-point tensor, and records it.
+pub fn apply(op: Unary, x: &Tensor) -> Result<Tensor> {
+    if !x.dtype().is_floating_point() {
+        return Err(not_float(unary_name(op), x.dtype()));
+    }
+    let output = unary(op, x)?;
+    if !is_recording(&[x]) {
+        return Ok(output);
+    }
+    if op == Unary::Relu {
+        return record(ReluBackward::new(&output), &[x], output);
+    }
+    let saved = if op.slope_reads_output() { &output } else { x }.detach();
+    let backward = derivative(unary_name(op), move |ctx, grad| {
+        ctx.set_grad(0, unary_backward(op, grad, &saved)?)
+    });
+    record(backward, &[x], output)
 }
 
 pub(super) fn negate(x: Tensor) -> Result<Tensor> {
+    match x.dtype() {
+        DType::Bool => bail!(DType, "neg: expected numbers, got bool; use `logical_not`"),
+        dtype if !dtype.is_floating_point() => {
+            return binary(Binary::Sub, &*0.into_side().into_tensor("neg", dtype)?, &x);
+        }
+        _ => {}
+    }
     let source = Source::of(&x);
-    record_from(NegBackward, &[source], unary_owned(Unary::Neg, x)?)
+    let backward = derivative("neg", |ctx, grad| {
+        ctx.set_grad(0, unary_owned(Unary::Neg, grad)?)
+    });
+    record_from(backward, &[source], unary_owned(Unary::Neg, x)?)
 }
 
-struct NegBackward;
+/// The derivative of `relu`, for fused kernels to recognise and record.
+#[derive(Clone)]
+pub struct ReluBackward {
+    /// The op's result, detached.
+    pub output: Tensor,
+}
 
-impl Backward for NegBackward {
+impl ReluBackward {
+    /// Saves the op's result.
+    #[inline]
+    pub fn new(output: &Tensor) -> Self {
+        Self {
+            output: output.detach(),
+        }
+    }
+}
+
+impl Backward for ReluBackward {
     fn name(&self) -> &'static str {
-        "neg"
+        "relu"
     }
 
     fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        ctx.set_grad(0, unary_owned(Unary::Neg, grad)?)
+        ctx.set_grad(0, unary_backward(Unary::Relu, grad, &self.output)?)
     }
 }
-
-/// Defines a derivative that is a function of the output, and shares its name with a [`Binary`].
-macro_rules! backward_from_output {
-    ($type:ident, $name:literal) => {
-        #[doc = concat!("The derivative of `", $name, "`, for fused kernels to recognise and record.")]
-        #[derive(Clone)]
-        pub struct $type {
-            /// The op's result, detached.
-            pub output: Tensor,
-        }
-
-        impl $type {
-            /// Saves the op's result.
-            #[inline]
-            pub fn new(output: &Tensor) -> Self {
-                Self {
-                    output: output.detach(),
-                }
-            }
-        }
-
-        impl Backward for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
-
-            fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-                ctx.set_grad(0, binary_owned(Binary::$type, grad, &self.output)?)
-            }
-        }
-    };
-}
-
-backward_from_output!(ReluBackward, "relu");
-backward_from_output!(TanhBackward, "tanh");

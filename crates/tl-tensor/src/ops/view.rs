@@ -1,7 +1,6 @@
 //! Views: other shapes over the same storage.
 
 use crate::autograd::{Backward, BackwardContext, is_recording, record};
-use crate::create::create;
 use crate::error::{Result, bail, error};
 use crate::kernels::reduce::sum_to_shape;
 use crate::layout::Layout;
@@ -92,27 +91,6 @@ impl Tensor {
         })
     }
 
-    /// The `length` positions from `start` on along `dim`. A negative `start` counts from the end.
-    pub fn narrow(&self, dim: impl Dim, start: impl Dim, length: usize) -> Result<Tensor> {
-        let (dim, shape) = (self.dim("narrow", dim.signed())?, self.shape());
-        let start = start.signed();
-        let first = shape.get(dim).and_then(|&size| {
-            let first = start + if start < 0 { size as i128 } else { 0 };
-            (first >= 0 && first + length as i128 <= size as i128).then_some(first as usize)
-        });
-        let Some(start) = first else {
-            bail!(
-                Shape,
-                "narrow: start {start} and length {length} don't fit in dimension {dim} of shape {shape:?}"
-            );
-        };
-        self.view(
-            "narrow",
-            Inverse::Narrow { dim, start },
-            self.layout.narrowed(dim, start, length),
-        )
-    }
-
     /// Repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 is kept.
     pub fn expand(&self, shape: impl Dims) -> Result<Tensor> {
         with_dims("expand", shape, |sizes| {
@@ -137,7 +115,7 @@ impl Tensor {
         values
     }
 
-    fn dim(&self, op: &str, dim: i128) -> Result<usize> {
+    pub(super) fn dim(&self, op: &str, dim: i128) -> Result<usize> {
         resolve_dim(op, dim, self.ndim(), self.shape())
     }
 
@@ -233,7 +211,6 @@ fn reshaped(tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
 enum Inverse {
     Reshape,
     Permute(Shape),
-    Narrow { dim: usize, start: usize },
     Expand,
 }
 
@@ -259,27 +236,8 @@ impl Backward for ViewBackward {
                     .for_each(|(i, &dim)| inverse[dim] = i);
                 grad.with_layout(grad.layout.permuted(&inverse))
             }
-            Inverse::Narrow { dim, start } => pad_with_zeros(&grad, shape, dim, start)?,
             Inverse::Expand => sum_to_shape(grad, shape)?,
         };
         ctx.set_grad(0, grad)
     }
-}
-
-/// Zeros of `shape`, with `part` placed at `start` along `dim`.
-fn pad_with_zeros(part: &Tensor, shape: &[usize], dim: usize, start: usize) -> Result<Tensor> {
-    let mut whole = create("narrow", shape, part.dtype(), true)?;
-    if part.numel() > 0 {
-        let step = whole.strides()[dim] * part.dtype().size_in_bytes();
-        let part = part.row_major()?;
-        let pieces = part.dense_bytes().chunks_exact(part.shape()[dim] * step);
-        for (row, piece) in whole
-            .dense_bytes_mut()
-            .chunks_exact_mut(shape[dim] * step)
-            .zip(pieces)
-        {
-            row[start * step..][..piece.len()].copy_from_slice(piece);
-        }
-    }
-    Ok(whole)
 }

@@ -1,8 +1,9 @@
-//! The convolution layer.
+//! The convolution layer for images.
 
 use tl_tensor::{DType, Result, Rng, Tensor};
 
 use super::init::{bias_and_dtype_setters, weight_and_bias, weight_and_bias_accessors};
+use crate::setters::option_setters;
 use crate::{Conv2dOptions, Layer, Mode, Param, Size2, conv2d, impl_module};
 
 /// A convolution over images of shape `[batch, channels, height, width]`.
@@ -95,28 +96,15 @@ pub struct Conv2dBuilder {
 }
 
 impl Conv2dBuilder {
-    /// The step between windows. Default: 1.
-    pub fn stride(mut self, stride: impl Into<Size2>) -> Self {
-        self.options = self.options.stride(stride);
-        self
-    }
-
-    /// The zeros added on each side of the image. Default: 0.
-    pub fn padding(mut self, padding: impl Into<Size2>) -> Self {
-        self.options = self.options.padding(padding);
-        self
-    }
-
-    /// The step between the cells of a window. Default: 1.
-    pub fn dilation(mut self, dilation: impl Into<Size2>) -> Self {
-        self.options = self.options.dilation(dilation);
-        self
-    }
-
-    /// Into how many independent groups the input and output channels are split. Default: 1.
-    pub fn groups(mut self, groups: usize) -> Self {
-        self.options = self.options.groups(groups);
-        self
+    option_setters! {
+        /// The step between windows. Default: 1.
+        stride: impl Into<Size2>;
+        /// The zeros added on each side of the image. Default: 0.
+        padding: impl Into<Size2>;
+        /// The step between the cells of a window. Default: 1.
+        dilation: impl Into<Size2>;
+        /// Into how many independent groups the input and output channels are split. Default: 1.
+        groups: usize;
     }
 
     bias_and_dtype_setters!();

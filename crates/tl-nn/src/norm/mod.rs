@@ -1,0 +1,65 @@
+//! Batch norm and layer norm, and their gradients.
+
+mod batch;
+mod channels;
+mod layer;
+
+pub(crate) use batch::batch_norm_and_statistics;
+pub use batch::{batch_norm, batch_norm_backward, batch_norm_forward};
+pub use layer::{layer_norm, layer_norm_backward, layer_norm_forward};
+
+use tl_tensor::{BackwardContext, DType, Result, Tensor};
+
+use crate::check::{self, Allowed};
+use crate::grad_write::{GradWrite, ParamGrads};
+
+/// Checks `eps`, and the named tensors that are given, and makes those contiguous and untracked.
+fn checked<const N: usize>(
+    op: &str,
+    eps: f64,
+    tensors: [(&str, Option<&Tensor>); N],
+    shape: &[usize],
+    dtype: DType,
+) -> Result<[Option<Tensor>; N]> {
+    check::settings(op, &[("eps", eps, Allowed::NonNegative)])?;
+    check::real(op, dtype)?;
+    let mut results = [const { None }; N];
+    for (result, (name, tensor)) in results.iter_mut().zip(tensors) {
+        if let Some(tensor) = tensor {
+            check::operand(op, name, tensor, shape, dtype)?;
+            *result = Some(tensor.detach().contiguous()?);
+        }
+    }
+    Ok(results)
+}
+
+/// The gradients of a norm's input and of its parameters.
+struct Grads {
+    input: Option<Tensor>,
+    params: Option<ParamGrads>,
+}
+
+impl Grads {
+    /// Hands them to a node whose inputs are the input, the weight and the bias.
+    fn send(self, ctx: &mut BackwardContext) -> Result<()> {
+        if let Some(params) = self.params {
+            ctx.set_grad(1, params.weight)?;
+            ctx.set_grad(2, params.bias)?;
+        }
+        self.input.map_or(Ok(()), |grad| ctx.set_grad(0, grad))
+    }
+
+    /// For a plain backward function, which has asked for all of them.
+    fn store(
+        self,
+        write: GradWrite,
+        grad_weight: &mut Tensor,
+        grad_bias: Option<&mut Tensor>,
+    ) -> Result<Tensor> {
+        let (input, params) = self
+            .input
+            .zip(self.params)
+            .expect("all gradients were asked for");
+        write.store(params, grad_weight, grad_bias).map(|()| input)
+    }
+}

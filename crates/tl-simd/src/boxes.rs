@@ -1,0 +1,66 @@
+//! Sums over rectangles of channels-last images: average pooling, and its gradient.
+
+use crate::Float;
+use crate::vectors::Vectors;
+
+/// The `[start, end, divisor]` of a rectangle along one axis.
+pub type Span = [usize; 3];
+
+/// A grid of rectangles over one image.
+#[derive(Clone, Copy, Debug)]
+pub struct Boxes<'a, T> {
+    /// The pixels, row by row.
+    pub image: &'a [T],
+    /// Pixels per row.
+    pub width: usize,
+    /// Values per pixel.
+    pub channels: usize,
+    /// The rows of each row of rectangles.
+    pub rows: &'a [Span],
+    /// The columns of each column of rectangles.
+    pub cols: &'a [Span],
+}
+
+dispatch! {
+    /// Writes each rectangle's sum, divided by both of its divisors, channels last.
+    pub fn box_means(boxes: &Boxes<'_, T>, output: &mut [T]) = box_means_on;
+}
+
+/// Vectors run past a pixel's last channel. What they write there, the next pixel overwrites.
+#[inline(always)]
+fn box_means_on<T: Float, V: Vectors<T>>(v: V, boxes: &Boxes<'_, T>, output: &mut [T]) {
+    let &Boxes {
+        image,
+        width,
+        channels,
+        ..
+    } = boxes;
+    let mut to = 0;
+    for &[top, bottom, tall] in boxes.rows {
+        for &[left, right, wide] in boxes.cols {
+            let count = tall * wide;
+            let divisor = v.constant(count as f64);
+            let mut channel = 0;
+            while channel < channels {
+                // Row by row, which keeps the rounding error of a large rectangle small.
+                let mut sum = v.zero();
+                for y in top..bottom {
+                    let mut row_sum = v.zero();
+                    for x in left..right {
+                        row_sum = v.add(
+                            row_sum,
+                            v.load(&image[(y * width + x) * channels + channel..]),
+                        );
+                    }
+                    sum = v.add(sum, row_sum);
+                }
+                v.store(
+                    &mut output[to + channel..],
+                    if count == 1 { sum } else { v.div(sum, divisor) },
+                );
+                channel += V::LANES;
+            }
+            to += channels;
+        }
+    }
+}

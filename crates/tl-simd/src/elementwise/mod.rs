@@ -1,0 +1,103 @@
+//! Element-wise maps over slices. Each panics if the lengths disagree.
+
+#[macro_use]
+mod map;
+mod unary;
+
+pub use map::{Map, Operand};
+pub use unary::{Unary, unary, unary_backward};
+
+use crate::vectors::Vectors;
+use crate::{Float, math};
+
+/// A function of two values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    /// `a + b`
+    Add,
+    /// `a - b`
+    Sub,
+    /// `a * b`
+    Mul,
+    /// `a / b`
+    Div,
+    /// The larger one, or NaN if either is.
+    Max,
+    /// The smaller one, or NaN if either is.
+    Min,
+    /// `aᵇ`
+    Pow,
+}
+
+/// A function of three values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ternary {
+    /// `a * b + c`, rounded once.
+    MulAdd,
+    /// From `(grad, a, b)`, the share of `a` in the gradient of their maximum: half if they tie.
+    MaxBackward,
+}
+
+dispatch! {
+    /// Applies `op` to each pair of values.
+    pub fn binary(op: Binary, map: &mut Map<'_, T, 2>) = binary_on;
+}
+
+dispatch! {
+    /// Applies `op` to each triple of values.
+    pub fn ternary(op: Ternary, map: &mut Map<'_, T, 3>) = ternary_on;
+}
+
+dispatch! {
+    /// `(x - center) * scale + shift`, from operands in that order.
+    pub fn recenter(map: &mut Map<'_, T, 4>) = recenter_on;
+}
+
+dispatch! {
+    /// The result of [`recenter`], plus the product of two more operands.
+    pub fn recenter_plus_product(map: &mut Map<'_, T, 6>) = recenter_plus_product_on;
+}
+
+#[inline(always)]
+fn binary_on<T: Float, V: Vectors<T>>(v: V, op: Binary, job: &mut Map<'_, T, 2>) {
+    match op {
+        Binary::Add => map!(v, job, |[a, b]| v.add(a, b)),
+        Binary::Sub => map!(v, job, |[a, b]| v.sub(a, b)),
+        Binary::Mul => map!(v, job, |[a, b]| v.mul(a, b)),
+        Binary::Div => map!(v, job, |[a, b]| v.div(a, b)),
+        Binary::Max => map!(v, job, |[a, b]| v.max(a, b)),
+        Binary::Min => map!(v, job, |[a, b]| v.min(a, b)),
+        Binary::Pow => map!(v, job, costly | [a, b] | math::pow(v, a, b)),
+    }
+}
+
+#[inline(always)]
+fn ternary_on<T: Float, V: Vectors<T>>(v: V, op: Ternary, job: &mut Map<'_, T, 3>) {
+    match op {
+        Ternary::MulAdd => map!(v, job, |[a, b, c]| v.fused_mul_add(a, b, c)),
+        Ternary::MaxBackward => map!(
+            v,
+            job,
+            costly | [grad, a, b] | {
+                let share = v.select(v.equal(a, b), v.mul(grad, v.constant(0.5)), grad);
+                v.select(v.less(a, b), v.zero(), share)
+            }
+        ),
+    }
+}
+
+#[inline(always)]
+fn recenter_on<T: Float, V: Vectors<T>>(v: V, job: &mut Map<'_, T, 4>) {
+    map!(v, job, |[x, center, scale, shift]| v.mul_add(
+        v.sub(x, center),
+        scale,
+        shift
+    ));
+}
+
+#[inline(always)]
+fn recenter_plus_product_on<T: Float, V: Vectors<T>>(v: V, job: &mut Map<'_, T, 6>) {
+    map!(v, job, |[x, center, scale, shift, a, b]| {
+        v.mul_add(a, b, v.mul_add(v.sub(x, center), scale, shift))
+    });
+}

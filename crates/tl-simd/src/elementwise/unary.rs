@@ -1,0 +1,264 @@
+//! Functions of one value, and their derivatives.
+
+use super::Map;
+use crate::vectors::Vectors;
+use crate::{Float, math};
+
+/// A function of one value. NaN stays NaN.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    /// `-x`
+    Neg,
+    /// `|x|`
+    Abs,
+    /// `x²`
+    Square,
+    /// `xⁿ` by repeated multiplication. The exponent isn't 0.
+    Powi(i32),
+    /// `√x`
+    Sqrt,
+    /// `1 / √x`
+    Rsqrt,
+    /// `eˣ`
+    Exp,
+    /// The natural logarithm.
+    Log,
+    /// The sine.
+    Sin,
+    /// The cosine.
+    Cos,
+    /// `min(max(x, low), high)`
+    Clamp(f64, f64),
+    /// `max(x, 0)`
+    Relu,
+    /// `x`, times this slope where it isn't positive.
+    LeakyRelu(f64),
+    /// `x`, or this factor times `eˣ − 1` where it isn't positive.
+    Elu(f64),
+    /// `x Φ(x)`
+    Gelu,
+    /// GELU's approximation by tanh.
+    GeluTanh,
+    /// `1 / (1 + e⁻ˣ)`
+    Sigmoid,
+    /// `x` times its sigmoid.
+    Silu,
+    /// With `(β, threshold)`, `ln(1 + exp(βx)) / β`, or `x` where `βx` is above the threshold.
+    Softplus(f64, f64),
+    /// The hyperbolic tangent.
+    Tanh,
+    /// `x² / 2` up to this distance from zero, and straight beyond.
+    Huber(f64),
+}
+
+impl Unary {
+    /// Whether [`unary_backward`] takes the function's output, rather than its input.
+    pub fn slope_reads_output(self) -> bool {
+        use Unary::*;
+        matches!(self, Sqrt | Rsqrt | Exp | Relu | Sigmoid | Tanh)
+    }
+
+    /// Roughly the CPU cycles that 4 bytes take.
+    pub fn cycles(self) -> usize {
+        use Unary::*;
+        match self {
+            Neg | Abs | Square | Clamp(..) | Relu | LeakyRelu(_) | Huber(_) => 1,
+            Powi(_) | Sqrt | Rsqrt => 2,
+            _ => 4,
+        }
+    }
+}
+
+dispatch! {
+    /// Applies `op` to each value. Panics if the lengths disagree.
+    pub fn unary(op: Unary, map: &mut Map<'_, T, 1>) = unary_on;
+}
+
+dispatch! {
+    /// The gradient of the input of `op`, from that of its output and from its input or
+    /// [output](Unary::slope_reads_output). Panics if the lengths disagree.
+    pub fn unary_backward(op: Unary, map: &mut Map<'_, T, 2>) = unary_backward_on;
+}
+
+/// GELU's approximation is `x sigmoid(ax + bx³)`, with these `[a, b]`: 2√(2/π) times 1 and 0.044715.
+const GELU_CUBIC: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715];
+
+#[inline(always)]
+fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
+    match op {
+        Unary::Neg => map!(v, job, |[x]| v.neg(x)),
+        Unary::Abs => map!(v, job, |[x]| v.abs(x)),
+        Unary::Square => map!(v, job, |[x]| v.mul(x, x)),
+        Unary::Powi(n) => map!(v, job, costly | [x] | powi(v, x, n)),
+        Unary::Sqrt => map!(v, job, |[x]| v.sqrt(x)),
+        Unary::Rsqrt => map!(v, job, costly | [x] | v.div(v.constant(1.0), v.sqrt(x))),
+        Unary::Exp => map!(v, job, costly | [x] | math::exp(v, x)),
+        Unary::Log => map!(v, job, costly | [x] | math::ln(v, x)),
+        Unary::Sin => map!(v, job, costly | [x] | math::sin(v, x)),
+        Unary::Cos => map!(v, job, costly | [x] | math::cos(v, x)),
+        Unary::Clamp(low, high) => map!(v, job, |[x]| clamp(v, x, low, high)),
+        Unary::Relu => map!(v, job, |[x]| v.relu(x)),
+        Unary::LeakyRelu(slope) => map!(v, job, |[x]| {
+            v.select(v.less(v.zero(), x), x, v.mul(x, v.constant(slope)))
+        }),
+        Unary::Elu(alpha) => map!(
+            v,
+            job,
+            costly | [x] | {
+                v.select(
+                    v.less(v.zero(), x),
+                    x,
+                    v.mul(math::exp_m1(v, x), v.constant(alpha)),
+                )
+            }
+        ),
+        Unary::Gelu => map!(
+            v,
+            job,
+            costly | [x] | v.mul(x, math::normal_cdf_and_density(v, x).0)
+        ),
+        Unary::GeluTanh => map!(v, job, costly | [x] | v.mul(x, gelu_gate(v, x))),
+        Unary::Sigmoid => map!(v, job, costly | [x] | math::sigmoid(v, x)),
+        Unary::Silu => map!(v, job, costly | [x] | v.mul(x, math::sigmoid(v, x))),
+        Unary::Softplus(beta, threshold) => map!(
+            v,
+            job,
+            costly | [x] | {
+                let scaled = v.mul(x, v.constant(beta));
+                let bend = math::ln_1p_of_fraction(v, math::exp(v, v.neg(v.abs(scaled))));
+                let smooth = v.mul(v.add(v.relu(scaled), bend), v.constant(1.0 / beta));
+                v.select(v.less(v.constant(threshold), scaled), x, smooth)
+            }
+        ),
+        Unary::Tanh => map!(v, job, |[x]| math::tanh(v, x)),
+        Unary::Huber(delta) => map!(v, job, |[x]| {
+            let slope = clamp(v, x, -delta, delta);
+            v.mul(slope, v.mul_add(slope, v.constant(-0.5), x))
+        }),
+    }
+}
+
+#[inline(always)]
+fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 2>) {
+    match op {
+        Unary::Neg => map!(v, job, costly | [grad, _] | v.neg(grad)),
+        Unary::Abs => map!(v, job, |[grad, x]| {
+            let below = v.select(v.less(x, v.zero()), v.constant(-1.0), v.zero());
+            v.mul(grad, v.select(v.less(v.zero(), x), v.constant(1.0), below))
+        }),
+        Unary::Square => map!(v, job, |[grad, x]| v.mul(grad, v.add(x, x))),
+        Unary::Powi(n) => map!(
+            v,
+            job,
+            costly | [grad, x] | { v.mul(grad, v.mul(v.constant(n.into()), powi(v, x, n - 1))) }
+        ),
+        Unary::Sqrt => map!(v, job, costly | [grad, y] | v.div(grad, v.add(y, y))),
+        Unary::Rsqrt => map!(
+            v,
+            job,
+            costly | [grad, y] | { v.mul(v.mul(grad, v.constant(-0.5)), v.mul(v.mul(y, y), y)) }
+        ),
+        Unary::Exp => map!(v, job, |[grad, y]| v.mul(grad, y)),
+        Unary::Log => map!(v, job, costly | [grad, x] | v.div(grad, x)),
+        Unary::Sin => map!(v, job, costly | [grad, x] | v.mul(grad, math::cos(v, x))),
+        Unary::Cos => map!(
+            v,
+            job,
+            costly | [grad, x] | v.mul(v.neg(grad), math::sin(v, x))
+        ),
+        Unary::Clamp(low, high) => map!(v, job, |[grad, x]| {
+            let grad = v.select(v.less_or_equal(v.constant(low), x), grad, v.zero());
+            v.select(v.less_or_equal(x, v.constant(high)), grad, v.zero())
+        }),
+        Unary::Relu => map!(v, job, |[grad, y]| v.relu_backward(grad, y)),
+        Unary::LeakyRelu(slope) => map!(v, job, |[grad, x]| {
+            v.select(v.less(v.zero(), x), grad, v.mul(grad, v.constant(slope)))
+        }),
+        Unary::Elu(alpha) => map!(
+            v,
+            job,
+            costly | [grad, x] | {
+                let below = v.mul(v.mul(grad, v.constant(alpha)), math::exp(v, x));
+                v.select(v.less(v.zero(), x), grad, below)
+            }
+        ),
+        Unary::Gelu => map!(
+            v,
+            job,
+            costly | [grad, x] | {
+                let (cdf, density) = math::normal_cdf_and_density(v, x);
+                v.mul(grad, v.mul_add(x, density, cdf))
+            }
+        ),
+        Unary::GeluTanh => map!(
+            v,
+            job,
+            costly | [grad, x] | {
+                let [a, b] = GELU_CUBIC;
+                let slope = v.mul_add(v.mul(x, x), v.constant(3.0 * b), v.constant(a));
+                v.mul(grad, gated_slope(v, gelu_gate(v, x), v.mul(x, slope)))
+            }
+        ),
+        Unary::Sigmoid => map!(v, job, |[grad, y]| {
+            v.mul(v.mul(grad, v.sub(v.constant(1.0), y)), y)
+        }),
+        Unary::Silu => map!(
+            v,
+            job,
+            costly | [grad, x] | { v.mul(grad, gated_slope(v, math::sigmoid(v, x), x)) }
+        ),
+        Unary::Softplus(beta, threshold) => map!(
+            v,
+            job,
+            costly | [grad, x] | {
+                let scaled = v.mul(x, v.constant(beta));
+                let smooth = v.mul(grad, math::sigmoid(v, scaled));
+                v.select(v.less(v.constant(threshold), scaled), grad, smooth)
+            }
+        ),
+        Unary::Tanh => map!(v, job, |[grad, y]| {
+            v.mul(grad, v.mul_add(v.neg(y), y, v.constant(1.0)))
+        }),
+        Unary::Huber(delta) => map!(v, job, |[grad, x]| v.mul(grad, clamp(v, x, -delta, delta))),
+    }
+}
+
+#[inline(always)]
+fn clamp<T: Float, V: Vectors<T>>(v: V, x: V::V, low: f64, high: f64) -> V::V {
+    v.min_or_second(v.constant(high), v.max_or_second(v.constant(low), x))
+}
+
+#[inline(always)]
+fn powi<T: Float, V: Vectors<T>>(v: V, x: V::V, n: i32) -> V::V {
+    let (mut result, mut square, mut bits) = (v.constant(1.0), x, n.unsigned_abs());
+    loop {
+        if bits & 1 == 1 {
+            result = v.mul(result, square);
+        }
+        bits >>= 1;
+        if bits == 0 {
+            return if n < 0 {
+                v.div(v.constant(1.0), result)
+            } else {
+                result
+            };
+        }
+        square = v.mul(square, square);
+    }
+}
+
+#[inline(always)]
+fn gelu_gate<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let [a, b] = GELU_CUBIC;
+    math::sigmoid(
+        v,
+        v.mul(x, v.mul_add(v.mul(x, x), v.constant(b), v.constant(a))),
+    )
+}
+
+/// The derivative of `x · gate` with `gate = sigmoid(u)`, given `x u′`.
+#[inline(always)]
+fn gated_slope<T: Float, V: Vectors<T>>(v: V, gate: V::V, x_du: V::V) -> V::V {
+    let one = v.constant(1.0);
+    v.mul(gate, v.mul_add(x_du, v.sub(one, gate), one))
+}

@@ -1,0 +1,66 @@
+//! Sine and cosine.
+
+use std::f64::consts::FRAC_1_PI;
+
+use super::{INVERSE_FACTORIALS, by_type, or_scalar, parity_sign, polynomial, round_product};
+use crate::Float;
+use crate::vectors::Vectors;
+
+/// π in parts. All but the last have 10 or 30 bits, so that their multiples are exact up to [`reach`].
+const PI_F32: [f64; 4] = [
+    3.140625,
+    9.679794311523438e-4,
+    -3.259629011154175e-7,
+    1.2154201013012384e-10,
+];
+#[allow(clippy::approx_constant)]
+const PI_F64: [f64; 4] = [
+    3.1415926553308964,
+    -1.7411031384001463e-9,
+    -7.006868793909636e-19,
+    -2.2702237215044403e-28,
+];
+
+#[inline(always)]
+fn reach<T: Float>() -> f64 {
+    by_type::<T, _>(25e3, 1e7)
+}
+
+/// sin(x − nπ), where that argument is within about ±π/2.
+#[inline(always)]
+fn sin_reduced<T: Float, V: Vectors<T>>(v: V, x: V::V, n: V::V) -> V::V {
+    let mut r = x;
+    for part in by_type::<T, _>(PI_F32, PI_F64) {
+        r = v.mul_add(n, v.constant(-part), r);
+    }
+    let square = v.mul(r, r);
+    let series = polynomial(v, square, by_type::<T, _>(6, 10), |i| {
+        [-1.0, 1.0][i % 2] * INVERSE_FACTORIALS[2 * i + 3]
+    });
+    let one = v.constant(1.0);
+    // Rounding must not carry the result past ±1.
+    v.min_or_second(
+        one,
+        v.max_or_second(v.neg(one), v.mul_add(v.mul(series, square), r, r)),
+    )
+}
+
+#[inline(always)]
+pub(crate) fn sin<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let n = round_product(v, x, FRAC_1_PI);
+    let result = v.mul(sin_reduced(v, x, n), parity_sign(v, n));
+    let near = v.less(v.abs(x), v.constant(reach::<T>()));
+    or_scalar(v, near, result, [x, x], |x, _| x.sin())
+}
+
+#[inline(always)]
+pub(crate) fn cos<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let half = v.constant(0.5);
+    let n = round_product(v, v.mul_add(x, v.constant(FRAC_1_PI), half), 1.0);
+    let result = v.mul(sin_reduced(v, x, v.sub(n, half)), parity_sign(v, n));
+    // The series peaks a rounding error away from 1, and cos 0 should be exact.
+    let flat = v.less(v.abs(x), v.constant(by_type::<T, _>(2e-4, 1e-8)));
+    let result = v.select(flat, v.constant(1.0), result);
+    let near = v.less(v.abs(x), v.constant(reach::<T>()));
+    or_scalar(v, near, result, [x, x], |x, _| x.cos())
+}

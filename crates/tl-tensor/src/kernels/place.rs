@@ -1,0 +1,116 @@
+//! Copying into part of a tensor, and in reverse.
+
+use std::borrow::Cow;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use tl_par::internal::task_count;
+use tl_simd::internal::vectorized;
+
+use super::broadcast::make_runs_adjacent;
+use super::walk::Walk;
+use super::{GRAIN, for_each_part, with_bits};
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::tensor::Tensor;
+
+/// Writes `source`, broadcast, to `view`, a slice of the layout of the writable `target`.
+pub(crate) fn copy_into(target: &mut Tensor, view: &Layout, source: &Tensor) -> Result<()> {
+    if view.numel() == 0 {
+        return Ok(());
+    }
+    let (order, mut source) = (view.order(), Cow::Borrowed(source));
+    make_runs_adjacent(&mut source, view.shape(), &order)?;
+    let from = source.layout.broadcast_to(view.shape());
+    let strides = |dim: usize| [view.strides()[dim], from.strides()[dim]];
+    let walk = Walk::new(order.iter().map(|&dim| (view.shape()[dim], strides(dim))));
+    let skipped = view.offset - target.layout.offset;
+    with_bits!(source.dtype(), B => {
+        let target = &mut cast_slice_mut::<u8, B>(target.dense_bytes_mut())[skipped..];
+        write_blocks(&walk, view.numel(), cast_slice(source.bytes()), target);
+    });
+    Ok(())
+}
+
+/// The walk only moves forward in `target`, so a range of its steps has a part of that to itself.
+fn write_blocks<B: Copy + Send + Sync>(
+    walk: &Walk<2>,
+    len: usize,
+    source: &[B],
+    mut target: &mut [B],
+) {
+    let share = len.div_ceil(task_count(len));
+    let ([step, source_step], [row, source_row]) = (walk.inner_strides(), walk.row_strides());
+    let mut taken = 0;
+    let parts = (0..len).step_by(share).map(|start| {
+        let (base, steps) = (taken, share.min(len - start));
+        taken = walk.offsets_at(start + steps - 1)[0] + 1;
+        let part;
+        (part, target) = std::mem::take(&mut target).split_at_mut(taken - base);
+        (start, steps, base, part)
+    });
+    tl_par::for_each(parts, |(start, steps, base, part)| {
+        walk.for_each_block(start, steps, |[to, from], block, cols| {
+            for i in 0..block.len() / cols {
+                let to = &mut part[to - base + i * row..][..(cols - 1) * step + 1];
+                let from = &source[from + i * source_row..];
+                match (step, source_step) {
+                    (1, 1) if cols > 1 => to.copy_from_slice(&from[..cols]),
+                    (1, 0) => to.fill(from[0]),
+                    _ => (0..cols).for_each(|c| to[c * step] = from[c * source_step]),
+                }
+            }
+        });
+    });
+}
+
+/// A copy with each dimension reversed whose bit is set in `dims`.
+pub(crate) fn flip(x: &Tensor, dims: u8) -> Result<Tensor> {
+    let x = x.dense()?;
+    let mut output = x.uninit_like(x.dtype())?;
+    if x.numel() == 0 {
+        return Ok(output);
+    }
+    let mut first = 0;
+    let walk = Walk::new(x.layout.order().iter().map(|&dim| {
+        let (size, stride) = (x.shape()[dim], x.strides()[dim]);
+        if dims >> dim & 1 == 0 {
+            return (size, [stride]);
+        }
+        first += (size - 1) * stride;
+        (size, [stride.wrapping_neg()])
+    }));
+    with_bits!(x.dtype(), B => {
+        copy_flipped::<B>(&walk, first, cast_slice(x.bytes()), cast_slice_mut(output.dense_bytes_mut()));
+    });
+    Ok(output)
+}
+
+fn copy_flipped<B: Copy + Send + Sync>(
+    walk: &Walk<1>,
+    first: usize,
+    source: &[B],
+    output: &mut [B],
+) {
+    let (forwards, [row]) = (walk.inner_strides() == [1], walk.row_strides());
+    for_each_part(output, GRAIN, 1, |start, part| {
+        walk.for_each_block(start, part.len(), |[offset], block, cols| {
+            let mut from = first.wrapping_add(offset);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for to in part[block].chunks_exact_mut(cols) {
+                        if forwards {
+                            to.copy_from_slice(&source[from..][..cols]);
+                        } else {
+                            let reversed = source[from + 1 - cols..from + 1].iter().rev();
+                            to.iter_mut()
+                                .zip(reversed)
+                                .for_each(|(to, &from)| *to = from);
+                        }
+                        from = from.wrapping_add(row);
+                    }
+                },
+            );
+        });
+    });
+}

@@ -1,0 +1,115 @@
+//! Activation functions, on any floating-point dtype.
+
+use tl_simd::internal::Unary;
+
+use super::cast::in_f32;
+use super::unary::apply;
+use crate::autograd::{derivative, record};
+use crate::error::{Result, bail};
+use crate::kernels::cast::{cast, widened};
+use crate::kernels::softmax::{self, softmax_name};
+use crate::shape::Dim;
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// `max(x, 0)` of each element. NaN stays NaN.
+    pub fn relu(&self) -> Result<Tensor> {
+        apply(Unary::Relu, self)
+    }
+
+    /// `x` where it is positive, and `negative_slope * x` elsewhere. PyTorch's default slope is 0.01.
+    pub fn leaky_relu(&self, negative_slope: f64) -> Result<Tensor> {
+        apply(Unary::LeakyRelu(negative_slope), self)
+    }
+
+    /// `x` where it is positive, and `alpha * (eˣ − 1)` elsewhere. PyTorch's default `alpha` is 1.
+    pub fn elu(&self, alpha: f64) -> Result<Tensor> {
+        apply(Unary::Elu(alpha), self)
+    }
+
+    /// `x Φ(x)`, where Φ is the standard normal distribution function.
+    pub fn gelu(&self) -> Result<Tensor> {
+        apply(Unary::Gelu, self)
+    }
+
+    /// [`gelu`](Self::gelu) with PyTorch's `approximate="tanh"`.
+    pub fn gelu_tanh(&self) -> Result<Tensor> {
+        apply(Unary::GeluTanh, self)
+    }
+
+    /// `1 / (1 + e⁻ˣ)` of each element.
+    pub fn sigmoid(&self) -> Result<Tensor> {
+        apply(Unary::Sigmoid, self)
+    }
+
+    /// Each element times its [`sigmoid`](Self::sigmoid).
+    #[doc(alias = "swish")]
+    pub fn silu(&self) -> Result<Tensor> {
+        apply(Unary::Silu, self)
+    }
+
+    /// `ln(1 + eˣ)` of each element, or `x` itself above 20.
+    pub fn softplus(&self) -> Result<Tensor> {
+        self.softplus_with(1.0, 20.0)
+    }
+
+    /// `ln(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is above `threshold`.
+    pub fn softplus_with(&self, beta: f64, threshold: f64) -> Result<Tensor> {
+        if beta == 0.0 || !beta.is_finite() {
+            bail!(
+                InvalidArgument,
+                "softplus: beta is {beta}; expected a finite number other than 0"
+            );
+        }
+        apply(Unary::Softplus(beta, threshold), self)
+    }
+
+    /// The hyperbolic tangent of each element.
+    pub fn tanh(&self) -> Result<Tensor> {
+        apply(Unary::Tanh, self)
+    }
+
+    /// `eˣ`, scaled to sum to 1 along `dim`. Large values don't overflow, and −∞ gives 0.
+    ///
+    /// ```
+    /// # use tl_tensor::Tensor;
+    /// let logits = Tensor::from_slice(&[1000.0f32, f32::NEG_INFINITY, 1000.0], [1, 3])?;
+    /// assert_eq!(logits.softmax(-1)?.to_vec::<f32>()?, [0.5, 0.0, 0.5]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn softmax(&self, dim: impl Dim) -> Result<Tensor> {
+        normalized(false, self, dim.signed())
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that is almost 0.
+    pub fn log_softmax(&self, dim: impl Dim) -> Result<Tensor> {
+        normalized(true, self, dim.signed())
+    }
+}
+
+fn normalized(log: bool, x: &Tensor, dim: i128) -> Result<Tensor> {
+    let name = softmax_name(log);
+    let dim = x.dim(name, dim)?;
+    in_f32(name, x, |x| {
+        let output = softmax::softmax(log, x, dim)?;
+        let saved = output.detach();
+        let backward = derivative(name, move |ctx, grad| {
+            ctx.set_grad(0, softmax::softmax_backward(log, &saved, &grad, dim)?)
+        });
+        record(backward, &[x], output)
+    })
+}
+
+/// The gradient of the input of a softmax or its `log`, from the `output` and its like `grad`.
+pub fn softmax_backward(
+    log: bool,
+    output: &Tensor,
+    grad: &Tensor,
+    dim: impl Dim,
+) -> Result<Tensor> {
+    let dim = output.dim(softmax_name(log), dim.signed())?;
+    cast(
+        &softmax::softmax_backward(log, &widened(output)?, &widened(grad)?, dim)?,
+        output.dtype(),
+    )
+}

@@ -1,0 +1,149 @@
+//! The largest and smallest elements, and their positions.
+
+use tl_simd::internal::Binary;
+
+use crate::autograd::{derivative, record};
+use crate::axes::{Axes, Reduced};
+use crate::error::{Result, bail};
+use crate::kernels::cast::{cast, widened};
+use crate::kernels::elementwise::binary_owned;
+use crate::kernels::rank::{first_extreme, top};
+use crate::kernels::reduce::{Fold, reduce};
+use crate::shape::{Dim, Shape};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// The largest element over `axes`, or NaN if there is one. Equal elements share the gradient.
+    pub fn amax(&self, axes: impl Axes) -> Result<Tensor> {
+        value(
+            "amax",
+            Fold::Max,
+            self,
+            axes.reduction_of("amax", self.shape())?,
+        )
+    }
+
+    /// The smallest element over `axes`, or NaN if there is one. Equal elements share the gradient.
+    pub fn amin(&self, axes: impl Axes) -> Result<Tensor> {
+        value(
+            "amin",
+            Fold::Min,
+            self,
+            axes.reduction_of("amin", self.shape())?,
+        )
+    }
+
+    /// The largest element over `axes`, and its [`argmax`](Self::argmax), which gets the gradient.
+    ///
+    /// PyTorch's `x.max()`, with no dimension, is [`amax(..)`](Self::amax).
+    ///
+    /// ```
+    /// # use tl_tensor::Tensor;
+    /// let q = Tensor::from_slice(&[1.0f32, 7.0, 9.0, 2.0], [2, 2])?;
+    /// let (values, actions) = q.max(1)?;
+    /// assert_eq!(values.to_vec::<f32>()?, [7.0, 9.0]);
+    /// assert_eq!(actions.to_vec::<i64>()?, [1, 0]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn max(&self, axes: impl Axes) -> Result<(Tensor, Tensor)> {
+        value_and_position("max", true, self, axes.reduction_of("max", self.shape())?)
+    }
+
+    /// The smallest element over `axes`, and its [`argmin`](Self::argmin), which gets the gradient.
+    pub fn min(&self, axes: impl Axes) -> Result<(Tensor, Tensor)> {
+        value_and_position("min", false, self, axes.reduction_of("min", self.shape())?)
+    }
+
+    /// The `i64` index of the largest element over `axes`, counted row by row if they are several.
+    ///
+    /// The first of equal elements wins, and NaN beats any number.
+    pub fn argmax(&self, axes: impl Axes) -> Result<Tensor> {
+        position(
+            "argmax",
+            true,
+            self,
+            axes.reduction_of("argmax", self.shape())?,
+        )
+    }
+
+    /// As [`argmax`](Self::argmax), for the smallest element.
+    pub fn argmin(&self, axes: impl Axes) -> Result<Tensor> {
+        position(
+            "argmin",
+            false,
+            self,
+            axes.reduction_of("argmin", self.shape())?,
+        )
+    }
+
+    /// The `k` largest elements along `dim` in falling order, and their `i64` indices.
+    ///
+    /// NaN counts as the largest, and of equal elements the earlier comes first.
+    pub fn topk(&self, k: usize, dim: impl Dim) -> Result<(Tensor, Tensor)> {
+        self.topk_with(k, dim, true)
+    }
+
+    /// [`topk`](Self::topk), or unless `largest`, the `k` smallest elements in rising order.
+    pub fn topk_with(&self, k: usize, dim: impl Dim, largest: bool) -> Result<(Tensor, Tensor)> {
+        topk(self, k, self.dim("topk", dim.signed())?, largest)
+    }
+}
+
+fn value(op: &'static str, fold: Fold, x: &Tensor, axes: Reduced) -> Result<Tensor> {
+    axes.expect_elements(op)?;
+    let result = reduce(fold, x, &axes.kept_shape())?;
+    let (input, output) = (x.detach(), result.clone());
+    let backward = derivative(op, move |ctx, grad| {
+        let grad = widened(&axes.restore(grad))?;
+        let winners = cast(&input.eq(&output)?, grad.dtype())?;
+        let share = grad.try_div(reduce(Fold::Sum, &winners, output.shape())?)?;
+        ctx.set_grad(
+            0,
+            cast(&binary_owned(Binary::Mul, winners, &share)?, input.dtype())?,
+        )
+    });
+    record(backward, &[x], axes.finish(result))
+}
+
+/// A matrix with a row for each element of the result.
+fn as_rows(op: &str, x: &Tensor, axes: &Reduced) -> Result<Tensor> {
+    axes.expect_elements(op)?;
+    let dims = |covered: bool| (0..x.ndim()).filter(move |&dim| axes.covers(dim) == covered);
+    let order: Shape = dims(false).chain(dims(true)).collect();
+    x.permute(&*order)?
+        .reshape([x.numel() / axes.count(), axes.count()])
+}
+
+fn position(op: &str, largest: bool, x: &Tensor, axes: Reduced) -> Result<Tensor> {
+    first_extreme(&as_rows(op, &x.detach(), &axes)?, largest)?.reshape(&*axes.result_shape())
+}
+
+fn value_and_position(
+    op: &str,
+    largest: bool,
+    x: &Tensor,
+    axes: Reduced,
+) -> Result<(Tensor, Tensor)> {
+    let (rows, shape) = (as_rows(op, x, &axes)?, axes.result_shape());
+    let positions = first_extreme(&rows, largest)?;
+    Ok((
+        rows.gather(1, &positions)?.reshape(&*shape)?,
+        positions.reshape(&*shape)?,
+    ))
+}
+
+fn topk(x: &Tensor, k: usize, dim: usize, largest: bool) -> Result<(Tensor, Tensor)> {
+    if k > x.shape().get(dim).copied().unwrap_or(1) {
+        bail!(
+            InvalidArgument,
+            "topk: can't take {k} elements along dimension {dim} of shape {:?}",
+            x.shape()
+        );
+    }
+    if x.ndim() == 0 {
+        let (values, positions) = topk(&x.unsqueeze(0)?, k, 0, largest)?;
+        return Ok((values.squeeze(0)?, positions.squeeze(0)?));
+    }
+    let positions = top(&x.detach().transpose(dim, -1)?, k, largest)?.transpose(dim, -1)?;
+    Ok((x.gather(dim, &positions)?, positions))
+}

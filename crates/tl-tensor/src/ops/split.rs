@@ -1,0 +1,115 @@
+//! Cutting a tensor into views.
+
+use std::fmt::{self, Debug};
+use std::ops::Deref;
+
+use tl_mem::internal::PoolVec;
+
+use super::slice::Region;
+use crate::error::{Result, bail};
+use crate::shape::Dim;
+use crate::tensor::Tensor;
+
+/// A list of tensors that lives in the pool and not on the heap. It dereferences to a slice.
+pub struct TensorList(PoolVec<Tensor>);
+
+impl Deref for TensorList {
+    type Target = [Tensor];
+
+    fn deref(&self) -> &[Tensor] {
+        &self.0
+    }
+}
+
+impl<'a> IntoIterator for &'a TensorList {
+    type Item = &'a Tensor;
+    type IntoIter = std::slice::Iter<'a, Tensor>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl Debug for TensorList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Tensor {
+    /// Views of `size` positions each along `dim`. The last has what is left.
+    ///
+    /// ```
+    /// # use tl_tensor::{DType, Tensor};
+    /// let parts = Tensor::zeros([2, 5], DType::F32)?.split(3, -1)?;
+    /// assert_eq!((parts[0].shape(), parts[1].shape()), (&[2, 3][..], &[2, 2][..]));
+    /// assert_eq!(Tensor::cat(&parts, -1)?.shape(), [2, 5]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn split(&self, size: usize, dim: impl Dim) -> Result<TensorList> {
+        let (dim, len) = self.dim_to_cut("split", dim.signed())?;
+        if size == 0 && len > 0 {
+            bail!(
+                InvalidArgument,
+                "split: expected a size of at least 1, got 0"
+            );
+        }
+        let count = len.div_ceil(size.max(1)).max(1);
+        self.cut("split", dim, count, &|i| size.min(len - i * size))
+    }
+
+    /// Views of the given `sizes`, which must add up to that of `dim`.
+    pub fn split_with_sizes(
+        &self,
+        sizes: impl AsRef<[usize]>,
+        dim: impl Dim,
+    ) -> Result<TensorList> {
+        const OP: &str = "split_with_sizes";
+        let ((dim, len), sizes) = (self.dim_to_cut(OP, dim.signed())?, sizes.as_ref());
+        if sizes
+            .iter()
+            .try_fold(0usize, |sum, &size| sum.checked_add(size))
+            != Some(len)
+        {
+            bail!(
+                Shape,
+                "{OP}: {sizes:?} don't add up to dimension {dim} of shape {:?}",
+                self.shape()
+            );
+        }
+        self.cut(OP, dim, sizes.len(), &|i| sizes[i])
+    }
+
+    /// [`split`](Self::split) into `chunks` views, or as in PyTorch fewer, if equal ones run out first.
+    pub fn chunk(&self, chunks: usize, dim: impl Dim) -> Result<TensorList> {
+        let (dim, len) = self.dim_to_cut("chunk", dim.signed())?;
+        match (chunks, len) {
+            (0, _) => bail!(InvalidArgument, "chunk: expected at least 1 chunk, got 0"),
+            (_, 0) => self.cut("chunk", dim, chunks, &|_| 0),
+            _ => self.split(len.div_ceil(chunks), dim),
+        }
+    }
+
+    fn dim_to_cut(&self, op: &str, dim: i128) -> Result<(usize, usize)> {
+        let dim = self.dim(op, dim)?;
+        match self.shape().get(dim) {
+            Some(&len) => Ok((dim, len)),
+            None => bail!(Shape, "{op}: expected at least one dimension, got a scalar"),
+        }
+    }
+
+    fn cut(
+        &self,
+        op: &'static str,
+        dim: usize,
+        count: usize,
+        size: &dyn Fn(usize) -> usize,
+    ) -> Result<TensorList> {
+        let (mut parts, mut start) = (PoolVec::with_capacity(count)?, 0);
+        for len in (0..count).map(size) {
+            parts.push(self.region(op, Region::whole(self.shape()).narrowed(dim, start, len))?)?;
+            start += len;
+        }
+        Ok(TensorList(parts))
+    }
+}
