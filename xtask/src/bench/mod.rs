@@ -4,7 +4,9 @@ mod chart;
 mod contention;
 mod gemm;
 mod mnist;
+mod ops;
 mod program;
+mod resnet;
 mod scaling;
 mod setup;
 mod steps;
@@ -33,10 +35,13 @@ pub struct Options {
     /// Nets of benches/nets.json to run in the sweep [default: all]
     #[arg(long = "net", value_name = "NAME", value_delimiter = ',')]
     nets: Vec<String>,
+    /// Time only the ops whose names start with this [default: all]
+    #[arg(long = "op", value_name = "NAME", value_delimiter = ',')]
+    ops: Vec<String>,
     /// Peers to neither set up nor run (burn takes the longest to build)
     #[arg(long, value_name = "PEER", value_delimiter = ',')]
     skip: Vec<Peer>,
-    /// Thread counts for the steps and the sweep
+    /// Thread counts for the steps, the sweep and the ops
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,2")]
     threads: Vec<NonZero<usize>>,
     /// How often each program runs, in turn with the others; its best round counts
@@ -62,6 +67,10 @@ enum Section {
     Steps,
     /// Varied nets against tuned PyTorch
     Sweep,
+    /// Single ops against PyTorch's
+    Ops,
+    /// ResNet-18 against PyTorch; downloads its weights from Hugging Face
+    Resnet,
     /// Square products against the peak and the `gemm` crate
     Gemm,
     /// A hand-written `forward`, ten times the batch, and long runs
@@ -112,6 +121,7 @@ pub fn run(options: Options) -> Result<()> {
         "--seconds must be from 0 to 3600"
     );
     let nets = sweep::chosen_nets(&options)?;
+    let ops = ops::chosen_ops(&options)?;
     if let Some(data) = &options.data {
         ensure!(data.is_dir(), "--data {} is not a folder", data.display());
     }
@@ -128,6 +138,12 @@ pub fn run(options: Options) -> Result<()> {
     }
     if options.runs(Section::Sweep) {
         sweep::run(&options, &programs, &nets)?;
+    }
+    if options.runs(Section::Ops) {
+        ops::run(&options, &programs, &ops)?;
+    }
+    if options.runs(Section::Resnet) {
+        resnet::run(&options, &programs)?;
     }
     if options.runs(Section::Gemm) {
         gemm::run(&options, &programs)?;

@@ -51,7 +51,11 @@ impl Programs {
             (
                 Peer::Torch,
                 "torch",
-                steps || mnist || options.runs(Section::Sweep),
+                steps
+                    || mnist
+                    || [Section::Sweep, Section::Ops, Section::Resnet]
+                        .into_iter()
+                        .any(|section| options.runs(section)),
             ),
             (Peer::Jax, "jax", steps),
             (Peer::Candle, "candle", steps),
@@ -61,7 +65,9 @@ impl Programs {
         for (peer, name, needed) in needs {
             if needed && options.uses(peer) && !options.no_setup {
                 match peer {
-                    Peer::Torch => programs.install(&["torch", "numpy", "safetensors"]),
+                    Peer::Torch => {
+                        programs.install(&["torch", "numpy", "safetensors", "huggingface_hub"])
+                    }
                     Peer::Jax => programs.install(&["jax", "optax"]),
                     Peer::Candle | Peer::Burn | Peer::Gemm => programs.build_peer(name),
                 }

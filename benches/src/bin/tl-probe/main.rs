@@ -3,17 +3,23 @@
 #![forbid(unsafe_code)]
 
 mod drift;
+mod ops;
+#[path = "../../../../crates/tl-nn/examples/resnet/model.rs"]
+mod resnet;
 #[cfg(unix)]
 mod usage;
 
 use std::hint::black_box;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use serde_json::Value;
 use tl_benches::timing::Timing;
 use tl_benches::{sgd, sweep, trainer};
-use tl_nn::prelude::{DType, Module, Rng, Tensor, cross_entropy, set_num_threads};
+use tl_nn::prelude::{
+    DType, Layer, Module, Rng, StateDict, Tensor, cross_entropy, set_num_threads,
+};
 use tl_simd::internal::multiply_add_burst;
 
 /// Takes one measurement, and prints one JSON line
@@ -42,6 +48,15 @@ enum Probe {
     Peak {
         #[arg(long, default_value = "f32")]
         dtype: Float,
+        #[command(flatten)]
+        timing: Timing,
+    },
+    /// Time single ops of the table that is tested against PyTorch, at a small and a large size
+    Ops(ops::Ops),
+    /// Time ResNet-18 on one image
+    Resnet {
+        /// The safetensors file of timm/resnet18.a1_in1k
+        weights: PathBuf,
         #[command(flatten)]
         timing: Timing,
     },
@@ -77,6 +92,8 @@ fn main() -> Result<()> {
             timing,
         } => time_gemm(size, dtype, &timing),
         Probe::Peak { dtype, timing } => time_peak(dtype, &timing),
+        Probe::Ops(ops) => ops.measure(),
+        Probe::Resnet { weights, timing } => time_resnet(&weights, &timing),
         Probe::Drift(drift) => drift.measure(),
         #[cfg(unix)]
         Probe::Idle(timing) => usage::idle(&timing),
@@ -85,6 +102,17 @@ fn main() -> Result<()> {
     }?;
     println!("{line}");
     Ok(())
+}
+
+fn time_resnet(weights: &Path, timing: &Timing) -> Result<Value> {
+    set_num_threads(timing.threads.get());
+    let mut rng = Rng::torch(0);
+    let image = Tensor::randn([1, 3, 224, 224], DType::F32, &mut rng)?;
+    let mut model = resnet::ResNet18::new(1000, &mut rng)?;
+    model.load_state_dict(&StateDict::load(weights)?)?;
+    timing.measure("resnet", |_| {
+        Ok(model.predict(&image)?.get::<f32>([0, 0])?.into())
+    })
 }
 
 fn time_net(name: &str, unfused: bool, timing: &Timing) -> Result<Value> {

@@ -10,8 +10,8 @@ use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 use super::{Leaf, LeafMut, Module, Visitor, VisitorMut};
 use crate::check;
 
-/// A tensor that is learned. It dereferences to that tensor, a leaf of the graph; in arithmetic,
-/// write `&*param`.
+/// A tensor that is learned. It dereferences to that tensor, a leaf of the graph, and
+/// `&param` works in arithmetic.
 ///
 /// Gradients and optimizer state are filed under its identity, which stays the same when the value
 /// changes. A clone has a new identity, and shares the storage until either side is changed.

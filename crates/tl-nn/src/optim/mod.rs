@@ -66,20 +66,13 @@ pub trait Optimizer: std::fmt::Debug + Send + Sync + sealed::Sealed {
     /// let mut optimizer = Adam::new(0.001);
     ///
     /// let mut checkpoint = StateDict::new();
-    /// for (prefix, part) in [("model.", model.state_dict()), ("adam.", optimizer.state_dict(&model)?)] {
-    ///     for (name, tensor) in part.iter() {
-    ///         checkpoint.insert(format!("{prefix}{name}"), tensor.clone());
-    ///     }
-    /// }
+    /// checkpoint.insert_prefixed("model.", &model.state_dict());
+    /// checkpoint.insert_prefixed("adam.", &optimizer.state_dict(&model)?);
     /// checkpoint.insert("rng", rng.state()?);
     ///
     /// // After `checkpoint.save(path)` and `StateDict::load(path)`:
-    /// let part = |prefix: &str| -> StateDict {
-    ///     let entries = checkpoint.iter();
-    ///     entries.filter_map(|(name, tensor)| Some((name.strip_prefix(prefix)?, tensor.clone()))).collect()
-    /// };
-    /// model.load_state_dict(&part("model."))?;
-    /// optimizer.load_state_dict(&model, &part("adam."))?;
+    /// model.load_state_dict(&checkpoint.strip_prefix("model."))?;
+    /// optimizer.load_state_dict(&model, &checkpoint.strip_prefix("adam."))?;
     /// rng = Rng::from_state(checkpoint.get("rng").unwrap())?;
     /// # Ok::<(), Error>(())
     /// ```

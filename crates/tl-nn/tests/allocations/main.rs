@@ -2,6 +2,12 @@
 //!
 //! The counter is global, so this binary holds one test and nothing runs beside it.
 
+#[allow(dead_code)]
+#[path = "../pytorch/inputs.rs"]
+mod inputs;
+#[path = "../pytorch/table.rs"]
+mod table;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -160,12 +166,43 @@ fn check_change_of_zeros() -> Result<()> {
     Ok(())
 }
 
+/// Forward and backward of each line of the table that is compared with PyTorch.
+fn check_every_op(threads: usize) -> Result<()> {
+    let (cases, mut rng) = (inputs::Cases::committed(), Rng::new(0));
+    let (name, dtype) = if threads == 1 {
+        ("wide", DType::BF16)
+    } else {
+        ("large", DType::F32)
+    };
+    let sizes = cases
+        .tested
+        .iter()
+        .find(|sizes| sizes.name == name)
+        .unwrap();
+    for (op, (name, run)) in cases.ops.iter().zip(table::OPS) {
+        let inputs = op.inputs(sizes, dtype)?;
+        let mut step = || -> Result<usize> {
+            let before = ALLOCATIONS.load(Ordering::Relaxed);
+            let output = run(&inputs, &mut Mode::train(&mut rng))?;
+            if output.tracks_grad() {
+                drop(output.backward_with(&output.detach())?);
+            }
+            Ok(ALLOCATIONS.load(Ordering::Relaxed) - before)
+        };
+        step()?;
+        step()?;
+        assert_eq!(step()?, 0, "{name} on {threads} threads");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_warm_step_never_allocates() -> Result<()> {
     tl_par::internal::assume_cores(3);
     for threads in [1, 3] {
         set_num_threads(threads);
         check_change_of_zeros()?;
+        check_every_op(threads)?;
         for dtype in [DType::F32, DType::F64] {
             check_steps(dtype, &format!("{threads} threads, default pool"))?;
             let setting = format!("{threads} threads, in a scope");

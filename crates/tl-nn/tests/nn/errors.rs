@@ -26,7 +26,18 @@ fn losses() {
         cross_entropy(&zeros(&[2, 0]), &good).err(),
         cross_entropy(&zeros(&[]), &good).err(),
         cross_entropy(&logits, &zeros(&[2])).err(),
-        cross_entropy(&logits, &logits).err(),
+        cross_entropy(&logits, &logits.to_dtype(DType::F64).unwrap()).err(),
+        cross_entropy_with(&logits, &good, &smoothing(0.0).weight(zeros(&[3]))).err(),
+        nll_loss(&logits, &labels(&[0, 2])).err(),
+        l1_loss(&zeros(&[2, 1]), &zeros(&[2])).err(),
+        huber_loss_with(&logits, &logits, 0.0, Reduction::Sum).err(),
+        binary_cross_entropy_with_logits(&zeros(&[2]), &good).err(),
+        binary_cross_entropy_with_logits_with(
+            &logits,
+            &logits,
+            &BceWithLogitsOptions::new().pos_weight(zeros(&[3]))
+        )
+        .err(),
         cross_entropy(&good.reshape([2, 1]).unwrap(), &good).err(),
         cross_entropy_with(&logits, &good, &smoothing(1.5)).err(),
         cross_entropy_with(&logits, &good, &smoothing(f64::NAN)).err(),
@@ -72,6 +83,41 @@ fn layers() {
     };
     insta::assert_snapshot!(report([
         Linear::builder(2, 2).dtype(DType::I64).build(rng).err(),
+        Conv1d::builder(3, 4, 2).groups(2).build(rng).err(),
+        Conv1d::new(3, 4, 6, rng)
+            .unwrap()
+            .predict(&zeros(&[2, 3, 5]))
+            .err(),
+        MaxPool1d::new(2).predict(&zeros(&[4])).err(),
+        AvgPool2d::new(2)
+            .padding(2)
+            .predict(&zeros(&[1, 4, 4]))
+            .err(),
+        AvgPool2d::new(2)
+            .divisor_override(0)
+            .predict(&zeros(&[1, 4, 4]))
+            .err(),
+        AdaptiveAvgPool2d::new([0, 1])
+            .predict(&zeros(&[1, 4, 4]))
+            .err(),
+        BatchNorm1d::builder(3).momentum(1.5).build().err(),
+        BatchNorm1d::new(3).unwrap().predict(&zeros(&[2, 4])).err(),
+        BatchNorm2d::new(3).unwrap().predict(&zeros(&[2, 3])).err(),
+        BatchNorm1d::new(3)
+            .unwrap()
+            .forward(&zeros(&[1, 3]), &mut Mode::train(rng))
+            .err(),
+        LayerNorm::new([3]).unwrap().predict(&zeros(&[3, 2])).err(),
+        Dropout::new(1.5).predict(&zeros(&[2])).err(),
+        Embedding::builder(3, 2).padding_idx(3).build(rng).err(),
+        Embedding::new(3, 2, rng)
+            .unwrap()
+            .predict(&labels(&[3]))
+            .err(),
+        Embedding::new(3, 2, rng)
+            .unwrap()
+            .predict(&zeros(&[1]))
+            .err(),
         chain("1"),
         chain("a.b"),
         chain(""),

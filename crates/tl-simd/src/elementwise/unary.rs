@@ -167,8 +167,10 @@ fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_,
             costly | [grad, x] | v.mul(v.neg(grad), math::sin(v, x))
         ),
         Unary::Clamp(low, high) => map!(v, job, |[grad, x]| {
-            let grad = v.select(v.less_or_equal(v.constant(low), x), grad, v.zero());
-            v.select(v.less_or_equal(x, v.constant(high)), grad, v.zero())
+            // An infinite bound is no bound, even for an infinite `x`.
+            let x = clamp(v, x, -largest::<T>(), largest::<T>());
+            let grad = v.select(v.less(v.constant(low), x), grad, v.zero());
+            v.select(v.less(x, v.constant(high)), grad, v.zero())
         }),
         Unary::Relu => map!(v, job, |[grad, y]| v.relu_backward(grad, y)),
         Unary::LeakyRelu(slope) => map!(v, job, |[grad, x]| {
@@ -221,6 +223,11 @@ fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_,
         }),
         Unary::Huber(delta) => map!(v, job, |[grad, x]| v.mul(grad, clamp(v, x, -delta, delta))),
     }
+}
+
+#[inline(always)]
+fn largest<T: Float>() -> f64 {
+    if T::IS_F32 { f32::MAX.into() } else { f64::MAX }
 }
 
 #[inline(always)]

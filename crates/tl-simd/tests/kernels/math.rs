@@ -1,31 +1,91 @@
 use tl_simd::Float;
-use tl_simd::internal::{Unary, unary};
+use tl_simd::internal::{Binary, Map, Operand, Unary, binary, unary};
 
-crate::on_every_width!(exp_and_tanh_are_within_four_units_in_the_last_place);
+crate::on_every_width!(
+    functions_are_within_four_units_in_the_last_place,
+    powers_match_the_standard_library
+);
 
-fn exp_and_tanh_are_within_four_units_in_the_last_place<T: Float>() {
+/// From subnormal to huge, most densely where the functions bend, and at multiples of π/2.
+fn inputs<T: Float>() -> Vec<T> {
+    let magnitudes = (-3000..900).map(|i| 10f64.powf(f64::from(i) / 100.0));
+    let magnitudes = magnitudes.chain((0..4000).map(|i| f64::from(i) / 331.0));
+    let magnitudes =
+        magnitudes.chain((1..200).map(|i| f64::from(i * i) * std::f64::consts::FRAC_PI_2));
+    let magnitudes = magnitudes.chain([1e-320, 1e-42, 1e38, 1e300, f64::INFINITY, f64::NAN]);
+    magnitudes.flat_map(|x| [x, -x]).map(T::narrowed).collect()
+}
+
+fn is_within<T: Float>(units: f64, y: T, exact: f64) -> bool {
     let (epsilon, smallest) = match T::IS_F32 {
         true => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
         false => (f64::EPSILON, f64::MIN_POSITIVE),
     };
-    // From 1e-30 to beyond where the exponential overflows, most densely where both bend.
-    let magnitudes = (-3000..300).map(|i| 10f64.powf(f64::from(i) / 100.0));
-    let magnitudes = magnitudes.chain((0..4000).map(|i| f64::from(i) / 331.0));
-    let magnitudes = magnitudes.chain([f64::INFINITY, f64::NAN]);
-    let inputs: Vec<T> = magnitudes.flat_map(|x| [x, -x]).map(T::narrowed).collect();
+    let (y, exact) = (y.widened(), T::narrowed(exact).widened());
+    let close =
+        exact.is_finite() && (y - exact).abs() <= units * epsilon * exact.abs().max(smallest);
+    close || y == exact || (y.is_nan() && exact.is_nan())
+}
+
+fn functions_are_within_four_units_in_the_last_place<T: Float>() {
+    let inputs = inputs::<T>();
     for (op, exact) in [
         (Unary::Exp, f64::exp as fn(f64) -> f64),
         (Unary::Tanh, f64::tanh),
+        (Unary::Log, f64::ln),
+        (Unary::Sin, f64::sin),
+        (Unary::Cos, f64::cos),
+        (Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
+        (Unary::Elu(1.0), |x| if x > 0.0 { x } else { x.exp_m1() }),
+        (Unary::Softplus(1.0, 50.0), |x| {
+            if x > 50.0 { x } else { x.exp().ln_1p() }
+        }),
     ] {
         let mut outputs = inputs.clone();
-        unary(op, None, &mut outputs);
+        unary(op, &mut Map::flat([Operand::Output], &mut outputs));
         for (x, y) in inputs.iter().zip(outputs) {
-            let (y, exact) = (y.widened(), T::narrowed(exact(x.widened())).widened());
-            let close =
-                exact.is_finite() && (y - exact).abs() <= 4.0 * epsilon * exact.abs().max(smallest);
+            let exact = exact(x.widened());
+            // There the sigmoid is subnormal, and its denominator overflows.
+            let flushed = op == Unary::Sigmoid && y == T::ZERO && x.widened() < -88.0 && T::IS_F32;
             assert!(
-                close || y == exact || (y.is_nan() && exact.is_nan()),
+                flushed || is_within(4.0, y, exact),
                 "{op:?}({x}) is {y}, not {exact}"
+            );
+        }
+    }
+}
+
+fn powers_match_the_standard_library<T: Float>() {
+    let bases: Vec<T> = inputs()
+        .into_iter()
+        .step_by(7)
+        .chain([0.0, -0.0, 1.0, -1.0, f64::NAN].map(T::narrowed))
+        .collect();
+    for exponent in [
+        0.0,
+        1.0,
+        -1.0,
+        0.3,
+        -2.5,
+        3.0,
+        4.0,
+        -7.0,
+        41.0,
+        3e7,
+        f64::INFINITY,
+        f64::NAN,
+    ] {
+        let (exponent, mut outputs) = (T::narrowed(exponent), bases.clone());
+        binary(
+            Binary::Pow,
+            &mut Map::flat([Operand::Output, Operand::Scalar(exponent)], &mut outputs),
+        );
+        for (x, y) in bases.iter().zip(outputs) {
+            let exact = x.widened().powf(exponent.widened());
+            let units = 3.0 + exponent.widened().abs().min(100.0) / 2.0;
+            assert!(
+                is_within(units, y, exact),
+                "{x} to the {exponent} is {y}, not {exact}"
             );
         }
     }

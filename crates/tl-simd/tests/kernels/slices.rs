@@ -1,4 +1,4 @@
-use tl_simd::internal::{Binary, Operand, Unary, binary, unary};
+use tl_simd::internal::{Binary, Map, Operand, Unary, binary, unary, unary_backward};
 use tl_simd::{Float, add, dot, fma, maximum, mul_scalar, sum};
 
 use crate::{LENGTHS, quarters};
@@ -6,6 +6,7 @@ use crate::{LENGTHS, quarters};
 crate::on_every_width!(
     sums_match_a_loop,
     maps_match_a_loop_and_stay_in_bounds,
+    rows_take_their_own_operands,
     nan_is_kept
 );
 
@@ -40,24 +41,56 @@ fn maps_match_a_loop_and_stay_in_bounds<T: Float>() {
             a[i] * factor
         });
         check(&|out| fma(a, b, c, out).unwrap(), &|i| a[i] * b[i] + c[i]);
-        check(&|out| unary(Unary::Neg, Some(a), out), &|i| -a[i]);
-        check(&|out| unary(Unary::Relu, None, out), &|i| {
-            larger(c[i], T::ZERO)
-        });
+        check(
+            &|out| unary(Unary::Neg, &mut Map::flat([Operand::Slice(a)], out)),
+            &|i| -a[i],
+        );
+        check(
+            &|out| unary(Unary::Relu, &mut Map::flat([Operand::Output], out)),
+            &|i| larger(c[i], T::ZERO),
+        );
 
-        let in_place =
-            |op| move |out: &mut [T]| binary(op, Operand::Output, Operand::Slice(a), out);
-        check(&in_place(Binary::Sub), &|i| c[i] - a[i]);
-        check(&in_place(Binary::TanhBackward), &|i| {
-            c[i] * (T::ONE - a[i] * a[i])
-        });
-        check(&in_place(Binary::ReluBackward), &|i| {
+        let both = [Operand::Output, Operand::Slice(a)];
+        let in_place = |op| move |out: &mut [T]| unary_backward(op, &mut Map::flat(both, out));
+        check(
+            &|out| binary(Binary::Sub, &mut Map::flat(both, out)),
+            &|i| c[i] - a[i],
+        );
+        check(&in_place(Unary::Tanh), &|i| c[i] * (T::ONE - a[i] * a[i]));
+        check(&in_place(Unary::Relu), &|i| {
             if a[i] > T::ZERO { c[i] } else { T::ZERO }
         });
         check(
-            &|out| binary(Binary::Div, Operand::Output, Operand::Scalar(factor), out),
+            &|out| {
+                binary(
+                    Binary::Div,
+                    &mut Map::flat([Operand::Output, Operand::Scalar(factor)], out),
+                )
+            },
             &|i| c[i] / factor,
         );
+    }
+}
+
+fn rows_take_their_own_operands<T: Float>() {
+    for (rows, cols) in [(1, 1), (5, 1), (4, 3), (3, 8), (2, 37)] {
+        let (a, b) = (
+            quarters::<T>(rows * (cols + 2), 1),
+            quarters::<T>(3 * rows, 2),
+        );
+        let mut output = vec![T::ONE; rows * cols + 1];
+        let operands = [Operand::Rows(&a, cols + 2), Operand::PerRow(&b, 3)];
+        binary(
+            Binary::Sub,
+            &mut Map {
+                operands,
+                cols,
+                output: &mut output[..rows * cols],
+            },
+        );
+        let expected =
+            (0..rows * cols).map(|i| a[i / cols * (cols + 2) + i % cols] - b[i / cols * 3]);
+        assert_eq!(output, expected.chain([T::ONE]).collect::<Vec<_>>());
     }
 }
 
@@ -68,14 +101,15 @@ fn nan_is_kept<T: Float>() {
         maximum(a, b, &mut out).unwrap();
         assert_eq!(format!("{out:?}"), "[NaN, 1.0, 1.0, 2.0]");
     }
-    unary(Unary::Relu, Some(&values), &mut out);
+    unary(
+        Unary::Relu,
+        &mut Map::flat([Operand::Slice(&values)], &mut out),
+    );
     assert_eq!(format!("{out:?}"), "[NaN, 0.0, 0.0, 2.0]");
     let mut grad = ones;
-    binary(
-        Binary::ReluBackward,
-        Operand::Output,
-        Operand::Slice(&out),
-        &mut grad,
+    unary_backward(
+        Unary::Relu,
+        &mut Map::flat([Operand::Output, Operand::Slice(&out)], &mut grad),
     );
     assert_eq!(format!("{grad:?}"), "[1.0, 0.0, 0.0, 1.0]");
 }

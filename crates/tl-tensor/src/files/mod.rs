@@ -90,6 +90,21 @@ impl StateDict {
         None
     }
 
+    /// Stores each tensor of `part` under `prefix` and its own name, as in `model.fc.weight`.
+    pub fn insert_prefixed(&mut self, prefix: &str, part: &StateDict) {
+        for (name, tensor) in part.iter() {
+            self.insert(format!("{prefix}{name}"), tensor.clone());
+        }
+    }
+
+    /// The tensors whose names start with `prefix`, named without it. Metadata is left behind.
+    pub fn strip_prefix(&self, prefix: &str) -> StateDict {
+        let entries = self.iter();
+        entries
+            .filter_map(|(name, tensor)| Some((name.strip_prefix(prefix)?, tensor.clone())))
+            .collect()
+    }
+
     /// The tensor of this name.
     pub fn get(&self, name: &str) -> Option<&Tensor> {
         Some(&self.entries[*self.positions.get(name)?].1)

@@ -53,7 +53,7 @@ impl Tensor {
         apply(Unary::Cos, self)
     }
 
-    /// Limits each element to the range from `min` to `max`, within which the gradient passes.
+    /// Limits each element to the range from `min` to `max`. The gradient passes strictly inside it.
     ///
     /// NaN stays NaN. For bounds that are tensors, use [`maximum`](Self::maximum) and
     /// [`minimum`](Self::minimum).

@@ -1,8 +1,6 @@
 //! How the graph is recorded, walked and released.
 
-use tl_tensor::internal::{
-    ReluBackward, Source, TanhBackward, data_mut, leaf_id, new_leaf, record_from,
-};
+use tl_tensor::internal::{ReluBackward, Source, data_mut, leaf_id, new_leaf, record_from};
 use tl_tensor::{
     BackwardContext, CustomOp, DType, ErrorKind, ForwardContext, Gradients, Pool, Result, Rng,
     Tensor, no_grad,
@@ -273,7 +271,9 @@ fn a_fused_node_can_point_past_its_input() -> Result<()> {
     let x = leaf(&[-1.0, 2.0], &[2]);
     let y = x.relu()?;
     let source = Source::of(&y);
-    assert!(source.producer::<TanhBackward>().is_none() && !source.input(1).is_some());
+    assert!(
+        Source::of(&x.tanh()?).producer::<ReluBackward>().is_none() && !source.input(1).is_some()
+    );
     let relu = source.producer::<ReluBackward>().unwrap();
     assert!(relu.output.shares_storage(&y));
     let fused = record_from(relu, &[source.input(0)], y.detach())?;

@@ -289,18 +289,17 @@ fn casts_round_as_pytorch_does() -> Result<()> {
 }
 
 #[test]
-fn arithmetic_refuses_other_dtypes_and_mixes() -> Result<()> {
+fn no_op_promotes_a_dtype() -> Result<()> {
     let float = Tensor::ones([2], DType::F32)?;
     for dtype in DTYPES.into_iter().filter(|&dtype| dtype != DType::F32) {
         let x = Tensor::ones([2], dtype)?;
         assert_eq!(kind(float.try_mul(&x)), ErrorKind::DType);
-        if dtype != DType::F64 {
+        if !dtype.is_floating_point() {
             for result in [
-                x.try_add(&x),
-                x.try_div(300.5),
-                x.try_neg(),
+                x.try_div(&x),
+                x.try_add(0.5),
+                x.pow(2),
                 x.relu(),
-                x.sum_all(),
                 x.mean_all(),
             ] {
                 assert_eq!(kind(result), ErrorKind::DType);

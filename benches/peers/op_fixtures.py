@@ -1,0 +1,91 @@
+"""Writes PyTorch's answers for `op_table.py` to `crates/tl-nn/tests/pytorch/fixtures`.
+
+`--check` compares them with the committed ones instead.
+"""
+
+import argparse
+import json
+import sys
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from op_cases import TESTED, TIMED, UPSTREAM, Sizes, draws, make_input, reals
+from op_table import OPS, Op
+from safetensors.torch import load_file, save_file
+
+FOLDER = Path(__file__).resolve().parents[2] / "crates/tl-nn/tests/pytorch/fixtures"
+REFUSED = 255
+WHOLE_UP_TO = 48
+DIGESTS = 3
+
+
+def digest(tensor: torch.Tensor, sizes: Sizes) -> torch.Tensor:
+    """A few elements as they are, or else sums of all of them under different weights."""
+    values = tensor.detach().double().flatten()
+    if sizes.coarse and len(values) <= WHOLE_UP_TO:
+        return values
+    values = values.nan_to_num(nan=123.0, posinf=456.0, neginf=-789.0).clamp(-1e6, 1e6)
+    weights = [1 + draws(n, len(values), 65521).double() / 65521 for n in range(DIGESTS)]
+    return torch.stack([(values * weight).sum() for weight in weights])
+
+
+def answer(op: Op, sizes: Sizes) -> tuple[list[int], list[torch.Tensor]]:
+    """The output's rank and shape, and the digests of it and of each gradient."""
+    inputs = [make_input(spec, n, sizes, torch.float64) for n, spec in enumerate(op.inputs)]
+    torch.manual_seed(0)
+    try:
+        output = op.run(*inputs)
+        results = [output]
+        if output.requires_grad:
+            leaves = [x for x in inputs if x.requires_grad]
+            upstream = reals(UPSTREAM, list(output.shape), sizes.coarse)
+            results += torch.autograd.grad(output, leaves, upstream)
+    except (RuntimeError, IndexError, ValueError):
+        return [REFUSED], []
+    return [output.ndim, *output.shape, len(results)], [digest(x, sizes) for x in results]
+
+
+def table() -> str:
+    def lines(rows: list[dict[str, object]]) -> str:
+        return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]"
+
+    ops: list[dict[str, object]] = [
+        {"name": op.name, "inputs": op.inputs} | ({"skip": op.skip} if op.skip else {})
+        for op in OPS
+    ]
+    tested, timed = (lines([asdict(sizes) for sizes in sets]) for sets in (TESTED, TIMED))
+    return f'{{"tested": {tested},\n"timed": {timed},\n"ops": {lines(ops)}}}\n'
+
+
+def answers() -> dict[str, torch.Tensor]:
+    shapes: list[int] = []
+    values: list[torch.Tensor] = []
+    for op in OPS:
+        for sizes in TESTED:
+            if not op.skips(sizes.name):
+                shape, digests = answer(op, sizes)
+                shapes += shape
+                values += digests
+    return {"shapes": torch.tensor(shapes, dtype=torch.int32), "values": torch.cat(values)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    check = parser.parse_args().check
+    warnings.simplefilter("ignore")
+    text, tensors = FOLDER / "table.json", FOLDER / "answers.safetensors"
+    if not check:
+        text.write_text(table())
+        save_file(answers(), tensors, {"torch": str(torch.__version__)})
+        return
+    if text.read_text() != table():
+        sys.exit(f"{text} is out of date")
+    torch.testing.assert_close(load_file(tensors), answers(), rtol=1e-9, atol=1e-7, equal_nan=True)
+    print(f"The fixtures of {len(OPS)} ops are PyTorch's answers.")
+
+
+if __name__ == "__main__":
+    main()

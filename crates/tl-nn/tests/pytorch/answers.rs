@@ -1,0 +1,106 @@
+//! Reading PyTorch's answers, in the order that `benches/peers/op_fixtures.py` wrote them.
+
+use std::vec::IntoIter;
+
+use tl_nn::prelude::*;
+
+use crate::inputs::{Sizes, draws};
+use crate::run::{Outcome, Verdict, close};
+
+const REFUSED: i32 = 255;
+const WHOLE_UP_TO: usize = 48;
+const DIGESTS: usize = 3;
+
+pub struct Answers {
+    shapes: IntoIter<i32>,
+    values: IntoIter<f64>,
+}
+
+impl Answers {
+    pub fn committed() -> Result<Self> {
+        let file = StateDict::load(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/pytorch/fixtures/answers.safetensors"
+        ))?;
+        Ok(Self {
+            shapes: file.get("shapes").unwrap().to_vec()?.into_iter(),
+            values: file.get("values").unwrap().to_vec()?.into_iter(),
+        })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.shapes.len() + self.values.len() == 0
+    }
+
+    /// Compares the next answer with `ours`, in f64.
+    pub fn check(&mut self, sizes: &Sizes, inputs: &[Tensor], ours: &Result<Outcome>) -> Verdict {
+        let rank = self.shapes.next().unwrap();
+        if rank == REFUSED {
+            return ours
+                .as_ref()
+                .map_or(Ok(()), |_| Err("PyTorch refuses this".into()));
+        }
+        let shape: Vec<usize> = self
+            .shapes
+            .by_ref()
+            .take(rank as usize)
+            .map(|size| size as usize)
+            .collect();
+        let leaves = inputs.iter().filter(|x| x.tracks_grad()).map(Tensor::numel);
+        let lens = [shape.iter().product()].into_iter().chain(leaves);
+        let is_whole = |len: usize| sizes.coarse && len <= WHOLE_UP_TO;
+        let expected: Vec<Vec<f64>> = lens
+            .take(self.shapes.next().unwrap() as usize)
+            .map(|len| {
+                self.values
+                    .by_ref()
+                    .take(if is_whole(len) { len } else { DIGESTS })
+                    .collect()
+            })
+            .collect();
+
+        let ours = ours
+            .as_ref()
+            .map_err(|error| format!("PyTorch takes this, but: {error}"))?;
+        if ours.shape != shape || ours.results.len() != expected.len() {
+            return Err(format!(
+                "expected shape {shape:?} and {} results, got {:?} and {}",
+                expected.len(),
+                ours.shape,
+                ours.results.len()
+            ));
+        }
+        for (index, (values, expected)) in ours.results.iter().zip(&expected).enumerate() {
+            match is_whole(values.len()) {
+                true => close(values, expected, 1e-12),
+                false => check_digests(values, expected),
+            }
+            .map_err(|why| format!("result {index}: {why}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn check_digests(values: &[f64], expected: &[f64]) -> Verdict {
+    let finite = |&x: &f64| match x {
+        f64::INFINITY => 456.0,
+        f64::NEG_INFINITY => -789.0,
+        _ if x.is_nan() => 123.0,
+        _ => x.clamp(-1e6, 1e6),
+    };
+    // Results that should cancel to zero keep the rounding error of their terms.
+    let tolerance = 1e-11 * values.iter().map(|x| finite(x).abs() + 1.0).sum::<f64>();
+    for (number, expected) in expected.iter().enumerate() {
+        let weights = draws(number, values.len(), 65_521).map(|k| 1.0 + k as f64 / 65_521.0);
+        let digest: f64 = values
+            .iter()
+            .map(finite)
+            .zip(weights)
+            .map(|(x, weight)| x * weight)
+            .sum();
+        if (digest - expected).abs() > tolerance {
+            return Err(format!("a weighted sum is {digest}, expected {expected}"));
+        }
+    }
+    Ok(())
+}
