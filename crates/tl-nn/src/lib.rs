@@ -28,7 +28,8 @@ mod setters;
 pub use tl_tensor::{
     Axes, BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
     Gradients, Isa, KeepDim, Operand, PadMode, Pool, PoolStats, Result, Rng, Selector, Selectors,
-    StateDict, Step, Tensor, TensorList, bf16, f16, isa, no_grad, num_threads, set_num_threads,
+    StateDict, Step, Tensor, TensorList, TensorListIter, bf16, f16, isa, no_grad, num_threads,
+    set_num_threads,
 };
 
 pub use activation::*;
@@ -48,3 +49,9 @@ pub use norm::*;
 pub use optim::*;
 pub use pool::*;
 pub use sequential::Sequential;
+
+/// Plumbing for the sibling crates, which pin this one's exact version. Not part of the API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::fusion::{conv2d_relu_pool, linear_relu};
+}

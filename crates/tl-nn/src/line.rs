@@ -35,6 +35,11 @@ impl Line {
         }
     }
 
+    /// Which of a [`pair`](Self::pair) is along the signal.
+    pub fn axis(self) -> usize {
+        usize::from(!self.is_column)
+    }
+
     /// The images' shape, for a batched input.
     pub fn lift_shape(self, shape: &[usize]) -> [usize; 4] {
         let [height, width] = self.pair(shape[2], 1);

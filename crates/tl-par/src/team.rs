@@ -3,17 +3,32 @@
 use std::ops::Range;
 use std::sync::atomic;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::num_threads;
 use crate::pace::Pace;
-use crate::share::{Job, Task};
+use crate::share::{self, Job, Task};
 use crate::worker::{Board, Worker};
 
 /// Locked for the length of a loop. `None` with one thread.
 static TEAM: Mutex<Option<Team>> = Mutex::new(None);
+
+/// Another library's pool: calls the function with each index below the count, each on a thread of its own.
+pub type Lender = fn(usize, &(dyn Fn(usize) + Sync));
+
+static LENDER: OnceLock<Lender> = OnceLock::new();
+
+/// Runs loops on another pool's threads and starts none, so that two pools don't spin on the same
+/// cores. It must come before the first loop, and only the first call counts.
+///
+/// # Safety
+/// `lender` passes 0 on the calling thread, and each other index at most once. It returns only after
+/// all of those calls have, with their writes visible, and never unwinds.
+pub unsafe fn borrow_threads(lender: Lender) {
+    LENDER.get_or_init(|| lender);
+}
 
 /// Calls `task(thread, item)` exactly once for each item below `items`, even if some calls panic, and
 /// returns or unwinds only after the last. `thread` is below `threads`, is 0 on the calling thread,
@@ -59,6 +74,8 @@ struct Team {
     board: Arc<Board>,
     /// Thread `i` of a loop is `workers[i - 1]`. There are fewer than planned if a spawn failed.
     workers: Vec<JoinHandle<()>>,
+    /// Takes the place of the workers.
+    lender: Option<Lender>,
     pace: Pace,
 }
 
@@ -71,17 +88,23 @@ impl Team {
             let builder = thread::Builder::new().name(format!("tl-par-{index}"));
             builder.spawn(move || Worker::new(&board, index).run()).ok()
         };
-        let workers: Vec<_> = (1..threads).map_while(spawn).collect();
+        let lender = LENDER.get().copied();
+        let own = if lender.is_some() { 1 } else { threads };
+        let workers: Vec<_> = (1..own).map_while(spawn).collect();
         // A thread allocates as it starts, which must not spill into a later loop.
         wait_until(|| board.started.load(Acquire) == workers.len());
         Self {
             board,
             workers,
+            lender,
             pace: Pace::new(Instant::now()),
         }
     }
 
     fn available(&self) -> usize {
+        if self.lender.is_some() {
+            return self.board.shares.len();
+        }
         let all_resting = self.board.resting.load(Relaxed) == self.workers.len();
         if all_resting {
             1
@@ -112,6 +135,13 @@ impl Team {
             let own = boundary(thread).max(items.start + 1)..boundary(thread + 1);
             // SAFETY: nothing below unwinds, and it waits until every item is finished.
             unsafe { share.offer(job, own) };
+        }
+        if let Some(lender) = self.lender {
+            // The caller takes over the shares of threads that don't come.
+            return lender(threads, &|thread| match thread {
+                0 => _ = job.work(shares, 0, items.start),
+                _ => share::join(shares, thread),
+            });
         }
         // Pairs with the fence of a worker that is falling asleep.
         atomic::fence(SeqCst);

@@ -36,7 +36,14 @@ fn box_means_on<T: Float, V: Vectors<T>>(v: V, boxes: &Boxes<'_, T>, output: &mu
         ..
     } = boxes;
     let mut to = 0;
-    for &[top, bottom, tall] in boxes.rows {
+    for (row, &[top, bottom, tall]) in boxes.rows.iter().enumerate() {
+        // In a gradient, the rows of one window are alike.
+        if row > 0 && boxes.rows[row - 1] == boxes.rows[row] {
+            let len = boxes.cols.len() * channels;
+            output.copy_within(to - len..to, to);
+            to += len;
+            continue;
+        }
         for &[left, right, wide] in boxes.cols {
             let count = tall * wide;
             let divisor = v.constant(count as f64);

@@ -4,6 +4,7 @@
 mod dispatch;
 
 mod boxes;
+mod convert;
 mod cross_entropy;
 mod elementwise;
 mod extreme;
@@ -32,6 +33,7 @@ pub use slices::{LengthError, add, dot, fma, maximum, mul_scalar, sum};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::boxes::{Boxes, Span, box_means};
+    pub use crate::convert::{narrow_to_halves, truncate_small, widen_halves};
     pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
     #[cfg(feature = "emulate")]
     pub use crate::dispatch::each_isa;
@@ -55,7 +57,9 @@ pub mod internal {
     };
     pub use crate::pool::{MaxPool, NO_WINNER, Windows, max_pool};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
-    pub use crate::softmax::{softmax, softmax_backward};
+    pub use crate::softmax::{
+        softmax, softmax_backward, softmax_columns, softmax_columns_backward,
+    };
     pub use crate::transpose::{transpose, transpose_into};
     pub use crate::winners::{MAX_WINDOWS, PASS_VECTORS, Winners, gather_patches, scatter_patches};
 }

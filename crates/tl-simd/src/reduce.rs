@@ -74,10 +74,15 @@ fn sum_rows_on<T: Float, V: Vectors<T>>(
     rows: usize,
     sums: &mut [T],
 ) {
-    // Few enough rows that they stay in cache from one strip of columns to the next.
-    const BAND: usize = 64;
-    for first in (0..rows).step_by(BAND) {
-        let end = rows.min(first + BAND);
+    // Few enough rows that they stay in cache from one strip of columns to the next. Those that
+    // lie a page apart may all compete for the eight places of one cache set.
+    let band = if stride * size_of::<T>() < 4096 {
+        64
+    } else {
+        6
+    };
+    for first in (0..rows).step_by(band) {
+        let end = rows.min(first + band);
         for (strip, sums) in sums.chunks_mut(V::LANES).enumerate() {
             let (column, width) = (strip * V::LANES, sums.len());
             let (mut even, mut odd) = (v.zero(), v.zero());

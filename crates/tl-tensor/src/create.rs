@@ -117,3 +117,23 @@ pub(crate) fn check_order(order: &[usize], shape: &[usize]) -> Result<()> {
     }
     Ok(())
 }
+
+/// An untracked view of the memory of `flat`, a list. Its elements may repeat, but must not overlap otherwise.
+pub fn strided_view(flat: &Tensor, shape: &[usize], strides: &[usize]) -> Result<Tensor> {
+    let dims = || shape.iter().copied().zip(strides.iter().copied());
+    let reach = dims().fold(0usize, |reach, (size, stride)| {
+        reach.saturating_add(size.saturating_sub(1).saturating_mul(stride))
+    });
+    Shape::new(shape)?;
+    if strides.len() != shape.len()
+        || !flat.is_contiguous()
+        || (reach >= flat.numel() && !shape.contains(&0))
+    {
+        bail!(
+            Shape,
+            "shape {shape:?} with strides {strides:?} doesn't lie within {} elements",
+            flat.numel()
+        );
+    }
+    Ok(flat.with_layout(Layout::from_dims(flat.layout.offset, dims())))
+}

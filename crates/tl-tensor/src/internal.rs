@@ -8,7 +8,7 @@ pub use crate::autograd::{
     Backward, BackwardContext, LeafId, Source, as_leaf, derivative, is_recording, leaf_id,
     new_leaf, record, record_from, scale_gradients, with_recording,
 };
-pub use crate::create::{uninit, uninit_in_order};
+pub use crate::create::{strided_view, uninit, uninit_in_order};
 pub use crate::dtype::{Real, not_float, not_real};
 pub use crate::files::disk::replace_file;
 pub use crate::kernels::cast::{cast, is_half, widened};

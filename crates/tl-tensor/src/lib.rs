@@ -33,7 +33,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use files::StateDict;
 pub use ops::operand::Operand;
 pub use ops::pad::PadMode;
-pub use ops::split::TensorList;
+pub use ops::split::{TensorList, TensorListIter};
 pub use random::Rng;
 pub use selector::{Selector, Selectors, Step};
 pub use shape::{Dim, Dims};

@@ -32,7 +32,7 @@ impl Tensor {
         let step = (end - start) / last;
         // Each half is counted from its own end, so that both ends are exact.
         let middle = (steps / 2).max(1) as f64;
-        tabulate("linspace", steps, dtype, |i| {
+        tabulate("linspace", steps, dtype, move |i| {
             if i < middle {
                 start + step * i
             } else {
@@ -94,7 +94,13 @@ fn arange(bounds: [Value; 3], dtype: DType) -> Result<Tensor> {
     const OP: &str = "arange";
     let [start, end, step] = bounds.map(Value::to_f64);
     let count = ((end - start) / step).ceil();
-    if !(count.is_finite() && step.is_finite() && (end - start) * step.signum() >= 0.0) {
+    let leads_to_end = match bounds {
+        [Value::Int(start), Value::Int(end), Value::Int(step)] => {
+            start == end || (start < end) == (step > 0)
+        }
+        _ => (end - start) * step.signum() >= 0.0,
+    };
+    if !(count.is_finite() && step.is_finite() && leads_to_end) {
         bail!(
             InvalidArgument,
             "{OP}: steps of {step} don't lead from {start} to {end}"
@@ -119,9 +125,10 @@ fn arange(bounds: [Value; 3], dtype: DType) -> Result<Tensor> {
             GRAIN,
             1,
             |first, part: &mut [i64]| {
-                part.iter_mut()
-                    .zip(first..)
-                    .for_each(|(slot, i)| *slot = value(i));
+                let mut next = value(first);
+                for slot in part {
+                    (*slot, next) = (next, next.wrapping_add(step));
+                }
             },
         );
         return cast(&values, dtype);
@@ -130,7 +137,7 @@ fn arange(bounds: [Value; 3], dtype: DType) -> Result<Tensor> {
         Value::Float(start).check_fits(OP, dtype)?;
         Value::Float(start + step * (count - 1.0)).check_fits(OP, dtype)?;
     }
-    tabulate(OP, count as usize, dtype, |i| start + step * i)
+    tabulate(OP, count as usize, dtype, move |i| start + step * i)
 }
 
 /// `value` of each position, computed in f64.
@@ -138,19 +145,20 @@ fn tabulate(
     op: &str,
     len: usize,
     dtype: DType,
-    value: impl Fn(f64) -> f64 + Sync,
+    value: impl Fn(f64) -> f64 + Copy + Sync,
 ) -> Result<Tensor> {
-    fn fill<T: Element>(values: &mut [T], value: impl Fn(f64) -> f64 + Sync) {
-        // Vectors convert an i32 to a float, but not a usize.
-        const RUN: usize = 1 << 20;
+    fn fill<T: Element>(values: &mut [T], value: impl Fn(f64) -> f64 + Copy + Sync) {
+        // Vectors can't convert a usize to a float, so the positions within a run are looked up.
+        const RUN: usize = 256;
         for_each_part(values, GRAIN, 1, |start, part| {
+            let offsets: &[f64; RUN] = &std::array::from_fn(|i| f64::from(i as u8));
             for (n, run) in part.chunks_mut(RUN).enumerate() {
                 let first = (start + n * RUN) as f64;
                 tl_simd::internal::vectorized(
                     #[inline(always)]
-                    || {
-                        for (slot, i) in run.iter_mut().zip(0..i32::MAX) {
-                            *slot = T::from_value(Value::Float(value(first + f64::from(i))));
+                    move || {
+                        for (slot, offset) in run.iter_mut().zip(offsets) {
+                            *slot = T::from_value(Value::Float(value(first + offset)));
                         }
                     },
                 );

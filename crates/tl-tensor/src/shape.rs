@@ -33,7 +33,7 @@ impl Shape {
 
     /// Copies a list that is known to fit.
     #[inline]
-    pub(crate) fn of(values: &[usize]) -> Self {
+    pub fn of(values: &[usize]) -> Self {
         Self::from_fn(values.len(), |i| values[i])
     }
 

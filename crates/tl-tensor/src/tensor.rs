@@ -152,7 +152,9 @@ impl Tensor {
         self.link.renew_leaf();
         with_element!(self.dtype(), T => {
             let value = T::from_value(value);
-            for_each_part(cast_slice_mut(self.dense_bytes_mut()), GRAIN, 1, |_, part| part.fill(value));
+            for_each_part(cast_slice_mut(self.dense_bytes_mut()), GRAIN, 1, |_, part| {
+                tl_simd::internal::vectorized(#[inline(always)] move || part.fill(value));
+            });
         });
         Ok(())
     }

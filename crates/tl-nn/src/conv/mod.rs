@@ -9,6 +9,7 @@ mod forward;
 mod node;
 mod options;
 mod partials;
+mod same;
 mod signal;
 mod sparse;
 mod weights;
@@ -24,9 +25,10 @@ use tl_tensor::{Result, Tensor};
 
 use self::canvas::Padded;
 use self::forward::Forward;
+use self::same::Margin;
 use crate::check;
 use crate::fusion::{record_relu, sources_of};
-use crate::geometry::on_batch;
+use crate::geometry::{image_batch, on_batch};
 use crate::grad_write::GradWrite;
 use crate::pool::{MaxPool2dOptions, PoolShape};
 use crate::precision::with_wide;
@@ -81,7 +83,9 @@ fn recorded(
     pool: Option<MaxPool2dOptions>,
 ) -> Result<Tensor> {
     const OP: &str = "conv2d";
+    let (options, margin) = Margin::split_off(OP, options, weight)?;
     on_batch(input, |input| {
+        let input = &*margin.add(input)?;
         let shape = ConvShape::new(OP, input.shape(), weight, options)?;
         check::real(OP, weight.dtype())?;
         check::operand(OP, "the input", input, &shape.input(), weight.dtype())?;
@@ -129,7 +133,9 @@ pub fn conv2d_backward_input(
     options: Conv2dOptions,
 ) -> Result<Tensor> {
     const OP: &str = "conv2d_backward_input";
-    let shape = ConvShape::new(OP, input_shape, weight, options)?;
+    let (options, margin) = Margin::split_off(OP, options, weight)?;
+    let images @ [_, _, height, width] = image_batch(OP, input_shape)?;
+    let shape = ConvShape::new(OP, &margin.add_to_shape(images), weight, options)?;
     check::operand(
         OP,
         "the output's gradient",
@@ -137,7 +143,8 @@ pub fn conv2d_backward_input(
         &shape.output(),
         weight.dtype(),
     )?;
-    with_real!(OP, weight.dtype(), T => backward_input::grad_input::<T>(&shape, &weight.detach(), grad_output))
+    with_real!(OP, weight.dtype(), T => backward_input::grad_input::<T>(&shape, &weight.detach(), grad_output))?
+        .slice((.., .., ..height, ..width))
 }
 
 /// Writes the gradients of the weight and the bias of [`conv2d_forward`], given that of its output.
@@ -151,6 +158,9 @@ pub fn conv2d_backward_weight(
     write: GradWrite,
 ) -> Result<()> {
     const OP: &str = "conv2d_backward_weight";
+    let (options, margin) = Margin::split_off(OP, options, grad_weight)?;
+    let input = input.detach();
+    let input = &*margin.add(&input)?;
     let (shape, dtype) = (
         ConvShape::new(OP, input.shape(), grad_weight, options)?,
         grad_weight.dtype(),

@@ -12,6 +12,8 @@ use crate::geometry::{Size2, Sliding, image_batch};
 pub struct Conv2dOptions {
     pub(crate) stride: [usize; 2],
     pub(crate) padding: [usize; 2],
+    /// Whether the padding is to be worked out from the kernel.
+    pub(crate) same: bool,
     pub(crate) dilation: [usize; 2],
     pub(crate) groups: usize,
 }
@@ -28,6 +30,7 @@ impl Conv2dOptions {
         Self {
             stride: [1; 2],
             padding: [0; 2],
+            same: false,
             dilation: [1; 2],
             groups: 1,
         }
@@ -45,6 +48,16 @@ impl Conv2dOptions {
     pub fn padding(self, padding: impl Into<Size2>) -> Self {
         Self {
             padding: padding.into().get(),
+            same: false,
+            ..self
+        }
+    }
+
+    /// As many zeros as keep the image's size: PyTorch's `padding="same"`. The stride must be 1.
+    pub fn padding_same(self) -> Self {
+        Self {
+            padding: [0; 2],
+            same: true,
             ..self
         }
     }
@@ -88,6 +101,7 @@ impl Conv2dOptions {
                 ),
             ));
         }
+        self.check_same("conv2d")?;
         self.sliding(kernel).check("conv2d")
     }
 }

@@ -49,6 +49,7 @@ impl Conv1dOptions {
         Conv2dOptions {
             stride: line.pair(self.stride, 1),
             padding: line.pair(self.padding, 0),
+            same: false,
             dilation: line.pair(self.dilation, 1),
             groups: self.groups,
         }

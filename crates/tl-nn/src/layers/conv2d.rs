@@ -107,6 +107,12 @@ impl Conv2dBuilder {
         groups: usize;
     }
 
+    /// As many zeros as keep the image's size: PyTorch's `padding="same"`. The stride must be 1.
+    pub fn padding_same(mut self) -> Self {
+        self.options = self.options.padding_same();
+        self
+    }
+
     bias_and_dtype_setters!();
 
     /// Checks the settings, and draws the weight and then the bias, both uniform within ±1/√n,

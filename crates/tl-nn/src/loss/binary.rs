@@ -12,9 +12,8 @@ use crate::setters::setters;
 
 const OP: &str = "binary_cross_entropy_with_logits";
 
-/// ln sigmoid(x), and −ln sigmoid(−x).
+/// ln sigmoid(x)
 const LOG_SIGMOID: Unary = Unary::Softplus(-1.0, f64::INFINITY);
-const SOFTPLUS: Unary = Unary::Softplus(1.0, f64::INFINITY);
 
 /// The settings of [`binary_cross_entropy_with_logits_with`], with PyTorch's defaults.
 #[derive(Clone, Debug, Default)]
@@ -103,7 +102,9 @@ fn losses(logits: &Tensor, targets: &Tensor, pos_weight: Option<&Tensor>) -> Res
         pos_weight.map(Tensor::detach),
     );
     let losses = match &p {
-        None => t.try_neg()?.mul_add(&x, unary(SOFTPLUS, &x)?)?,
+        None => x
+            .try_mul(t.mul_add(-1, 1)?)?
+            .try_sub(unary(LOG_SIGMOID, &x)?)?,
         Some(p) => {
             let mut weighted = unary(LOG_SIGMOID, &x)?;
             weighted.mul_(t.mul_add(p.try_neg()?.try_add(1)?, -1)?)?;

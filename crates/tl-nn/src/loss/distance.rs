@@ -1,7 +1,7 @@
 //! The absolute error, and Huber's blend of it with the squared one.
 
 use tl_simd::internal::Unary;
-use tl_tensor::internal::apply;
+use tl_tensor::internal::{apply, is_recording, unary_owned};
 use tl_tensor::{Result, Tensor};
 
 use super::Reduction;
@@ -54,6 +54,9 @@ fn of_difference(
     check::alike(op, ("the input", input), ("the target", target))?;
     with_wide(op, input, [], |input, []| {
         let difference = input.try_sub(target.to_dtype(input.dtype())?)?;
-        reduction.apply(apply(loss, &difference)?)
+        reduction.apply(match is_recording(&[&difference]) {
+            true => apply(loss, &difference)?,
+            false => unary_owned(loss, difference)?,
+        })
     })
 }

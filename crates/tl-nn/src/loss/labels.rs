@@ -5,12 +5,13 @@ use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 use crate::check;
 
 /// Contiguous i64 labels, each of which is a class or is ignored.
+#[derive(Clone)]
 pub(super) struct Labels {
     pub values: Tensor,
     pub classes: usize,
     /// How many aren't ignored.
     pub counted: usize,
-    ignore_index: i64,
+    pub ignore_index: i64,
 }
 
 impl Labels {

@@ -6,6 +6,7 @@ mod distance;
 mod labels;
 mod mse;
 mod nll;
+mod pick;
 
 pub use binary::{
     BceWithLogitsOptions, binary_cross_entropy_with_logits, binary_cross_entropy_with_logits_with,

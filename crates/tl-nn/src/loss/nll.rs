@@ -1,9 +1,10 @@
 //! The negative log-likelihood, and the forms of cross-entropy that are built on it.
 
+use tl_tensor::internal::with_real;
 use tl_tensor::{Result, Tensor};
 
-use super::Reduction;
 use super::labels::{Labels, class_dim, class_weights};
+use super::{Reduction, pick};
 use crate::precision::with_wide;
 use crate::setters::setters;
 
@@ -77,10 +78,13 @@ pub(super) fn of_labels(
     smoothing: f64,
     reduction: Reduction,
 ) -> Result<Tensor> {
-    let (dim, indices) = (class_dim(log_probs), labels.indices()?);
     let spread_weight = weight
         .map(|weight| class_weights(op, weight, log_probs))
         .transpose()?;
+    if smoothing == 0.0 && !weight.is_some_and(Tensor::tracks_grad) {
+        return with_real!(op, log_probs.dtype(), T => pick::loss::<T>(log_probs, labels.clone(), weight, reduction));
+    }
+    let (dim, indices) = (class_dim(log_probs), labels.indices()?);
     let mut losses = log_probs
         .gather(dim, &indices.unsqueeze(dim)?)?
         .squeeze(dim)?

@@ -33,15 +33,23 @@ pub fn batch_norm(
     batch_norm_and_statistics(input, running, weight, bias, eps, &mut |_, _| Ok(()))
 }
 
-/// [`batch_norm`] without a graph.
+/// [`batch_norm`] without a graph. Returns the output, and the mean and the biased variance that it used.
 pub fn batch_norm_forward(
     input: &Tensor,
     running: Option<(&Tensor, &Tensor)>,
     weight: Option<&Tensor>,
     bias: Option<&Tensor>,
     eps: f64,
-) -> Result<Tensor> {
-    no_grad(|| batch_norm(input, running, weight, bias, eps))
+) -> Result<(Tensor, Tensor, Tensor)> {
+    let mut used = None;
+    let mut keep = |mean: &Tensor, variance: &Tensor| {
+        used = Some((mean.clone(), variance.clone()));
+        Ok(())
+    };
+    let output =
+        no_grad(|| batch_norm_and_statistics(input, running, weight, bias, eps, &mut keep))?;
+    let (mean, variance) = used.expect("an output comes with its statistics");
+    Ok((output, mean, variance))
 }
 
 /// All gradients of [`batch_norm_forward`], given that of its output: writes those of the weight

@@ -3,6 +3,7 @@
 mod average;
 mod max;
 mod options;
+mod planar;
 mod signal;
 
 pub use average::*;

@@ -1,10 +1,13 @@
 //! Pooling of signals: `[batch, channels, length]`, or in a forward pass `[channels, length]`.
 
-use tl_tensor::{Result, Tensor, no_grad};
+use tl_tensor::internal::{is_recording, with_real};
+use tl_tensor::{DType, Result, Tensor, no_grad};
 
+use super::planar::max_of_signals;
 use super::{
-    AvgPool2dOptions, MaxPool2dOptions, adaptive_avg_pool2d, adaptive_avg_pool2d_backward,
-    avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward, max_pool2d_forward,
+    AvgPool2dOptions, MaxPool2dOptions, PoolShape, adaptive_avg_pool2d,
+    adaptive_avg_pool2d_backward, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward,
+    max_pool2d_forward,
 };
 use crate::line::Line;
 use crate::setters::setters;
@@ -100,7 +103,16 @@ impl AvgPool1dOptions {
 /// [`max_pool2d`] for an input of `[batch, channels, length]` or `[channels, length]`.
 pub fn max_pool1d(input: &Tensor, options: MaxPool1dOptions) -> Result<Tensor> {
     let line = Line::new("max_pool1d", input.shape(), true)?;
-    line.lower(max_pool2d(&line.lift(input)?, options.for_images(line)))
+    let options = options.for_images(line);
+    let is_real = matches!(input.dtype(), DType::F32 | DType::F64);
+    if is_real && input.is_contiguous() && input.numel() > 0 && !is_recording(&[input]) {
+        let len = input.shape()[input.ndim() - 1];
+        // The general path explains what is wrong with the options.
+        if let Ok(pool) = PoolShape::new("", &line.lift_shape(&[1, 1, len]), options) {
+            return with_real!("max_pool1d", input.dtype(), T => max_of_signals::<T>(input, &pool.windows, line.axis()));
+        }
+    }
+    line.lower(max_pool2d(&line.lift(input)?, options))
 }
 
 /// [`max_pool1d`] of a batch without a graph: the maxima, and their i64 positions in the signal.

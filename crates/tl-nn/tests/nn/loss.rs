@@ -203,3 +203,19 @@ fn squared_error_values() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_confident_logit_keeps_its_small_loss() -> Result<()> {
+    for logit in [10.0f64, 15.0, 20.0] {
+        let (x, target) = (
+            Tensor::full([], logit, DType::F32)?,
+            Tensor::ones([], DType::F32)?,
+        );
+        let loss = binary_cross_entropy_with_logits(&x, &target)?.item::<f32>()?;
+        assert!(
+            (f64::from(loss) / (-logit).exp().ln_1p() - 1.0).abs() < 1e-5,
+            "{logit}: {loss}"
+        );
+    }
+    Ok(())
+}

@@ -167,7 +167,7 @@ fn layers_with_parameters() -> Result<()> {
             let (mut dw, mut db) = (w.ones_like()?, w.ones_like()?);
             let dx = batch_norm_backward(x, None, w, 1e-5, g, &mut dw, Some(&mut db), WRITE)?;
             Ok(vec![
-                batch_norm_forward(x, None, Some(w), None, 1e-5)?,
+                batch_norm_forward(x, None, Some(w), None, 1e-5)?.0,
                 dx,
                 dw,
                 db,
@@ -231,6 +231,49 @@ fn cross_entropy_with_weights_or_soft_targets() -> Result<()> {
         let (loss, grad) = no_grad(|| softmax_cross_entropy_with(&logits, &targets, &options))?;
         assert_close(&loss, &values(&expected));
         assert_close(&grad, &values(expected.backward()?.get(&logits).unwrap()));
+    }
+    Ok(())
+}
+
+#[test]
+fn same_padding_puts_an_odd_zero_at_the_end() -> Result<()> {
+    let rng = &mut Rng::new(0);
+    let x = Tensor::randn([2, 3, 5, 6], DType::F64, rng)?.requires_grad()?;
+    for (kernel, dilation, widths) in [
+        ([3, 3], 1, [1, 1, 1, 1]),
+        ([2, 3], 1, [1, 1, 0, 1]),
+        ([4, 2], 3, [1, 2, 4, 5]),
+    ] {
+        let layer = Conv2d::builder(3, 4, kernel)
+            .dilation(dilation)
+            .padding_same();
+        assert!(layer.clone().stride(2).build(rng).is_err());
+        let layer = layer.bias(false).dtype(DType::F64).build(rng)?;
+        let (weight, options) = (layer.weight(), layer.options());
+        let expected = conv2d(&x.pad(widths)?, weight, None, options.padding(0))?;
+        let upstream = expected.randn_like(rng)?;
+        let grads = expected.backward_with(&upstream)?;
+
+        let mut grad_weight = weight.zeros_like()?;
+        conv2d_backward_weight(
+            &x,
+            &upstream,
+            &mut grad_weight,
+            None,
+            options,
+            GradWrite::Overwrite,
+        )?;
+        for (found, expected) in [
+            (layer.predict(&x)?, &expected),
+            (grad_weight, grads.get(weight).unwrap()),
+            (
+                conv2d_backward_input(x.shape(), weight, &upstream, options)?,
+                grads.get(&x).unwrap(),
+            ),
+        ] {
+            assert_eq!(found.shape(), expected.shape());
+            assert!((found - expected).abs()?.amax(..)?.item::<f64>()? < 1e-12);
+        }
     }
     Ok(())
 }

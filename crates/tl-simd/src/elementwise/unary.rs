@@ -89,6 +89,8 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
         Unary::Neg => map!(v, job, |[x]| v.neg(x)),
         Unary::Abs => map!(v, job, |[x]| v.abs(x)),
         Unary::Square => map!(v, job, |[x]| v.mul(x, x)),
+        Unary::Powi(3) => map!(v, job, |[x]| v.mul(v.mul(x, x), x)),
+        Unary::Powi(-1) => map!(v, job, |[x]| v.div(v.constant(1.0), x)),
         Unary::Powi(n) => map!(v, job, costly | [x] | powi(v, x, n)),
         Unary::Sqrt => map!(v, job, |[x]| v.sqrt(x)),
         Unary::Rsqrt => map!(v, job, costly | [x] | v.div(v.constant(1.0), v.sqrt(x))),
@@ -125,7 +127,8 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
             job,
             costly | [x] | {
                 let scaled = v.mul(x, v.constant(beta));
-                let bend = math::ln_1p_of_fraction(v, math::exp(v, v.neg(v.abs(scaled))));
+                let bend =
+                    math::ln_1p_of_fraction(v, math::exp_of_negative(v, v.neg(v.abs(scaled))));
                 let smooth = v.mul(v.add(v.relu(scaled), bend), v.constant(1.0 / beta));
                 v.select(v.less(v.constant(threshold), scaled), x, smooth)
             }

@@ -8,10 +8,10 @@ use super::{
 use crate::Float;
 use crate::vectors::Vectors;
 
-/// 2ⁿ for a whole `n` in the range of normal exponents.
+/// 2 to the power of `n + lift`, which must be whole and in the range of normal exponents.
 #[inline(always)]
-fn power_of_two<T: Float, V: Vectors<T>>(v: V, n: V::V) -> V::V {
-    let exponent_bias = by_type::<T, _>(127.0, 1023.0);
+fn power_of_two<T: Float, V: Vectors<T>>(v: V, n: V::V, lift: u32) -> V::V {
+    let exponent_bias = f64::from(by_type::<T, _>(127, 1023) + lift);
     v.shift_into_exponent(v.add(n, v.constant(rounder::<T>() + exponent_bias)))
 }
 
@@ -36,16 +36,31 @@ pub(crate) fn exp<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     let (n, p) = split_exp(v, v.select(vanishes, v.zero(), at_most(v, x, highest)));
     // In two steps, since 2ⁿ alone may be out of range where the result isn't.
     let half = round_product(v, n, 0.5);
-    let first = power_of_two(v, half);
-    let result = v.mul(v.mul_add(p, first, first), power_of_two(v, v.sub(n, half)));
+    let first = power_of_two(v, half, 0);
+    let result = v.mul(
+        v.mul_add(p, first, first),
+        power_of_two(v, v.sub(n, half), 0),
+    );
     v.select(vanishes, v.zero(), result)
+}
+
+/// [`exp`] in fewer steps, for an `x` that isn't positive.
+#[inline(always)]
+pub(crate) fn exp_of_negative<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    // 2ⁿ is made this many doublings too large, which keeps it normal.
+    const LIFT: u32 = 60;
+    let vanishes = v.less(x, v.constant(by_type::<T, _>(-104.0, -746.0)));
+    let (n, p) = split_exp(v, v.select(vanishes, v.zero(), x));
+    let lifted = power_of_two(v, n, LIFT);
+    let drop = v.select(vanishes, v.zero(), v.constant(1.0 / (1u64 << LIFT) as f64));
+    v.mul(v.mul_add(p, lifted, lifted), drop)
 }
 
 /// eˣ − 1, which loses no digits near zero, for an `x` within ±80.
 #[inline(always)]
 fn moderate_exp_m1<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     let (n, p) = split_exp(v, x);
-    let scale = power_of_two(v, n);
+    let scale = power_of_two(v, n, 0);
     v.mul_add(p, scale, v.sub(scale, v.constant(1.0)))
 }
 

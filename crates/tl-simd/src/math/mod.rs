@@ -5,7 +5,7 @@ mod log;
 mod normal;
 mod trig;
 
-pub(crate) use exp::{exp, exp_m1, sigmoid, tanh};
+pub(crate) use exp::{exp, exp_m1, exp_of_negative, sigmoid, tanh};
 pub(crate) use log::{ln, ln_1p_of_fraction, pow};
 pub(crate) use normal::normal_cdf_and_density;
 pub(crate) use trig::{cos, sin};
@@ -59,7 +59,7 @@ fn at_most<T: Float, V: Vectors<T>>(v: V, x: V::V, limit: f64) -> V::V {
     v.min_or_second(v.constant(limit), x)
 }
 
-/// Σ `coefficient(i)` · xⁱ over `terms` terms.
+/// Σ `coefficient(i)` · xⁱ over two or more `terms`.
 #[inline(always)]
 fn polynomial<T: Float, V: Vectors<T>>(
     v: V,
@@ -67,11 +67,16 @@ fn polynomial<T: Float, V: Vectors<T>>(
     terms: usize,
     coefficient: impl Fn(usize) -> f64,
 ) -> V::V {
-    let mut sum = v.constant(coefficient(terms - 1));
-    for i in (0..terms - 1).rev() {
-        sum = v.mul_add(sum, x, v.constant(coefficient(i)));
+    // The even and the odd powers apart, which halves the chain of dependent steps.
+    let square = v.mul(x, x);
+    let (mut high, mut low) = (
+        v.constant(coefficient(terms - 1)),
+        v.constant(coefficient(terms - 2)),
+    );
+    for i in (0..terms - 2).rev() {
+        (high, low) = (low, v.mul_add(high, square, v.constant(coefficient(i))));
     }
-    sum
+    v.mul_add(high, x, low)
 }
 
 /// `quick` where `usual` holds. The other lanes, which must be rare, get `exact` of the `inputs`.

@@ -1,6 +1,6 @@
 //! The standard normal distribution, for GELU.
 
-use super::{by_type, exp, polynomial};
+use super::{by_type, exp_of_negative, polynomial};
 use crate::Float;
 use crate::vectors::Vectors;
 
@@ -55,7 +55,7 @@ pub(crate) fn normal_cdf_and_density<T: Float, V: Vectors<T>>(v: V, x: V::V) -> 
     let fit = by_type::<T, _>(TAIL_F32, TAIL_F64);
     let centred = v.mul_add(t, v.constant(2.0), v.constant(-1.0));
     let ratio = polynomial(v, centred, fit.len(), |i| fit[fit.len() - 1 - i]);
-    let bell = exp(v, v.mul(v.mul(a, v.constant(-0.5)), a));
+    let bell = exp_of_negative(v, v.mul(v.mul(a, v.constant(-0.5)), a));
     let tail = v.mul(v.mul(ratio, t), bell);
     (
         v.select(v.less(x, v.zero()), tail, v.sub(v.constant(1.0), tail)),

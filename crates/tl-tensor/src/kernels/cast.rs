@@ -4,10 +4,10 @@ use bytemuck::checked::{cast_slice, cast_slice_mut};
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
-use tl_simd::internal::vectorized;
+use tl_simd::internal::{narrow_to_halves, truncate_small, vectorized, widen_halves};
 
 use super::GRAIN;
-use crate::dtype::{DType, Element, Stored, with_element};
+use crate::dtype::{DType, Element, Real, Value, with_element};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -20,9 +20,13 @@ pub fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let mut output = input.uninit_like(dtype)?;
     let (src, dst) = (input.dense_bytes(), output.dense_bytes_mut());
     match (input.dtype(), dtype) {
-        (DType::F16, DType::F32) => in_parts(src, dst, <[f16]>::convert_to_f32_slice),
+        (DType::F16, DType::F32) => in_parts(src, dst, |src: &[f16], dst| {
+            let done = widen_halves(src.reinterpret_cast(), dst);
+            src[done..].convert_to_f32_slice(&mut dst[done..]);
+        }),
         (DType::F32, DType::F16) => in_parts(src, dst, |src, dst: &mut [f16]| {
-            dst.convert_from_f32_slice(src)
+            let done = narrow_to_halves(src, dst.reinterpret_cast_mut());
+            dst[done..].convert_from_f32_slice(&src[done..]);
         }),
         (DType::BF16, DType::F32) => in_parts(
             src,
@@ -30,11 +34,12 @@ pub fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
             each(|x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16)),
         ),
         (DType::F32, DType::BF16) => in_parts(src, dst, each(bf16::from_f32)),
-        // The detour through `Value` folds away.
+        (DType::F32, DType::U8) => in_parts(src, dst, truncate::<f32, u8>),
+        (DType::F32, DType::I32) => in_parts(src, dst, truncate::<f32, i32>),
+        (DType::F32, DType::I64) => in_parts(src, dst, truncate::<f32, i64>),
+        (DType::F64, DType::I32) => in_parts(src, dst, truncate::<f64, i32>),
         (from, to) => with_element!(from, S => with_element!(to, D => {
-            in_parts(src, dst, |src: &[S], dst: &mut [D]| {
-                dst.iter_mut().zip(src).for_each(|(slot, x)| *slot = D::from_value(x.into_value()));
-            })
+            in_parts(src, dst, each(convert::<S, D>))
         })),
     }
     Ok(output)
@@ -52,6 +57,18 @@ pub fn widened(tensor: &Tensor) -> Result<Tensor> {
 #[inline]
 pub fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16)
+}
+
+/// The detour through `Value` folds away.
+#[inline(always)]
+fn convert<S: Element, D: Element>(x: S) -> D {
+    D::from_value(x.into_value())
+}
+
+fn truncate<S: Real, D: Element>(src: &[S], dst: &mut [D]) {
+    if !truncate_small(src, dst, |whole| D::from_value(Value::Int(whole.into()))) {
+        each(convert::<S, D>)(src, dst);
+    }
 }
 
 fn each<S: Copy, D>(convert: impl Fn(S) -> D + Copy) -> impl Fn(&[S], &mut [D]) {

@@ -1,5 +1,6 @@
 //! Computation on tensors of any layout. Nothing here records a graph.
 
+pub(crate) mod border;
 pub(crate) mod broadcast;
 pub(crate) mod cast;
 pub(crate) mod copy;

@@ -54,7 +54,7 @@ fn write_blocks<B: Copy + Send + Sync>(
                 let to = &mut part[to - base + i * row..][..(cols - 1) * step + 1];
                 let from = &source[from + i * source_row..];
                 match (step, source_step) {
-                    (1, 1) if cols > 1 => to.copy_from_slice(&from[..cols]),
+                    (1, 1) if cols > 4 => to.copy_from_slice(&from[..cols]),
                     (1, 0) => to.fill(from[0]),
                     _ => (0..cols).for_each(|c| to[c * step] = from[c * source_step]),
                 }

@@ -14,14 +14,14 @@ use crate::layout::Layout;
 use crate::shape::broadcast_shape;
 use crate::tensor::Tensor;
 
-/// The most elements that a kernel gets at a time.
-const STRETCH: usize = 256;
+/// Room for the copies of a value that is broadcast.
+type Copies = [u64; 256];
 
 /// An operand as slices. A value that is broadcast is written out, so that kernels need one loop.
 struct Stretches<'a, T> {
     values: &'a [T],
     repeats: bool,
-    copies: [T; STRETCH],
+    copies: Copies,
     /// Which value `copies` holds, and how many times.
     copied: (usize, usize),
 }
@@ -31,8 +31,17 @@ impl<'a, T: Pod> Stretches<'a, T> {
         Self {
             values: cast_slice(tensor.bytes()),
             repeats: stride == 0,
-            copies: [T::zeroed(); STRETCH],
+            copies: [0; _],
             copied: (0, 0),
+        }
+    }
+
+    /// The most values that [`get`](Self::get) has at a time.
+    fn most(&self) -> usize {
+        if self.repeats {
+            size_of::<Copies>() / size_of::<T>()
+        } else {
+            usize::MAX
         }
     }
 
@@ -42,23 +51,24 @@ impl<'a, T: Pod> Stretches<'a, T> {
         if !self.repeats {
             return &self.values[offset + skipped..][..len];
         }
+        let copies = &mut cast_slice_mut(&mut self.copies)[..len];
         if self.copied.0 != offset || self.copied.1 < len {
-            self.copies[..len].fill(self.values[offset]);
+            copies.fill(self.values[offset]);
             self.copied = (offset, len);
         }
-        &self.copies[..len]
+        copies
     }
 }
 
-type Pairwise<A, O> = fn(&[A], &[A], &mut [O]);
+type Pairwise<'a, A, O> = &'a (dyn Fn(&[A], &[A], &mut [O]) + Sync);
 
 /// A [`Pairwise`] kernel of an expression.
 macro_rules! pairwise {
     (|$a:ident, $b:ident| $result:expr) => {
-        |a, b, output| {
+        &move |a, b, output| {
             vectorized(
                 #[inline(always)]
-                || {
+                move || {
                     for ((slot, &$a), &$b) in output.iter_mut().zip(a).zip(b) {
                         *slot = $result;
                     }
@@ -89,9 +99,10 @@ fn zip<A: Pod, O: Pod + Send>(
         |start, part| {
             let [mut a, mut b] =
                 [0, 1].map(|i| Stretches::new(&operands[i], walk.inner_strides()[i]));
+            let most = a.most().min(b.most());
             walk.for_each_run(start, part.len(), |offsets, run| {
-                for (i, output) in part[run].chunks_mut(STRETCH).enumerate() {
-                    let (at, len) = (i * STRETCH, output.len());
+                for (i, output) in part[run].chunks_mut(most).enumerate() {
+                    let (at, len) = (i * most, output.len());
                     kernel(
                         a.get(offsets[0], at, len),
                         b.get(offsets[1], at, len),
@@ -132,6 +143,40 @@ pub(super) fn integer_binary(name: &str, op: Binary, operands: [Cow<Tensor>; 2])
         DType::U32 => on!(u32),
         DType::I32 => on!(i32),
         _ => on!(i64),
+    }
+}
+
+/// The magnitudes of i32 or i64 values. The lowest wraps around to itself.
+pub(crate) fn integer_abs(x: &Tensor) -> Result<Tensor> {
+    let twice = [x, x].map(Cow::Borrowed);
+    match x.dtype() {
+        DType::I32 => zip::<i32, i32>(
+            "abs",
+            twice,
+            x.dtype(),
+            pairwise!(|a, _same| a.wrapping_abs()),
+        ),
+        _ => zip::<i64, i64>(
+            "abs",
+            twice,
+            x.dtype(),
+            pairwise!(|a, _same| a.wrapping_abs()),
+        ),
+    }
+}
+
+/// Limits integers by bounds that are single values of their dtype.
+pub(crate) fn integer_clamp(x: &Tensor, low: &Tensor, high: &Tensor) -> Result<Tensor> {
+    fn on<T: Pod + Ord + Send + Sync>(x: &Tensor, bounds: [&Tensor; 2]) -> Result<Tensor> {
+        let [low, high] = bounds.map(|bound| cast_slice::<u8, T>(bound.bytes())[0]);
+        let kernel: Pairwise<T, T> = pairwise!(|a, _same| a.max(low).min(high));
+        zip("clamp", [x, x].map(Cow::Borrowed), x.dtype(), kernel)
+    }
+    match x.dtype() {
+        DType::Bool | DType::U8 => on::<u8>(x, [low, high]),
+        DType::U32 => on::<u32>(x, [low, high]),
+        DType::I32 => on::<i32>(x, [low, high]),
+        _ => on::<i64>(x, [low, high]),
     }
 }
 
@@ -190,9 +235,10 @@ pub(crate) fn select(op: &str, mask: &Tensor, a: &Tensor, b: &Tensor) -> Result<
     with_bits!(a.dtype(), B => for_each_part(cast_slice_mut(output.dense_bytes_mut()), GRAIN, 1, |start, part: &mut [B]| {
         let [mut a, mut b] = [0, 1].map(|i| Stretches::new(&operands[i], strides[i]));
         let mut mask = Stretches::new(&operands[2], strides[2]);
+        let most = a.most().min(b.most()).min(mask.most());
         walk.for_each_run(start, part.len(), |offsets, run| {
-            for (i, output) in part[run].chunks_mut(STRETCH).enumerate() {
-                let (at, len) = (i * STRETCH, output.len());
+            for (i, output) in part[run].chunks_mut(most).enumerate() {
+                let (at, len) = (i * most, output.len());
                 let (a, b) = (a.get(offsets[0], at, len), b.get(offsets[1], at, len));
                 choose(mask.get(offsets[2], at, len), a, b, output);
             }

@@ -15,6 +15,8 @@ use crate::tensor::{Tensor, data_mut};
 
 /// Elements that one vectorised comparison rules out at a time.
 const STRETCH: usize = 16;
+/// Up to this many of the best are kept in order as they come.
+const FEW: usize = 8;
 
 /// Evaluates `$body` with `$T` naming a type that orders as `$dtype`, which isn't a half type, does.
 macro_rules! with_ordered {
@@ -124,10 +126,34 @@ fn top_rows<T: Element>(
     let parts = values.chunks(share * len).zip(output.chunks_mut(share * k));
     tl_par::for_each_with(scratch.parts(), parts, |candidates, (values, output)| {
         for (row, output) in values.chunks_exact(len).zip(output.chunks_exact_mut(k)) {
-            top_of_row(row, largest, candidates, output);
+            match (k <= FEW, largest) {
+                (true, true) => few_of_row::<T, true>(row, output),
+                (true, false) => few_of_row::<T, false>(row, output),
+                _ => top_of_row(row, largest, candidates, output),
+            }
         }
     });
     Ok(())
+}
+
+fn few_of_row<T: Element, const LARGEST: bool>(row: &[T], output: &mut [i64]) {
+    let is_nan = |x: T| x.partial_cmp(&x).is_none();
+    let beats = |a: T, b: T| match LARGEST {
+        true => !loses(a, b, true) && !is_nan(b),
+        false => !loses(a, b, false) && !is_nan(a),
+    };
+    let (last, mut best) = (output.len() - 1, [row[0]; FEW]);
+    for (position, &value) in row.iter().enumerate() {
+        if position > last && !beats(value, best[last]) {
+            continue;
+        }
+        let mut at = position.min(last);
+        while at > 0 && beats(value, best[at - 1]) {
+            (best[at], output[at]) = (best[at - 1], output[at - 1]);
+            at -= 1;
+        }
+        (best[at], output[at]) = (value, position as i64);
+    }
 }
 
 /// Collects candidates, each a rank above a position. Whenever they have doubled, the worse half

@@ -1,6 +1,7 @@
 //! Reductions along dimensions.
 
-use tl_simd::internal::{extreme, extreme_of_rows, sum_rows};
+use bytemuck::{Pod, cast_slice};
+use tl_simd::internal::{extreme, extreme_of_rows, sum_rows, vectorized};
 
 use super::cast::{cast, widened};
 use super::for_each_part;
@@ -9,7 +10,7 @@ use crate::dtype::{DType, Element, Real};
 use crate::error::{Result, bail};
 use crate::layout::Layout;
 use crate::shape::{Shape, broadcast_shape, same};
-use crate::tensor::{Tensor, data, data_mut};
+use crate::tensor::{Tensor, data_mut};
 
 // A long sum is taken in blocks, and then over the blocks' sums. The blocks depend on the shape
 // alone, so threads don't change the bits.
@@ -18,6 +19,8 @@ use crate::tensor::{Tensor, data, data_mut};
 const ADJACENT_BLOCK: usize = 16_384;
 /// Rows in a block: added one after another, so few enough to keep the rounding error small.
 const ROW_BLOCK: usize = 128;
+/// Up to this many adjacent elements are summed quicker without vectors.
+const SHORT_RUN: usize = 16;
 
 /// Sums over the dimensions along which `shape` was broadcast to make `tensor`, without recording.
 pub fn sum_to_shape(tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
@@ -57,30 +60,24 @@ pub(crate) fn reduce(fold: Fold, tensor: &Tensor, shape: &[usize]) -> Result<Ten
     if tensor.numel() == 0 {
         return create("sum", shape, dtype, true);
     }
-    let input = if is_float {
-        widened(tensor)?
-    } else {
-        cast(tensor, DType::I64)?
-    }
-    .dense()?;
-    let result = match input.dtype() {
-        DType::F32 => fold_dense::<f32>(fold, input, shape),
-        DType::F64 => fold_dense::<f64>(fold, input, shape),
-        _ => fold_dense::<i64>(fold, input, shape),
-    };
-    cast(&result?, dtype)
+    cast(&fold_dense(fold, widened(tensor)?.dense()?, shape)?, dtype)
 }
 
-trait Foldable: Element {
+/// Elements that are folded into a `T`.
+trait Foldable<T>: Pod + Sync {
     /// Folds adjacent values.
-    fn fold_run(fold: Fold, values: &[Self]) -> Self;
+    fn fold_run(fold: Fold, values: &[Self]) -> T;
     /// Folds `rows` rows, which lie `stride` apart, into one.
-    fn fold_rows(fold: Fold, matrix: &[Self], stride: usize, rows: usize, result: &mut [Self]);
+    fn fold_rows(fold: Fold, matrix: &[Self], stride: usize, rows: usize, result: &mut [T]);
 }
 
-impl<T: Real> Foldable for T {
+impl<T: Real + Pod> Foldable<T> for T {
+    #[inline]
     fn fold_run(fold: Fold, values: &[T]) -> T {
         match fold {
+            Fold::Sum if values.len() <= SHORT_RUN => {
+                values.iter().fold(T::ZERO, |sum, &x| sum + x)
+            }
             Fold::Sum => tl_simd::sum(values),
             _ => extreme(fold == Fold::Max, values),
         }
@@ -95,27 +92,50 @@ impl<T: Real> Foldable for T {
     }
 }
 
-impl Foldable for i64 {
-    fn fold_run(fold: Fold, values: &[i64]) -> i64 {
-        let values = values.iter().copied();
-        match fold {
-            Fold::Sum => values.fold(0, i64::wrapping_add),
-            Fold::Max => values.fold(i64::MIN, i64::max),
-            Fold::Min => values.fold(i64::MAX, i64::min),
-        }
-    }
-
-    fn fold_rows(fold: Fold, matrix: &[i64], stride: usize, rows: usize, result: &mut [i64]) {
-        result.copy_from_slice(&matrix[..result.len()]);
-        for row in 1..rows {
-            for (total, &value) in result.iter_mut().zip(&matrix[row * stride..]) {
-                *total = Self::fold_run(fold, &[*total, value]);
-            }
-        }
-    }
+/// Evaluates `$body`, vectorised, with `$op` naming the function of two i64 that `$fold` is.
+macro_rules! with_integer_op {
+    ($fold:expr, $op:ident => $body:expr) => {
+        with_integer_op!(@ $fold, $op, $body, Sum wrapping_add, Max max, Min min)
+    };
+    (@ $fold:expr, $op:ident, $body:expr, $($variant:ident $function:ident),+) => {
+        vectorized(
+            #[inline(always)]
+            || match $fold {$(Fold::$variant => {
+                let $op = i64::$function;
+                $body
+            })+},
+        )
+    };
 }
 
-fn fold_dense<T: Foldable>(fold: Fold, mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
+macro_rules! foldable_integers {
+    ($($type:ty),+) => {$(
+        impl Foldable<i64> for $type {
+            fn fold_run(fold: Fold, values: &[Self]) -> i64 {
+                with_integer_op!(fold, op => {
+                    let mut total = values[0].into();
+                    for &value in &values[1..] {
+                        total = op(total, value.into());
+                    }
+                    total
+                })
+            }
+
+            fn fold_rows(fold: Fold, matrix: &[Self], stride: usize, rows: usize, result: &mut [i64]) {
+                result.iter_mut().zip(matrix).for_each(|(total, &value)| *total = value.into());
+                with_integer_op!(fold, op => for row in 1..rows {
+                    for (total, &value) in result.iter_mut().zip(&matrix[row * stride..]) {
+                        *total = op(*total, value.into());
+                    }
+                })
+            }
+        }
+    )+};
+}
+
+foldable_integers!(u8, u32, i32, i64);
+
+fn fold_dense(fold: Fold, mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
     let order = sum.layout.order();
     let added = sum.ndim() - shape.len();
     let kept = Shape::from_fn(sum.ndim(), |dim| {
@@ -128,11 +148,11 @@ fn fold_dense<T: Foldable>(fold: Fold, mut sum: Tensor, shape: &[usize]) -> Resu
         if kept[dim] == 1 {
             len *= sizes[dim];
         } else {
-            sum = fold_middle::<T>(fold, sum, len, inner)?;
+            sum = fold_middle(fold, sum, len, inner)?;
             (len, inner) = (1, inner * sizes[dim]);
         }
     }
-    sum = fold_middle::<T>(fold, sum, len, inner)?;
+    sum = fold_middle(fold, sum, len, inner)?;
     sum.layout = Layout::from_dims(
         sum.layout.offset,
         Layout::dense(&kept, &order).dims().skip(added),
@@ -141,46 +161,67 @@ fn fold_dense<T: Foldable>(fold: Fold, mut sum: Tensor, shape: &[usize]) -> Resu
 }
 
 /// Reads the memory of `input` as `[outer, len, inner]`, and folds it to `[outer, inner]`.
-fn fold_middle<T: Foldable>(
-    fold: Fold,
-    mut input: Tensor,
-    mut len: usize,
-    inner: usize,
-) -> Result<Tensor> {
+fn fold_middle(fold: Fold, mut input: Tensor, mut len: usize, inner: usize) -> Result<Tensor> {
     let block = if inner == 1 {
         ADJACENT_BLOCK
     } else {
         ROW_BLOCK
     };
     while len > 1 {
-        let blocks = len.div_ceil(block);
-        let mut output = uninit(&[input.numel() / len * blocks], T::DTYPE)?;
-        let src = data::<T>(&input)?;
-        // The first row and the number of rows that make an output row.
-        let span = |row: usize| {
-            let first = row % blocks * block;
-            (row / blocks * len + first, block.min(len - first))
+        let pass = match input.dtype() {
+            DType::Bool | DType::U8 => fold_blocks::<u8, i64>,
+            DType::U32 => fold_blocks::<u32, i64>,
+            DType::I32 => fold_blocks::<i32, i64>,
+            DType::I64 => fold_blocks::<i64, i64>,
+            DType::F64 => fold_blocks::<f64, f64>,
+            _ => fold_blocks::<f32, f32>,
         };
-        let (grain, cycles) = (inner.min(super::GRAIN), block.min(len).div_ceil(4));
-        for_each_part(
-            data_mut::<T>(&mut output)?,
-            grain,
-            cycles,
-            |mut at, mut part| {
-                while !part.is_empty() {
-                    let ((first, rows), column) = (span(at / inner), at % inner);
-                    let (dst, rest) = part.split_at_mut((inner - column).min(part.len()));
-                    let src = &src[first * inner + column..];
-                    if inner == 1 {
-                        dst[0] = T::fold_run(fold, &src[..rows]);
-                    } else {
-                        T::fold_rows(fold, src, inner, rows, dst);
-                    }
-                    (at, part) = (at + dst.len(), rest);
-                }
-            },
-        );
-        (input, len) = (output, blocks);
+        (input, len) = (pass(fold, &input, len, inner, block)?, len.div_ceil(block));
     }
     Ok(input)
+}
+
+/// One pass of [`fold_middle`], which leaves a row for each `block` of rows.
+fn fold_blocks<S: Foldable<T>, T: Element>(
+    fold: Fold,
+    input: &Tensor,
+    len: usize,
+    inner: usize,
+    block: usize,
+) -> Result<Tensor> {
+    let blocks = len.div_ceil(block);
+    let mut output = uninit(&[input.numel() / len * blocks], T::DTYPE)?;
+    let src: &[S] = cast_slice(input.bytes());
+    // The first row and the number of rows that make an output row.
+    let span = |row: usize| {
+        let first = row % blocks * block;
+        (row / blocks * len + first, block.min(len - first))
+    };
+    let (grain, cycles) = (inner.min(super::GRAIN), block.min(len).div_ceil(4));
+    for_each_part(
+        data_mut::<T>(&mut output)?,
+        grain,
+        cycles,
+        |mut at, mut part| {
+            if inner == 1 && blocks == 1 {
+                let runs = src[at * len..].chunks_exact(len);
+                return part
+                    .iter_mut()
+                    .zip(runs)
+                    .for_each(|(slot, run)| *slot = S::fold_run(fold, run));
+            }
+            while !part.is_empty() {
+                let ((first, rows), column) = (span(at / inner), at % inner);
+                let (dst, rest) = part.split_at_mut((inner - column).min(part.len()));
+                let src = &src[first * inner + column..];
+                if inner == 1 {
+                    dst[0] = S::fold_run(fold, &src[..rows]);
+                } else {
+                    S::fold_rows(fold, src, inner, rows, dst);
+                }
+                (at, part) = (at + dst.len(), rest);
+            }
+        },
+    );
+    Ok(output)
 }

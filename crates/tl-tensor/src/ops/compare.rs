@@ -90,6 +90,7 @@ impl Tensor {
     /// `if_true` where this bool tensor is true and `if_false` elsewhere: `torch.where`.
     ///
     /// All three broadcast. If both choices are numbers, the result is f32, or i64 for two integers.
+    /// Two bools give bools.
     ///
     /// ```
     /// # use tl_tensor::Tensor;
@@ -99,12 +100,15 @@ impl Tensor {
     /// ```
     #[doc(alias = "where")]
     pub fn where_cond(&self, if_true: impl Operand, if_false: impl Operand) -> Result<Tensor> {
-        choose(
-            "where_cond",
-            self,
-            if_true.into_side(),
-            if_false.into_side(),
-        )
+        fn is_bool<T: Operand>(_: &T) -> bool {
+            T::IS_BOOL
+        }
+        let bools = is_bool(&if_true) && is_bool(&if_false);
+        let mut first = if_true.into_side();
+        if bools {
+            first = Side::Tensor(first.into_tensor("where_cond", DType::Bool)?);
+        }
+        choose("where_cond", self, first, if_false.into_side())
     }
 
     /// A copy with `value` wherever the bool `mask`, which must broadcast to this shape, is true.

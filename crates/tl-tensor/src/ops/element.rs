@@ -81,6 +81,7 @@ impl Tensor {
     fn set_value(&mut self, index: &[i128], value: Value) -> Result<()> {
         self.offset_of("set", index)?;
         value.check_fits("set", self.dtype())?;
+        self.records_write("set", None)?;
         self.expect_unrecorded("set")?;
         make_writable(self)?;
         self.link.renew_leaf();

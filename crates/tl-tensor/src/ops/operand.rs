@@ -22,6 +22,9 @@ impl<T: Element> Operand for T {}
 
 /// The private half of [`Operand`].
 pub trait IntoSide {
+    /// Whether this is a `bool`, which a [`Side`] holds as an integer.
+    const IS_BOOL: bool = false;
+
     /// The operand without its static type.
     fn into_side<'a>(self) -> Side<'a>
     where
@@ -52,6 +55,8 @@ impl IntoSide for &Tensor {
 }
 
 impl<T: Element> IntoSide for T {
+    const IS_BOOL: bool = matches!(T::DTYPE, DType::Bool);
+
     fn into_side<'a>(self) -> Side<'a> {
         Side::Number(self.into_value())
     }

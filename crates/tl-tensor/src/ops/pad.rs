@@ -1,12 +1,12 @@
 //! Padding and flipping.
 
-use super::join::cat;
 use super::slice::Region;
 use crate::autograd::{derivative, record};
 use crate::axes::dim_set;
 use crate::create::uninit_in_order;
-use crate::dtype::Value;
+use crate::dtype::{DType, Value};
 use crate::error::{Result, bail};
+use crate::kernels::border::{Border, add_borders, fold_borders};
 use crate::kernels::place::flip;
 use crate::shape::{Dims, MAX_RANK, Shape, with_dims};
 use crate::tensor::Tensor;
@@ -56,11 +56,7 @@ impl Tensor {
         }
         match mode {
             PadMode::Constant(value) => with_constant(self, &widths, value),
-            _ => (0..shape.len())
-                .rev()
-                .try_fold(self.stand_in(self.detach()), |x, dim| {
-                    with_copies(x, dim, widths[dim], mode)
-                }),
+            _ => with_copies(self, &widths, mode),
         }
     }
 
@@ -97,16 +93,39 @@ fn with_constant(x: &Tensor, widths: &[[i128; 2]], value: f64) -> Result<Tensor>
     let kept = x.region("pad", kept)?;
     let mut output = uninit_in_order(&shape, &x.layout.order(), x.dtype())
         .map_err(|error| error.within("pad"))?;
-    output.fill_value("pad", Value::Float(value))?;
+    // No f64 is the padding index of i64, so the nearest stands for it.
+    let is_padding_index = x.dtype() == DType::I64 && value == i64::MAX as f64;
+    output.fill_value(
+        "pad",
+        if is_padding_index {
+            Value::Int(i64::MAX)
+        } else {
+            Value::Float(value)
+        },
+    )?;
     inside.write(&mut output, &kept)?;
     let backward = derivative("pad", move |ctx, grad| ctx.set_grad(0, inside.of(&grad)));
     record(backward, &[&kept], output)
 }
 
-fn with_copies(x: Tensor, dim: usize, widths: [i128; 2], mode: PadMode) -> Result<Tensor> {
-    if widths == [0; 2] {
-        return Ok(x);
+fn with_copies(x: &Tensor, widths: &[[i128; 2]], mode: PadMode) -> Result<Tensor> {
+    let mut borders = [Border {
+        mode,
+        before: 0,
+        size: 0,
+        after: 0,
+    }; MAX_RANK];
+    for dim in (0..x.ndim()).rev() {
+        borders[dim] = checked_border(x, dim, widths[dim], mode)?;
     }
+    let output = add_borders(x, &borders).map_err(|error| error.within("pad"))?;
+    let backward = derivative("pad", move |ctx, grad| {
+        ctx.set_grad(0, fold_borders(grad, &borders)?)
+    });
+    record(backward, &[x], output)
+}
+
+fn checked_border(x: &Tensor, dim: usize, widths: [i128; 2], mode: PadMode) -> Result<Border> {
     let size = x.shape()[dim];
     let most = match mode {
         PadMode::Reflect => size.saturating_sub(1),
@@ -124,21 +143,10 @@ fn with_copies(x: Tensor, dim: usize, widths: [i128; 2], mode: PadMode) -> Resul
         );
     }
     let [before, after] = widths.map(|width| width as usize);
-    let repeated = |at: usize, count: usize| {
-        let mut shape = Shape::of(x.shape());
-        shape[dim] = count;
-        x.narrow(dim, at, 1)?.expand(&*shape)
-    };
-    let (head, tail) = match mode {
-        PadMode::Reflect => (
-            x.narrow(dim, 1, before)?.flipped(1 << dim)?,
-            x.narrow(dim, size - 1 - after, after)?.flipped(1 << dim)?,
-        ),
-        PadMode::Replicate => (repeated(0, before)?, repeated(size - 1, after)?),
-        _ => (
-            x.narrow(dim, size - before, before)?,
-            x.narrow(dim, 0, after)?,
-        ),
-    };
-    cat("pad", &[&head, &x, &tail], dim as i128)
+    Ok(Border {
+        mode,
+        before,
+        size,
+        after,
+    })
 }

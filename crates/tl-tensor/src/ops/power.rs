@@ -4,6 +4,7 @@ use tl_simd::internal::{Binary, Unary};
 
 use super::operand::{Operand, Side};
 use super::unary::apply;
+use crate::autograd::{derivative, record};
 use crate::dtype::{Value, not_float};
 use crate::error::Result;
 use crate::kernels::elementwise::{binary, binary_owned};
@@ -45,12 +46,14 @@ fn power(base: &Tensor, exponent: Side) -> Result<Tensor> {
         Side::Tensor(_) => f64::NAN,
     };
     match number {
+        0.0 => {
+            let flat = derivative("pow", |ctx, grad| ctx.set_grad(0, grad.zeros_like()?));
+            record(flat, &[base], base.ones_like()?)
+        }
         2.0 => apply(Unary::Square, base),
         0.5 => apply(Unary::Sqrt, base),
         -0.5 => apply(Unary::Rsqrt, base),
-        n if n != 0.0 && n.fract() == 0.0 && n.abs() <= MAX_MULTIPLIED => {
-            apply(Unary::Powi(n as i32), base)
-        }
+        n if n.fract() == 0.0 && n.abs() <= MAX_MULTIPLIED => apply(Unary::Powi(n as i32), base),
         _ => base.with(Binary::Pow, exponent),
     }
 }

@@ -30,6 +30,34 @@ impl<'a> IntoIterator for &'a TensorList {
     }
 }
 
+impl IntoIterator for TensorList {
+    type Item = Tensor;
+    type IntoIter = TensorListIter;
+
+    fn into_iter(mut self) -> TensorListIter {
+        self.0.reverse();
+        TensorListIter(self.0)
+    }
+}
+
+/// The tensors of a [`TensorList`], by value.
+#[derive(Debug)]
+pub struct TensorListIter(PoolVec<Tensor>);
+
+impl Iterator for TensorListIter {
+    type Item = Tensor;
+
+    fn next(&mut self) -> Option<Tensor> {
+        self.0.pop()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.0.len(), Some(self.0.len()))
+    }
+}
+
+impl ExactSizeIterator for TensorListIter {}
+
 impl Debug for TensorList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

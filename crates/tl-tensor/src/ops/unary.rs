@@ -9,6 +9,7 @@ use crate::autograd::{
 use crate::dtype::{DType, Element, Value, not_float};
 use crate::error::{Result, bail};
 use crate::kernels::elementwise::{binary, unary, unary_backward, unary_name, unary_owned};
+use crate::kernels::plain::{integer_abs, integer_clamp};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -22,7 +23,7 @@ impl Tensor {
     pub fn abs(&self) -> Result<Tensor> {
         match self.dtype() {
             DType::Bool | DType::U8 | DType::U32 => Ok(self.detach()),
-            DType::I32 | DType::I64 => self.try_neg()?.maximum(self),
+            DType::I32 | DType::I64 => integer_abs(self),
             _ => apply(Unary::Abs, self),
         }
     }
@@ -85,17 +86,13 @@ fn clamp(x: &Tensor, min: Option<Value>, max: Option<Value>) -> Result<Tensor> {
         }
         return apply(Unary::Clamp(low, high), x);
     }
-    let mut x = x.detach();
-    for (op, bound) in [(Binary::Max, min), (Binary::Min, max)] {
-        if let Some(bound) = bound {
-            x = binary(
-                op,
-                &x,
-                &*Side::Number(bound).into_tensor("clamp", x.dtype())?,
-            )?;
-        }
+    let bound = |value| Side::Number(value).into_tensor("clamp", x.dtype());
+    match (min.map(bound).transpose()?, max.map(bound).transpose()?) {
+        (Some(low), Some(high)) => integer_clamp(x, &low, &high),
+        (Some(low), None) => binary(Binary::Max, x, &low),
+        (None, Some(high)) => binary(Binary::Min, x, &high),
+        (None, None) => Ok(x.detach()),
     }
-    Ok(x)
 }
 
 /// Applies `op` to each element of a floating-point tensor, and records it.

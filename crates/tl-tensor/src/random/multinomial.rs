@@ -1,6 +1,7 @@
 //! Drawing categories by weight.
 
 use tl_mem::Block;
+use tl_simd::internal::{extreme, vectorized};
 
 use super::float::Sample;
 use super::{Rng, Stream};
@@ -57,8 +58,13 @@ impl Tensor {
         let mut weights = self.detach().to_dtype(DType::F64)?.row_major()?;
         let weights = data_mut::<f64>(&mut weights)?;
         for (index, row) in weights.chunks_mut(categories).enumerate() {
-            check_row(index, row, if replacement { 1 } else { num_samples })?;
-            rescale(row);
+            vectorized(
+                #[inline(always)]
+                || {
+                    check_row(index, row, if replacement { 1 } else { num_samples })
+                        .map(|()| rescale(row))
+                },
+            )?;
         }
         let shape = &[rows, num_samples][2 - self.ndim()..];
         let mut samples = create("multinomial", shape, DType::I64, false)?;
@@ -84,10 +90,12 @@ impl Tensor {
     }
 }
 
+#[inline(always)]
 fn check_row(index: usize, row: &[f64], needed: usize) -> Result<()> {
-    if let Some(at) = row
-        .iter()
-        .position(|weight| !(0.0..f64::INFINITY).contains(weight))
+    let is_bad = |&weight: &f64| !(0.0..f64::INFINITY).contains(&weight);
+    // Only a loop that never stops early is vectorised.
+    if row.iter().fold(false, |any, weight| any | is_bad(weight))
+        && let Some(at) = row.iter().position(is_bad)
     {
         bail!(
             InvalidArgument,
@@ -109,17 +117,20 @@ fn check_row(index: usize, row: &[f64], needed: usize) -> Result<()> {
 }
 
 /// Brings the largest weight near 1, so that nothing overflows. A power of two changes no rounding.
+#[inline(always)]
 fn rescale(row: &mut [f64]) {
     const FRACTION: u32 = f64::MANTISSA_DIGITS - 1;
-    let largest = row.iter().fold(
-        0.0,
-        |largest, &weight| if weight > largest { weight } else { largest },
-    );
+    let largest = extreme(true, row);
     let exponent = (2 * 1023 - (largest.to_bits() >> FRACTION)).max(1);
     let factor = f64::from_bits(exponent << FRACTION);
-    for weight in row.iter_mut().filter(|weight| **weight > 0.0) {
+    for weight in row {
         // A weight that underflows still has to beat the zeros.
-        *weight = (*weight * factor).max(f64::MIN_POSITIVE);
+        let least = if *weight > 0.0 {
+            f64::MIN_POSITIVE
+        } else {
+            0.0
+        };
+        *weight = (*weight * factor).max(least);
     }
 }
 

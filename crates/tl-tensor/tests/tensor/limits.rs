@@ -126,3 +126,44 @@ fn bad_arguments_are_named() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn one_huge_value_changes_no_other_in_a_cast() -> Result<()> {
+    for odd in [-7.9, 2147483648.0, -3e9, 1e30, f32::INFINITY, f32::NAN] {
+        let mut values: Vec<f32> = (0..37).map(|i| 17.3 * i as f32 - 99.0).collect();
+        values[20] = odd;
+        let x = Tensor::from_slice(&values, [37])?;
+        let wide: Vec<i64> = values.iter().map(|&x| x as i64).collect();
+        assert_eq!(x.to_dtype(DType::I64)?.to_vec::<i64>()?, wide);
+        let bytes: Vec<u8> = wide.iter().map(|&x| x as u8).collect();
+        assert_eq!(x.to_dtype(DType::U8)?.to_vec::<u8>()?, bytes);
+        let narrow: Vec<i32> = values.iter().map(|&x| x as i32).collect();
+        for x in [x.to_dtype(DType::F64)?, x] {
+            assert_eq!(x.to_dtype(DType::I32)?.to_vec::<i32>()?, narrow);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn set_never_cuts_a_gradient_silently() -> Result<()> {
+    let leaf = Tensor::zeros([2], DType::F32)?.requires_grad()?;
+    for len in [1, 2] {
+        assert!(leaf.slice(..len)?.set([0], 1.0).is_err(), "{len}");
+    }
+    tl_tensor::no_grad(|| leaf.clone().set([0], 1.0))
+}
+
+#[test]
+fn integers_and_bools_keep_their_values() -> Result<()> {
+    assert!(Tensor::arange(i64::MAX, i64::MAX - 3, 1, DType::I64).is_err());
+    let x = Tensor::arange(0, 2, 1, DType::I64)?;
+    let padded = x.pad_with([0, 1], tl_tensor::PadMode::Constant(i64::MAX as f64))?;
+    let parts = padded.split(1, 0)?.into_iter().map(|part| part.item());
+    assert_eq!(parts.collect::<Result<Vec<i64>>>()?, [0, 1, i64::MAX]);
+    assert_eq!(
+        x.gt(0)?.where_cond(false, true)?.to_vec::<bool>()?,
+        [true, false]
+    );
+    Ok(())
+}

@@ -105,15 +105,15 @@ fn add_rows_as<T: Sum>(target: &mut [u8], [size, len]: [usize; 2], list: &[i64],
 
 /// `rows` are those of a matrix from row `first` on.
 fn add_to_rows<T: Sum>(rows: &mut [T], first: usize, len: usize, list: &[i64], source: &[T]) {
-    let count = rows.len() / len;
     if len == 1 {
         for (&index, &value) in list.iter().zip(source) {
-            if let Some(at) = position(index - first as i64, count) {
+            if let Some(at) = position(index - first as i64, rows.len()) {
                 rows[at] = rows[at].plus(value);
             }
         }
         return;
     }
+    let count = rows.len() / len;
     vectorized(
         #[inline(always)]
         || {
@@ -202,6 +202,13 @@ fn add_elements_as<T: Sum>(
             0,
             walk.sizes.iter().product(),
             |[at_index, at_value, row, col], run| {
+                if dim != 0 && (steps, stride) == ([1, 1, 0, 0], 1) {
+                    let (list, sums) = (
+                        &indices[at_index..][..run.len()],
+                        &mut cell.row(row)[col..][..size],
+                    );
+                    return add_to_rows(sums, 0, 1, list, &values[at_value..]);
+                }
                 let items = (0..run.len()).filter_map(|i| {
                     let at = position(indices[at_index + i * steps[0]], size)?;
                     Some((i, at, values[at_value + i * steps[1]]))

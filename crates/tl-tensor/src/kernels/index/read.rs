@@ -114,6 +114,13 @@ fn copy_elements<B: Pod + Send + Sync>(
         walk.for_each_block(start, part.len(), |[index_at, at], block, cols| {
             for (r, slots) in part[block].chunks_exact_mut(cols).enumerate() {
                 let (index, at) = (&index[index_at + r * index_row..], at + r * row);
+                if (index_step, step, stride) == (1, 0, 1) {
+                    let values = values.get(at..at + size).unwrap_or_default();
+                    for (slot, &i) in slots.iter_mut().zip(index) {
+                        *slot = position(i, values.len()).map_or(B::zeroed(), |i| values[i]);
+                    }
+                    continue;
+                }
                 for (c, slot) in slots.iter_mut().enumerate() {
                     *slot = position(index[c * index_step], size)
                         .map_or(B::zeroed(), |i| values[at + c * step + i * stride]);

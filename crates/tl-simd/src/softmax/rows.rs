@@ -1,4 +1,4 @@
-//! Softmax and its logarithm, over rows.
+//! Along rows.
 
 use crate::vectors::Vectors;
 use crate::{Float, math, row};
@@ -35,7 +35,7 @@ fn softmax_on<T: Float, V: Vectors<T>>(v: V, log: bool, input: &[T], len: usize,
             len,
             #[inline(always)]
             |at| {
-                last = math::exp(v, v.sub(v.load(&x[at.clone()]), max));
+                last = math::exp_of_negative(v, v.sub(v.load(&x[at.clone()]), max));
                 if !log && at.len() == V::LANES {
                     v.store(&mut y[at], last);
                 }
@@ -105,12 +105,23 @@ fn softmax_backward_on<T: Float, V: Vectors<T>>(
             #[inline(always)]
             |at| {
                 let (y, grad) = (v.load(&y[at.clone()]), v.load(&grad[at.clone()]));
-                let value = match log {
-                    true => v.mul_add(math::exp(v, y), minus_sum, grad),
-                    false => v.mul(y, v.add(grad, minus_sum)),
-                };
-                v.store(&mut result[at], value);
+                v.store(&mut result[at], input_gradient(v, log, y, grad, minus_sum));
             },
         );
+    }
+}
+
+/// From an output `y`, its `grad`, and minus the sum of the gradients, which without `log` are times `y`.
+#[inline(always)]
+pub(super) fn input_gradient<T: Float, V: Vectors<T>>(
+    v: V,
+    log: bool,
+    y: V::V,
+    grad: V::V,
+    minus_sum: V::V,
+) -> V::V {
+    match log {
+        true => v.mul_add(math::exp(v, y), minus_sum, grad),
+        false => v.mul(y, v.add(grad, minus_sum)),
     }
 }

@@ -1,0 +1,127 @@
+//! Padding with copies of a tensor's own elements.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::index::{Indices, add_rows};
+use super::{for_each_part, with_bits};
+use crate::PadMode;
+use crate::create::{uninit, uninit_in_order};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::shape::Shape;
+use crate::tensor::{Tensor, data_mut};
+
+/// The padding of one dimension, by no more than `mode` allows.
+#[derive(Clone, Copy)]
+pub(crate) struct Border {
+    pub mode: PadMode,
+    pub before: usize,
+    pub size: usize,
+    pub after: usize,
+}
+
+impl Border {
+    fn padded_size(self) -> usize {
+        self.size
+            .saturating_add(self.before)
+            .saturating_add(self.after)
+    }
+
+    fn is_none(self) -> bool {
+        self.before == 0 && self.after == 0
+    }
+
+    /// The position that is copied to `at`.
+    #[inline]
+    fn source(self, at: usize) -> usize {
+        match (at.checked_sub(self.before), self.mode) {
+            (Some(inside), _) if inside < self.size => inside,
+            (None, PadMode::Reflect) => self.before - at,
+            (None, PadMode::Circular) => self.size + at - self.before,
+            (None, _) => 0,
+            (Some(past), PadMode::Reflect) => 2 * (self.size - 1) - past,
+            (Some(past), PadMode::Circular) => past - self.size,
+            (Some(_), _) => self.size - 1,
+        }
+    }
+}
+
+/// `x` with a border for each of its dimensions.
+pub(crate) fn add_borders(x: &Tensor, borders: &[Border]) -> Result<Tensor> {
+    let x = x.dense()?;
+    let order = x.layout.order();
+    let Some(last) = order.iter().rposition(|&dim| !borders[dim].is_none()) else {
+        return Ok(x);
+    };
+    let shape = Shape::from_fn(x.ndim(), |dim| borders[dim].padded_size());
+    let mut output = uninit_in_order(&shape, &order, x.dtype())?;
+    if output.numel() == 0 {
+        return Ok(output);
+    }
+    // A row spans the innermost dimension that is padded, and those inside it.
+    let cell: usize = order[last + 1..].iter().map(|&dim| shape[dim]).product();
+    let source_of_row = |mut row: usize| {
+        let mut offset = 0;
+        for &dim in order[..last].iter().rev() {
+            offset += borders[dim].source(row % shape[dim]) * x.strides()[dim];
+            row /= shape[dim];
+        }
+        offset
+    };
+    with_bits!(x.dtype(), B => {
+        let (values, output) = (cast_slice(x.bytes()), cast_slice_mut(output.dense_bytes_mut()));
+        pad_rows::<B>(values, &source_of_row, borders[order[last]], cell, output);
+    });
+    Ok(output)
+}
+
+fn pad_rows<B: Copy + Send + Sync>(
+    values: &[B],
+    source_of_row: &(dyn Fn(usize) -> usize + Sync),
+    border: Border,
+    cell: usize,
+    output: &mut [B],
+) {
+    let (end, len) = (border.before + border.size, border.padded_size() * cell);
+    for_each_part(output, len, 1, |start, part| {
+        for (to, row) in part.chunks_exact_mut(len).zip(start / len..) {
+            let from = &values[source_of_row(row)..][..border.size * cell];
+            to[border.before * cell..end * cell].copy_from_slice(from);
+            for at in (0..border.before).chain(end..border.padded_size()) {
+                let source = border.source(at);
+                match cell {
+                    1 => to[at] = from[source],
+                    _ => to[at * cell..][..cell].copy_from_slice(&from[source * cell..][..cell]),
+                }
+            }
+        }
+    });
+}
+
+/// The gradient of [`add_borders`]: each border is added to what it was copied from.
+pub(crate) fn fold_borders(mut grad: Tensor, borders: &[Border]) -> Result<Tensor> {
+    for (dim, &border) in borders
+        .iter()
+        .enumerate()
+        .filter(|(_, border)| !border.is_none())
+    {
+        let mut inside = grad.narrow(dim, border.before, border.size)?;
+        for (start, count) in [
+            (0, border.before),
+            (border.before + border.size, border.after),
+        ] {
+            let mut sources = uninit(&[count], DType::I64)?;
+            for (slot, at) in data_mut::<i64>(&mut sources)?.iter_mut().zip(start..) {
+                *slot = border.source(at) as i64;
+            }
+            inside = add_rows(
+                inside,
+                dim,
+                &Indices(sources),
+                &grad.narrow(dim, start, count)?,
+            )?;
+        }
+        grad = inside;
+    }
+    Ok(grad)
+}
