@@ -1,7 +1,7 @@
 //! Sums over rectangles of channels-last images: average pooling, and its gradient.
 
-use crate::Float;
 use crate::vectors::Vectors;
+use crate::{Float, row};
 
 /// The `[start, end, divisor]` of a rectangle along one axis.
 pub type Span = [usize; 3];
@@ -44,6 +44,19 @@ fn box_means_on<T: Float, V: Vectors<T>>(v: V, boxes: &Boxes<'_, T>, output: &mu
             to += len;
             continue;
         }
+        if channels == 1 {
+            let output = &mut output[to..][..boxes.cols.len()];
+            means_of_plane(
+                v,
+                &image[top * width..bottom * width],
+                width,
+                tall,
+                boxes.cols,
+                output,
+            );
+            to += output.len();
+            continue;
+        }
         for &[left, right, wide] in boxes.cols {
             let count = tall * wide;
             let divisor = v.constant(count as f64);
@@ -69,5 +82,42 @@ fn box_means_on<T: Float, V: Vectors<T>>(v: V, boxes: &Boxes<'_, T>, output: &mu
             }
             to += channels;
         }
+    }
+}
+
+/// One row of rectangles over `rows` of one channel, where vectors can only run along a row.
+#[inline(always)]
+fn means_of_plane<T: Float, V: Vectors<T>>(
+    v: V,
+    rows: &[T],
+    width: usize,
+    tall: usize,
+    cols: &[Span],
+    output: &mut [T],
+) {
+    output.fill(T::ZERO);
+    for pixels in rows.chunks_exact(width) {
+        for (sum, &[left, right, _]) in output.iter_mut().zip(cols) {
+            *sum += match pixels[left..right] {
+                [a] => a,
+                [a, b] => a + b,
+                [a, b, c] => a + b + c,
+                ref long => T::narrowed(
+                    row::sums(
+                        v,
+                        long.len(),
+                        #[inline(always)]
+                        |at| [v.load(&long[at])],
+                    )[0],
+                ),
+            };
+        }
+    }
+    for (sum, &[.., wide]) in output
+        .iter_mut()
+        .zip(cols)
+        .filter(|(_, span)| tall * span[2] != 1)
+    {
+        *sum = *sum / T::narrowed(tall as f64 * wide as f64);
     }
 }

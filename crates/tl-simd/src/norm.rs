@@ -128,7 +128,7 @@ fn statistics<T: Float, V: Vectors<T>>(v: V, x: &[T], eps: f64) -> (V::V, V::V) 
     );
     (
         mean,
-        v.constant(1.0 / (squares / x.len() as f64 + eps).sqrt()),
+        v.constant(1.0 / (squares * (1.0 / x.len() as f64) + eps).sqrt()),
     )
 }
 
@@ -173,6 +173,7 @@ fn layer_norm_backward_on<T: Float, V: Vectors<T>>(
     param_grads: &mut [T],
 ) {
     let len = job.len;
+    let minus_share = -1.0 / len as f64;
     param_grads.fill(T::ZERO);
     let (weight_grad, bias_grad) = param_grads.split_at_mut(param_grads.len() / 2);
     let weight = job.weight.map(|weight| &weight[..len]);
@@ -202,8 +203,8 @@ fn layer_norm_backward_on<T: Float, V: Vectors<T>>(
             },
         );
         let (shift, slope) = (
-            v.constant(-sum / len as f64),
-            v.constant(-moment / len as f64),
+            v.constant(sum * minus_share),
+            v.constant(moment * minus_share),
         );
         row::for_each_vector(
             v,

@@ -74,30 +74,48 @@ fn sum_rows_on<T: Float, V: Vectors<T>>(
     rows: usize,
     sums: &mut [T],
 ) {
-    // Few enough rows that they stay in cache from one strip of columns to the next. Those that
-    // lie a page apart may all compete for the eight places of one cache set.
-    let band = if stride * size_of::<T>() < 4096 {
+    // Few enough rows that they stay in cache from one strip of columns to the next. Long ones are
+    // streams of their own, of which the prefetcher follows only so many.
+    let band = if stride * size_of::<T>() < 1024 {
         64
     } else {
-        6
+        8
     };
     for first in (0..rows).step_by(band) {
-        let end = rows.min(first + band);
-        for (strip, sums) in sums.chunks_mut(V::LANES).enumerate() {
-            let (column, width) = (strip * V::LANES, sums.len());
-            let (mut even, mut odd) = (v.zero(), v.zero());
-            let mut row = first;
-            while row + 1 < end {
-                let at = row * stride + column;
-                even = v.add(even, v.load(&matrix[at..][..width]));
-                odd = v.add(odd, v.load(&matrix[at + stride..][..width]));
-                row += 2;
-            }
-            if row < end {
-                even = v.add(even, v.load(&matrix[row * stride + column..][..width]));
-            }
-            v.store(sums, v.add(v.load(sums), v.add(even, odd)));
+        let (matrix, rows) = (&matrix[first * stride..], band.min(rows - first));
+        let mut wide = sums.chunks_exact_mut(4 * V::LANES);
+        let mut column = 0;
+        for sums in &mut wide {
+            add_strip::<T, V, 4>(v, &matrix[column..], stride, rows, sums);
+            column += sums.len();
         }
+        for sums in wide.into_remainder().chunks_mut(V::LANES) {
+            add_strip::<T, V, 1>(v, &matrix[column..], stride, rows, sums);
+            column += sums.len();
+        }
+    }
+}
+
+/// Sums `N` vectors of columns, in the same order for any `N`.
+#[inline(always)]
+fn add_strip<T: Float, V: Vectors<T>, const N: usize>(
+    v: V,
+    matrix: &[T],
+    stride: usize,
+    rows: usize,
+    sums: &mut [T],
+) {
+    let (mut even, mut odd) = ([v.zero(); N], [v.zero(); N]);
+    for row in 0..rows {
+        let values = &matrix[row * stride..][..sums.len()];
+        for (i, sum) in even.iter_mut().enumerate() {
+            *sum = v.add(*sum, v.load(&values[i * V::LANES..]));
+        }
+        (even, odd) = (odd, even);
+    }
+    for i in 0..N {
+        let sums = &mut sums[i * V::LANES..];
+        v.store(sums, v.add(v.load(sums), v.add(even[i], odd[i])));
     }
 }
 

@@ -55,7 +55,14 @@ impl<T: Element, O: AsRef<[T]> + Send + Sync> Foreign for ReadOnly<O, T> {
 
 impl Storage {
     /// Room for `len` elements from the current pool, with unspecified values unless `zeroed`.
+    #[inline]
     pub fn pooled(len: usize, dtype: DType, zeroed: bool) -> Result<Self> {
+        // Stale bytes need not be valid bools.
+        Self::of_any_bytes(len, dtype, zeroed || dtype == DType::Bool)
+    }
+
+    /// As [`pooled`](Self::pooled), but bools may be invalid until they are overwritten.
+    pub fn of_any_bytes(len: usize, dtype: DType, zeroed: bool) -> Result<Self> {
         let Some(bytes) = len.checked_mul(dtype.size_in_bytes()) else {
             bail!(
                 OutOfMemory,
@@ -63,8 +70,7 @@ impl Storage {
             );
         };
         let words = bytes.div_ceil(size_of::<u64>());
-        // Stale bytes need not be valid bools.
-        let block = if zeroed || dtype == DType::Bool {
+        let block = if zeroed {
             Block::zeroed(words)?
         } else {
             Block::new(words)?

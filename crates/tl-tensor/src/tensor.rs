@@ -187,6 +187,14 @@ impl Tensor {
         ))
     }
 
+    /// As [`allocate`](Self::allocate), for a kernel that writes every byte before anything reads one.
+    pub(crate) fn to_overwrite(layout: Layout, dtype: DType) -> Result<Self> {
+        Ok(Self::untracked(
+            layout,
+            Storage::of_any_bytes(layout.numel(), dtype, false)?,
+        ))
+    }
+
     /// The same values, untracked and contiguous.
     pub(crate) fn row_major(&self) -> Result<Self> {
         in_order(self, &Shape::row_major(self.ndim()))

@@ -15,9 +15,11 @@ const TABLE: &str = include_str!("../../../crates/tl-nn/tests/pytorch/fixtures/t
 /// The most time that an op may take, relative to PyTorch's.
 const TARGET: f64 = 1.2;
 /// Ops that one program times before the other has its turn.
-const TURN: usize = 4;
+const TURN: usize = 8;
 /// A run times many short cases, so each gets this share of `--seconds`.
 const SHARE: f64 = 0.02;
+/// That is too short for a large case to settle in the cache, so those that miss get this share too.
+const LONGER_SHARE: f64 = 0.15;
 const KINDS: [&str; 4] = ["small/forward", "small/both", "large/forward", "large/both"];
 
 pub fn chosen_ops(options: &Options) -> Result<Vec<String>> {
@@ -91,18 +93,25 @@ fn measure(
             table::count(ops.len(), "op")
         );
         for turn in ops.chunks(TURN) {
-            for (side, program) in contenders.iter().enumerate() {
-                let program = turn
-                    .iter()
-                    .fold(program.clone(), |program, op| program.option("--op", op));
-                let line = program
-                    .option("--seconds", options.seconds * SHARE)
-                    .last_line()?;
-                for case in line.as_object().context("expected times by name")?.keys() {
-                    let best = &mut times.entry(case.clone()).or_insert([f64::INFINITY; 2])[side];
-                    *best = number(&line, case)?.min(*best);
-                }
-            }
+            take_turns(&contenders, turn, options.seconds * SHARE, &mut times)?;
+        }
+    }
+    for _ in 0..options.rounds.get() {
+        let misses = times
+            .iter()
+            .filter(|(_, [ours, theirs])| ours / theirs > TARGET);
+        let mut slow: Vec<String> = misses
+            .filter_map(|(case, _)| case.split('/').next().map(String::from))
+            .collect();
+        slow.dedup();
+        eprintln!("again, for longer: {}", table::count(slow.len(), "op"));
+        for turn in slow.chunks(2) {
+            take_turns(
+                &contenders,
+                turn,
+                options.seconds * LONGER_SHARE,
+                &mut times,
+            )?;
         }
     }
     for (case, [ours, theirs]) in &times {
@@ -114,6 +123,26 @@ fn measure(
         );
     }
     Ok(times)
+}
+
+/// Times `ops` in one program and then in the other, and keeps the best `times` of each.
+fn take_turns(
+    contenders: &[Program; 2],
+    ops: &[String],
+    seconds: f64,
+    times: &mut BTreeMap<String, [f64; 2]>,
+) -> Result<()> {
+    for (side, program) in contenders.iter().enumerate() {
+        let program = ops
+            .iter()
+            .fold(program.clone(), |program, op| program.option("--op", op));
+        let line = program.option("--seconds", seconds).last_line()?;
+        for case in line.as_object().context("expected times by name")?.keys() {
+            let best = &mut times.entry(case.clone()).or_insert([f64::INFINITY; 2])[side];
+            *best = number(&line, case)?.min(*best);
+        }
+    }
+    Ok(())
 }
 
 fn summarise(kind: &str, times: &BTreeMap<String, [f64; 2]>) -> Vec<String> {

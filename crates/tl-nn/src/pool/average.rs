@@ -183,9 +183,16 @@ impl Averaging {
     }
 }
 
-fn means<T: Real>(images: &Tensor, [rows, cols]: &[Block<Span>; 2]) -> Result<Tensor> {
-    let images = in_order(images, &CHANNELS_LAST)?;
+fn means<T: Real>(images: &Tensor, spans @ [rows, cols]: &[Block<Span>; 2]) -> Result<Tensor> {
     let [batch, channels, height, width] = [0, 1, 2, 3].map(|dim| images.shape()[dim]);
+    // Wide windows fill vectors by themselves, so planes needn't be interleaved first.
+    if channels > 1 && images.is_contiguous() && cols[0][1] - cols[0][0] >= 32 {
+        let planes = images
+            .detach()
+            .reshape([batch * channels, 1, height, width])?;
+        return means::<T>(&planes, spans)?.reshape([batch, channels, rows.len(), cols.len()]);
+    }
+    let images = in_order(images, &CHANNELS_LAST)?;
     let mut output = uninit_in_order(
         &[batch, channels, rows.len(), cols.len()],
         &CHANNELS_LAST,

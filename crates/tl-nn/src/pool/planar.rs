@@ -45,9 +45,12 @@ pub(super) fn max_of_signals<T: Real>(
                         let maxima = &mut maxima[first.min(count)..];
                         // The usual strides are vectorised only as constants.
                         match stride {
-                            1 => raise(maxima, cells, 1),
-                            2 => raise(maxima, cells, 2),
-                            _ => raise(maxima, cells, stride),
+                            1 => raise::<T, 1>(maxima, cells),
+                            2 => raise::<T, 2>(maxima, cells),
+                            _ => maxima
+                                .iter_mut()
+                                .zip(cells.iter().step_by(stride))
+                                .for_each(|(max, &value)| *max = larger(*max, value)),
                         }
                     }
                 }
@@ -57,21 +60,27 @@ pub(super) fn max_of_signals<T: Real>(
     Ok(pooled)
 }
 
-/// Raises each maximum to the next of the `cells` that lie `stride` apart. NaN is the largest.
+/// Raises each maximum to the next of the `cells` that lie `STRIDE` apart.
 #[inline(always)]
-fn raise<T: Real>(maxima: &mut [T], cells: &[T], stride: usize) {
-    let larger = |max: T, value: T| {
-        if (value > max) | value.partial_cmp(&value).is_none() {
-            value
-        } else {
-            max
-        }
-    };
-    let steps = cells.chunks_exact(stride);
-    if let (Some(max), Some(&value)) = (maxima.get_mut(steps.len()), steps.remainder().first()) {
+fn raise<T: Real, const STRIDE: usize>(maxima: &mut [T], cells: &[T]) {
+    let (steps, rest) = cells.as_chunks::<STRIDE>();
+    if let (Some(max), Some(&value)) = (maxima.get_mut(steps.len()), rest.first()) {
         *max = larger(*max, value);
     }
+    // Steps are loaded as vectors only if the compiler believes that all of their cells are used.
+    let never = std::hint::black_box(T::narrowed(f64::NEG_INFINITY));
     for (max, step) in maxima.iter_mut().zip(steps) {
-        *max = larger(*max, step[0]);
+        let last = step[STRIDE - 1];
+        *max = larger(
+            *max,
+            std::hint::select_unpredictable(last < never, last, step[0]),
+        );
     }
+}
+
+/// NaN is the largest.
+#[inline(always)]
+#[expect(clippy::eq_op, reason = "the test for NaN that is vectorised")]
+fn larger<T: Real>(max: T, value: T) -> T {
+    std::hint::select_unpredictable((value > max) | (value != value), value, max)
 }

@@ -1,5 +1,7 @@
 //! Padding with copies of a tensor's own elements.
 
+use std::ops::Range;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::index::{Indices, add_rows};
@@ -8,7 +10,7 @@ use crate::PadMode;
 use crate::create::{uninit, uninit_in_order};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::shape::Shape;
+use crate::shape::{MAX_RANK, Shape};
 use crate::tensor::{Tensor, data_mut};
 
 /// The padding of one dimension, by no more than `mode` allows.
@@ -60,40 +62,53 @@ pub(crate) fn add_borders(x: &Tensor, borders: &[Border]) -> Result<Tensor> {
     }
     // A row spans the innermost dimension that is padded, and those inside it.
     let cell: usize = order[last + 1..].iter().map(|&dim| shape[dim]).product();
-    let source_of_row = |mut row: usize| {
-        let mut offset = 0;
-        for &dim in order[..last].iter().rev() {
-            offset += borders[dim].source(row % shape[dim]) * x.strides()[dim];
-            row /= shape[dim];
-        }
-        offset
-    };
+    let mut outside = [(borders[order[last]], 0); MAX_RANK];
+    for (slot, &dim) in outside.iter_mut().zip(order[..last].iter().rev()) {
+        *slot = (borders[dim], x.strides()[dim]);
+    }
     with_bits!(x.dtype(), B => {
         let (values, output) = (cast_slice(x.bytes()), cast_slice_mut(output.dense_bytes_mut()));
-        pad_rows::<B>(values, &source_of_row, borders[order[last]], cell, output);
+        pad_rows::<B>(values, &outside[..last], borders[order[last]], cell, output);
     });
     Ok(output)
 }
 
+/// `outside` has the border and the stride of each dimension that counts rows, innermost first.
 fn pad_rows<B: Copy + Send + Sync>(
     values: &[B],
-    source_of_row: &(dyn Fn(usize) -> usize + Sync),
+    outside: &[(Border, usize)],
     border: Border,
     cell: usize,
     output: &mut [B],
 ) {
     let (end, len) = (border.before + border.size, border.padded_size() * cell);
     for_each_part(output, len, 1, |start, part| {
-        for (to, row) in part.chunks_exact_mut(len).zip(start / len..) {
-            let from = &values[source_of_row(row)..][..border.size * cell];
-            to[border.before * cell..end * cell].copy_from_slice(from);
-            for at in (0..border.before).chain(end..border.padded_size()) {
-                let source = border.source(at);
-                match cell {
-                    1 => to[at] = from[source],
-                    _ => to[at * cell..][..cell].copy_from_slice(&from[source * cell..][..cell]),
-                }
+        let (mut index, mut row) = ([0; MAX_RANK], start / len);
+        for (at, (border, _)) in index.iter_mut().zip(outside) {
+            (*at, row) = (row % border.padded_size(), row / border.padded_size());
+        }
+        for to in part.chunks_exact_mut(len) {
+            let (mut offset, mut carries) = (0, true);
+            for (at, (border, stride)) in index.iter_mut().zip(outside) {
+                offset += border.source(*at) * stride;
+                *at += usize::from(carries);
+                carries = *at == border.padded_size();
+                *at = if carries { 0 } else { *at };
             }
+            let from = &values[offset..][..border.size * cell];
+            let copy_cells = |to: &mut [B], cells: Range<usize>| {
+                for (at, source) in cells.map(|at| (at, border.source(at))) {
+                    match cell {
+                        1 => to[at] = from[source],
+                        _ => {
+                            to[at * cell..][..cell].copy_from_slice(&from[source * cell..][..cell])
+                        }
+                    }
+                }
+            };
+            to[border.before * cell..end * cell].copy_from_slice(from);
+            copy_cells(to, 0..border.before);
+            copy_cells(to, end..border.padded_size());
         }
     });
 }

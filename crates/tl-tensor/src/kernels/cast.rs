@@ -9,6 +9,7 @@ use tl_simd::internal::{narrow_to_halves, truncate_small, vectorized, widen_halv
 use super::GRAIN;
 use crate::dtype::{DType, Element, Real, Value, with_element};
 use crate::error::Result;
+use crate::layout::Layout;
 use crate::tensor::Tensor;
 
 /// The values as `dtype`, untracked.
@@ -17,9 +18,19 @@ pub fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
         return Ok(tensor.detach());
     }
     let input = tensor.dense()?;
-    let mut output = input.uninit_like(dtype)?;
+    let mut output =
+        Tensor::to_overwrite(Layout::dense(input.shape(), &input.layout.order()), dtype)?;
     let (src, dst) = (input.dense_bytes(), output.dense_bytes_mut());
-    match (input.dtype(), dtype) {
+    // Bools are read and written as bytes, which need no check.
+    let from = if input.dtype() == DType::Bool {
+        DType::U8
+    } else {
+        input.dtype()
+    };
+    match (from, dtype) {
+        (from, DType::Bool) => {
+            with_element!(from, S => in_parts(src, dst, each(|x: S| u8::from(convert::<S, bool>(x)))))
+        }
         (DType::F16, DType::F32) => in_parts(src, dst, |src: &[f16], dst| {
             let done = widen_halves(src.reinterpret_cast(), dst);
             src[done..].convert_to_f32_slice(&mut dst[done..]);

@@ -50,17 +50,50 @@ fn write_blocks<B: Copy + Send + Sync>(
     });
     tl_par::for_each(parts, |(start, steps, base, part)| {
         walk.for_each_block(start, steps, |[to, from], block, cols| {
-            for i in 0..block.len() / cols {
+            let rows = block.len() / cols;
+            if (step, source_step) == (1, 1) && cols <= 4 && rows > 1 {
+                let copy = [
+                    copy_rows::<B, 1>,
+                    copy_rows::<B, 2>,
+                    copy_rows::<B, 3>,
+                    copy_rows::<B, 4>,
+                ][cols - 1];
+                return copy(
+                    &source[from..],
+                    source_row,
+                    &mut part[to - base..],
+                    row,
+                    rows,
+                );
+            }
+            for i in 0..rows {
                 let to = &mut part[to - base + i * row..][..(cols - 1) * step + 1];
                 let from = &source[from + i * source_row..];
                 match (step, source_step) {
-                    (1, 1) if cols > 4 => to.copy_from_slice(&from[..cols]),
+                    (1, 1) => to.copy_from_slice(&from[..cols]),
                     (1, 0) => to.fill(from[0]),
+                    (_, 1) => to
+                        .chunks_mut(step)
+                        .zip(from)
+                        .for_each(|(to, &from)| to[0] = from),
                     _ => (0..cols).for_each(|c| to[c * step] = from[c * source_step]),
                 }
             }
         });
     });
+}
+
+/// Rows too short to be worth a call each.
+fn copy_rows<B: Copy, const COLS: usize>(
+    from: &[B],
+    from_stride: usize,
+    to: &mut [B],
+    stride: usize,
+    rows: usize,
+) {
+    for row in 0..rows {
+        to[row * stride..][..COLS].copy_from_slice(&from[row * from_stride..][..COLS]);
+    }
 }
 
 /// A copy with each dimension reversed whose bit is set in `dims`.

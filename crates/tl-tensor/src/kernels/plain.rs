@@ -60,17 +60,21 @@ impl<'a, T: Pod> Stretches<'a, T> {
     }
 }
 
-type Pairwise<'a, A, O> = &'a (dyn Fn(&[A], &[A], &mut [O]) + Sync);
+/// Takes two operands, the distances between their rows, and an output with rows of a given length.
+type Pairwise<'a, A, O> = &'a (dyn Fn([&[A]; 2], [usize; 2], usize, &mut [O]) + Sync);
 
 /// A [`Pairwise`] kernel of an expression.
 macro_rules! pairwise {
     (|$a:ident, $b:ident| $result:expr) => {
-        &move |a, b, output| {
+        &move |[a, b], strides, cols, output| {
             vectorized(
                 #[inline(always)]
                 move || {
-                    for ((slot, &$a), &$b) in output.iter_mut().zip(a).zip(b) {
-                        *slot = $result;
+                    for (row, output) in output.chunks_mut(cols).enumerate() {
+                        let (a, b) = (&a[row * strides[0]..], &b[row * strides[1]..]);
+                        for ((slot, &$a), &$b) in output.iter_mut().zip(a).zip(b) {
+                            *slot = $result;
+                        }
                     }
                 },
             )
@@ -87,7 +91,7 @@ fn zip<A: Pod, O: Pod + Send>(
 ) -> Result<Tensor> {
     let shape = common_shape(op, &[&operands[0], &operands[1]])?;
     let order = result_order(&shape, &operands);
-    let mut output = Tensor::allocate(Layout::dense(&shape, &order), dtype)?;
+    let mut output = Tensor::to_overwrite(Layout::dense(&shape, &order), dtype)?;
     if output.numel() == 0 {
         return Ok(output);
     }
@@ -99,13 +103,24 @@ fn zip<A: Pod, O: Pod + Send>(
         |start, part| {
             let [mut a, mut b] =
                 [0, 1].map(|i| Stretches::new(&operands[i], walk.inner_strides()[i]));
+            if !a.repeats && !b.repeats {
+                return walk.for_each_block(start, part.len(), |[at_a, at_b], block, cols| {
+                    kernel(
+                        [&a.values[at_a..], &b.values[at_b..]],
+                        walk.row_strides(),
+                        cols,
+                        &mut part[block],
+                    );
+                });
+            }
             let most = a.most().min(b.most());
             walk.for_each_run(start, part.len(), |offsets, run| {
                 for (i, output) in part[run].chunks_mut(most).enumerate() {
                     let (at, len) = (i * most, output.len());
                     kernel(
-                        a.get(offsets[0], at, len),
-                        b.get(offsets[1], at, len),
+                        [a.get(offsets[0], at, len), b.get(offsets[1], at, len)],
+                        [0; 2],
+                        len,
                         output,
                     );
                 }

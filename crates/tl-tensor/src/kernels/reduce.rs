@@ -123,9 +123,19 @@ macro_rules! foldable_integers {
 
             fn fold_rows(fold: Fold, matrix: &[Self], stride: usize, rows: usize, result: &mut [i64]) {
                 result.iter_mut().zip(matrix).for_each(|(total, &value)| *total = value.into());
-                with_integer_op!(fold, op => for row in 1..rows {
-                    for (total, &value) in result.iter_mut().zip(&matrix[row * stride..]) {
-                        *total = op(*total, value.into());
+                with_integer_op!(fold, op => {
+                    let row = |row: usize| &matrix[row * stride..];
+                    // Three rows for each store.
+                    for first in (0..(rows - 1) / 3).map(|group| 1 + 3 * group) {
+                        let values = row(first).iter().zip(row(first + 1)).zip(row(first + 2));
+                        for (total, ((&a, &b), &c)) in result.iter_mut().zip(values) {
+                            *total = op(op(*total, a.into()), op(b.into(), c.into()));
+                        }
+                    }
+                    for values in (rows - (rows - 1) % 3..rows).map(row) {
+                        for (total, &value) in result.iter_mut().zip(values) {
+                            *total = op(*total, value.into());
+                        }
                     }
                 })
             }

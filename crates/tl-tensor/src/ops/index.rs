@@ -80,6 +80,13 @@ fn list(op: &str, x: &Tensor, dim: usize, index: &Tensor) -> Result<Indices> {
 pub fn select_rows(op: &'static str, x: &Tensor, dim: i128, index: &Tensor) -> Result<Tensor> {
     let dim = x.dim(op, dim)?;
     if x.ndim() == 0 {
+        if index.numel() != 1 {
+            bail!(
+                Shape,
+                "{op}: a scalar takes one index, got {}",
+                index.numel()
+            );
+        }
         return select_rows(op, &x.unsqueeze(0)?, 0, index)?.squeeze(0);
     }
     let indices = list(op, x, dim, index)?;
