@@ -1,6 +1,6 @@
 """ResNet-18 in plain PyTorch, with the weights of `timm/resnet18.a1_in1k` from Hugging Face.
 
-Times one image, and prints one JSON line. With `--compare`, checks the `resnet` example instead.
+Times one image, and prints one JSON line. With `--compare`, checks the built `resnet` example instead.
 """
 
 import argparse
@@ -37,14 +37,13 @@ def resnet18(weights: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
     return F.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
 
 
-def compare(path: str, weights: dict[str, torch.Tensor]) -> None:
+def compare(program: str, path: str, weights: dict[str, torch.Tensor]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         images, logits = Path(folder, "images.npy"), Path(folder, "logits.npy")
         for shape in SHAPES:
             x = torch.randn(shape)
             np.save(images, x.numpy())
-            command = ["cargo", "run", "--quiet", "--example", "resnet", "--"]
-            subprocess.run([*command, path, str(images), str(logits)], check=True)
+            subprocess.run([program, path, str(images), str(logits)], check=True)
             ours, theirs = torch.from_numpy(np.load(logits)), resnet18(weights, x)
             torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-3)
             print(f"logits within {(ours - theirs).abs().max():.1e} of PyTorch's", flush=True)
@@ -52,7 +51,7 @@ def compare(path: str, weights: dict[str, torch.Tensor]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--compare", action="store_true")
+    parser.add_argument("--compare", metavar="PROGRAM")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1.0)
     args = parser.parse_args()
@@ -63,7 +62,7 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     with torch.inference_mode():
         if args.compare:
-            return compare(path, weights)
+            return compare(args.compare, path, weights)
         image = torch.randn(SHAPES[0])
         median_micros(lambda: resnet18(weights, image), 0.3)
         micros = median_micros(lambda: resnet18(weights, image), args.seconds)

@@ -10,10 +10,12 @@ pub mod workloads;
 
 use tl_nn::prelude::*;
 
-// Runs the README's example with the tests.
+// Runs the examples of the README and the docs with the tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
-struct Readme;
+#[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/python.md")]
+struct Docs;
 
 /// A loss function of the output and the target.
 pub type Loss = fn(&Tensor, &Tensor) -> Result<Tensor>;

@@ -6,6 +6,7 @@ mod gemm;
 mod mnist;
 mod ops;
 mod program;
+mod python;
 mod resnet;
 mod scaling;
 mod setup;
@@ -71,6 +72,8 @@ enum Section {
     Ops,
     /// ResNet-18 against PyTorch; downloads its weights from Hugging Face
     Resnet,
+    /// `torch_lite.accelerate` against plain PyTorch
+    Python,
     /// Square products against the peak and the `gemm` crate
     Gemm,
     /// A hand-written `forward`, ten times the batch, and long runs
@@ -144,6 +147,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if options.runs(Section::Resnet) {
         resnet::run(&options, &programs)?;
+    }
+    if options.runs(Section::Python) {
+        python::run(&options, &programs)?;
     }
     if options.runs(Section::Gemm) {
         gemm::run(&options, &programs)?;

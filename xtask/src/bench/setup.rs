@@ -53,9 +53,14 @@ impl Programs {
                 "torch",
                 steps
                     || mnist
-                    || [Section::Sweep, Section::Ops, Section::Resnet]
-                        .into_iter()
-                        .any(|section| options.runs(section)),
+                    || [
+                        Section::Sweep,
+                        Section::Ops,
+                        Section::Resnet,
+                        Section::Python,
+                    ]
+                    .into_iter()
+                    .any(|section| options.runs(section)),
             ),
             (Peer::Jax, "jax", steps),
             (Peer::Candle, "candle", steps),
@@ -75,6 +80,19 @@ impl Programs {
                     format!("cannot set up {name}; `--skip {name}` runs without it")
                 })?;
             }
+        }
+        // Our own package is built anew even with `--no-setup`, as our programs are.
+        if options.runs(Section::Python) && options.uses(Peer::Torch) {
+            let mut pip = Command::new(programs.python());
+            pip.args([
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--force-reinstall",
+                "--no-deps",
+            ]);
+            execute(pip.arg(workspace_root().join("crates/tl-py")))?;
         }
         Ok(programs)
     }

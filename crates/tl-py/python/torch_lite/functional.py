@@ -1,0 +1,171 @@
+"""Functions with the signatures, results and gradients of PyTorch's, for tensors on the CPU."""
+
+import operator
+from typing import Any, Literal, overload
+
+import torch
+from torch import Tensor
+
+from . import _steps
+from ._run import run
+from ._steps import Size
+
+__all__ = [
+    "avg_pool2d",
+    "conv2d",
+    "cross_entropy",
+    "gather",
+    "index_add",
+    "index_select",
+    "linear",
+    "max_pool2d",
+    "scatter_add",
+]
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`. Float types may be mixed: the result has the input's."""
+    return run(*_steps.linear(input, weight, bias))
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`torch.nn.functional.conv2d`. Float types may be mixed: the result has the input's."""
+    return run(*_steps.conv2d(input, weight, bias, stride, padding, dilation, groups))
+
+
+@overload
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> Tensor: ...
+@overload
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any: ...
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """`torch.nn.functional.max_pool2d`, of floats."""
+    settings = kernel_size, stride, padding, dilation, ceil_mode
+    values = run(*_steps.max_pool2d(input, *settings))
+    if return_indices:
+        return values, run(*_steps.max_pool2d(input.detach(), *settings, True))
+    return values
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """`torch.nn.functional.avg_pool2d`, of floats."""
+    settings = ceil_mode, count_include_pad, divisor_override
+    return run(*_steps.avg_pool2d(input, kernel_size, stride, padding, *settings))
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`torch.nn.functional.cross_entropy`."""
+    if size_average is not None or reduce is not None:
+        combined = "mean" if size_average is None or size_average else "sum"
+        reduction = combined if reduce is None or reduce else "none"
+    step = ("cross_entropy", weight is not None, ignore_index, reduction, float(label_smoothing))
+    return run((step,), (input, target) if weight is None else (input, target, weight))
+
+
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`torch.index_select`."""
+    return _into(out, run((("index_select", operator.index(dim)),), (input, index)))
+
+
+def index_add(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: float = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`torch.index_add`."""
+    factor = () if alpha == 1 else (source.new_full((), alpha),)
+    step = ("index_add", operator.index(dim), bool(factor))
+    return _into(out, run((step,), (input, index, source, *factor)))
+
+
+def gather(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    *,
+    sparse_grad: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`torch.gather`."""
+    if sparse_grad:
+        input = _SparseGradient.apply(input)
+    return _into(out, run((("gather", operator.index(dim)),), (input, index)))
+
+
+def scatter_add(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
+) -> Tensor:
+    """`torch.scatter_add`."""
+    return _into(out, run((("scatter_add", operator.index(dim)),), (input, index, src)))
+
+
+def _into(out: Tensor | None, result: Tensor) -> Tensor:
+    if out is None:
+        return result
+    if result.requires_grad:
+        raise RuntimeError("out= has no derivative, but an argument requires a gradient")
+    if out.dtype != result.dtype:
+        raise RuntimeError(f"out must be {result.dtype}, got {out.dtype}")
+    return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+
+
+class _SparseGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        return grads[0].to_sparse()

@@ -1,0 +1,302 @@
+//! Tensors that cross to and from PyTorch without a copy, as DLPack capsules.
+
+use std::ffi::{CStr, c_void};
+use std::{ptr, slice};
+
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::{ffi, intern};
+use tl_nn::{DType, Element, Tensor, bf16, f16};
+use tl_tensor::internal::{MAX_RANK, data_mut, make_writable, strided_view};
+
+use crate::errors::exception;
+
+/// A capsule's name until somebody takes its tensor over.
+const UNUSED: &CStr = c"dltensor";
+const CPU: i32 = 1;
+/// DLPack's code for the kind of each dtype.
+const KINDS: [(DType, u8); 9] = [
+    (DType::F32, 2),
+    (DType::F64, 2),
+    (DType::I64, 0),
+    (DType::F16, 2),
+    (DType::BF16, 4),
+    (DType::I32, 0),
+    (DType::U8, 1),
+    (DType::U32, 1),
+    (DType::Bool, 6),
+];
+
+/// Evaluates `$body` with `$T` naming the element type of one of the [`KINDS`].
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!(@ $dtype, $T, $body, DType::Bool => bool, DType::U8 => u8, DType::U32 => u32,
+            DType::I32 => i32, DType::I64 => i64, DType::F16 => f16, DType::BF16 => bf16, DType::F64 => f64, _ => f32)
+    };
+    (@ $dtype:expr, $T:ident, $body:expr, $($pattern:pat => $type:ty),+) => {
+        match $dtype {$($pattern => {
+            type $T = $type;
+            $body
+        })+}
+    };
+}
+
+/// DLPack's `DLManagedTensor`, with its nested structs written out.
+#[repr(C)]
+struct Managed {
+    data: *mut c_void,
+    device_type: i32,
+    device_id: i32,
+    rank: i32,
+    kind: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    /// Null stands for row-major.
+    strides: *const i64,
+    byte_offset: u64,
+    context: *mut c_void,
+    deleter: Option<unsafe extern "C" fn(*mut Managed)>,
+}
+
+/// Where a tensor's elements are.
+#[derive(Clone, PartialEq)]
+pub struct Place {
+    address: usize,
+    dtype: DType,
+    rank: usize,
+    shape: [usize; MAX_RANK],
+    strides: [usize; MAX_RANK],
+}
+
+impl Place {
+    fn of(tensor: &Bound<'_, PyAny>, capsule: &Bound<'_, PyAny>) -> PyResult<Self> {
+        // SAFETY: a capsule of this name holds a `Managed` for as long as it lives.
+        let managed = unsafe {
+            ffi::PyCapsule_GetPointer(capsule.as_ptr(), UNUSED.as_ptr())
+                .cast::<Managed>()
+                .as_ref()
+        };
+        let managed = managed.ok_or_else(|| PyErr::fetch(capsule.py()))?;
+        if managed.device_type != CPU {
+            return Err(PyRuntimeError::new_err(
+                "torch_lite needs memory of the CPU",
+            ));
+        }
+        let is_it = |&(dtype, kind): &(DType, u8)| {
+            (kind, 8 * dtype.size_in_bytes()) == (managed.kind, managed.bits.into())
+        };
+        let Some((dtype, _)) = KINDS.into_iter().find(is_it) else {
+            return Err(PyTypeError::new_err(format!(
+                "torch_lite has no kernels for {}",
+                tensor.getattr("dtype")?
+            )));
+        };
+        let rank = managed.rank as usize;
+        if rank > MAX_RANK {
+            let shape = tensor.getattr("shape")?;
+            return Err(PyRuntimeError::new_err(format!(
+                "torch_lite takes up to {MAX_RANK} dimensions, got {shape}"
+            )));
+        }
+        let (mut shape, mut strides, mut row_major) = ([0; MAX_RANK], [0; MAX_RANK], 1usize);
+        for dim in (0..rank).rev() {
+            // SAFETY: both lists have `rank` entries. PyTorch has no negative strides.
+            unsafe {
+                shape[dim] = *managed.shape.add(dim) as usize;
+                strides[dim] = if managed.strides.is_null() {
+                    row_major
+                } else {
+                    *managed.strides.add(dim) as usize
+                };
+            }
+            row_major = row_major.saturating_mul(shape[dim]);
+        }
+        let address = managed.data.expose_provenance() + managed.byte_offset as usize;
+        Ok(Self {
+            address,
+            dtype,
+            rank,
+            shape,
+            strides,
+        })
+    }
+
+    /// The number of elements from the first to the last, unless they are misaligned or, as those
+    /// of `unfold` do, overlap by more than repeating.
+    fn span(&self) -> Option<usize> {
+        if self.shape[..self.rank].contains(&0) {
+            return Some(0);
+        }
+        let mut dims: [_; MAX_RANK] =
+            std::array::from_fn(|dim| (self.strides[dim], self.shape[dim]));
+        dims.sort_unstable();
+        let mut moving = dims
+            .into_iter()
+            .filter(|&(stride, size)| stride > 0 && size > 1);
+        let span = moving.try_fold(1, |span, (stride, size)| {
+            (stride >= span).then(|| span + (size - 1) * stride)
+        })?;
+        self.address
+            .is_multiple_of(self.dtype.size_in_bytes())
+            .then_some(span)
+    }
+
+    fn view(&self, len: usize) -> tl_nn::Result<Tensor> {
+        // A byte of PyTorch's need not be a valid bool.
+        let stored = if self.dtype == DType::Bool {
+            DType::U8
+        } else {
+            self.dtype
+        };
+        let flat = with_element!(stored, T => Tensor::from_owner::<T>(Memory { address: self.address, len }, [len]))?;
+        strided_view(&flat, &self.shape[..self.rank], &self.strides[..self.rank])?
+            .to_dtype(self.dtype)
+    }
+}
+
+/// Elements that belong to PyTorch.
+struct Memory {
+    address: usize,
+    len: usize,
+}
+
+impl<T: Element> AsRef<[T]> for Memory {
+    fn as_ref(&self) -> &[T] {
+        if self.len == 0 {
+            return &[];
+        }
+        // SAFETY: these are aligned elements of a type for which any bits are valid, and kernels run
+        // only while a `Lent` holds this very place.
+        unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.len) }
+    }
+}
+
+/// Read-only views of PyTorch's tensors. They, and all views of them, may be read only while this
+/// lives, or another with the same `places`.
+pub struct Lent {
+    pub tensors: Vec<Tensor>,
+    pub places: Vec<Place>,
+    capsules: Vec<Py<PyAny>>,
+}
+
+impl Lent {
+    pub fn new(tensors: &[Bound<'_, PyAny>]) -> PyResult<Self> {
+        let mut lent = Self {
+            tensors: Vec::with_capacity(tensors.len()),
+            places: Vec::with_capacity(tensors.len()),
+            capsules: Vec::with_capacity(tensors.len()),
+        };
+        for tensor in tensors {
+            let py = tensor.py();
+            if !tensor.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
+                let device = tensor.getattr("device")?;
+                return Err(PyRuntimeError::new_err(format!(
+                    "torch_lite runs on the CPU, got a tensor on {device}"
+                )));
+            }
+            // A tensor may stand for the negation of its memory.
+            let negated = tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
+            if negated || !lent.push(tensor)? {
+                let options = pyo3::types::PyDict::new(py);
+                options.set_item(
+                    "memory_format",
+                    py.import("torch")?.getattr("contiguous_format")?,
+                )?;
+                if !lent.push(&tensor.call_method("clone", (), Some(&options))?)? {
+                    return Err(PyRuntimeError::new_err(
+                        "torch_lite can't read this tensor's memory",
+                    ));
+                }
+            }
+        }
+        Ok(lent)
+    }
+
+    /// False if the tensor's layout needs a copy.
+    fn push(&mut self, tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
+        static TO_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let capsule = TO_DLPACK
+            .import(tensor.py(), "torch.utils.dlpack", "to_dlpack")?
+            .call1((tensor,))?;
+        let place = Place::of(tensor, &capsule)?;
+        let Some(len) = place.span() else {
+            return Ok(false);
+        };
+        if len > 0 && place.address < 4096 {
+            return Err(PyRuntimeError::new_err(
+                "torch_lite got a tensor whose storage has been freed",
+            ));
+        }
+        self.tensors.push(place.view(len).map_err(exception)?);
+        self.places.push(place);
+        self.capsules.push(capsule.unbind());
+        Ok(true)
+    }
+}
+
+#[repr(C)]
+struct Export {
+    managed: Managed,
+    shape: [i64; MAX_RANK],
+    strides: [i64; MAX_RANK],
+    tensor: Tensor,
+}
+
+/// Gives PyTorch a tensor to keep and to write to, after copying it if its storage is shared.
+pub fn export(py: Python<'_>, mut tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    unsafe extern "C" fn delete(managed: *mut Managed) {
+        // SAFETY: it is the first field of the box made below, and is deleted once.
+        drop(unsafe { Box::from_raw(managed.cast::<Export>()) });
+    }
+    unsafe extern "C" fn delete_if_unused(capsule: *mut ffi::PyObject) {
+        // SAFETY: whoever takes the tensor over renames the capsule.
+        unsafe {
+            if ffi::PyCapsule_IsValid(capsule, UNUSED.as_ptr()) == 1 {
+                delete(ffi::PyCapsule_GetPointer(capsule, UNUSED.as_ptr()).cast());
+            }
+        }
+    }
+    static FROM_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let from_dlpack = FROM_DLPACK.import(py, "torch.utils.dlpack", "from_dlpack")?;
+
+    make_writable(&mut tensor).map_err(exception)?;
+    let dtype = tensor.dtype();
+    let data = with_element!(dtype, T => data_mut::<T>(&mut tensor).map(|values| values.as_mut_ptr().cast()));
+    let list = |values: &[usize]| {
+        std::array::from_fn(|dim| values.get(dim).map_or(0, |&value| value as i64))
+    };
+    let managed = Managed {
+        data: data.map_err(exception)?,
+        device_type: CPU,
+        device_id: 0,
+        rank: tensor.ndim() as i32,
+        kind: KINDS
+            .into_iter()
+            .find(|kind| kind.0 == dtype)
+            .map_or(u8::MAX, |kind| kind.1),
+        bits: 8 * dtype.size_in_bytes() as u8,
+        lanes: 1,
+        shape: ptr::null(),
+        strides: ptr::null(),
+        byte_offset: 0,
+        context: ptr::null_mut(),
+        deleter: Some(delete),
+    };
+    let (shape, strides) = (list(tensor.shape()), list(tensor.strides()));
+    let export = Box::into_raw(Box::new(Export {
+        managed,
+        shape,
+        strides,
+        tensor,
+    }));
+    // SAFETY: the box stays in place until it is deleted, and owns the lists and the elements.
+    let capsule = unsafe {
+        (*export).managed.shape = (&raw const (*export).shape).cast();
+        (*export).managed.strides = (&raw const (*export).strides).cast();
+        let capsule = ffi::PyCapsule_New(export.cast(), UNUSED.as_ptr(), Some(delete_if_unused));
+        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| delete(export.cast()))?
+    };
+    from_dlpack.call1((capsule,))
+}

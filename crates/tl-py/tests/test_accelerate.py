@@ -1,0 +1,237 @@
+import copy
+import importlib.util
+import inspect
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.testing import assert_close
+from torch_lite import accelerate
+
+spec = importlib.util.spec_from_file_location(
+    "models", Path(__file__).parents[3] / "benches/peers/models.py"
+)
+reference = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(reference)
+
+
+class Net(nn.Module):
+    """Some parts, and any function of them as the forward pass."""
+
+    def __init__(self, body=None):
+        super().__init__()
+        self.conv, self.norm = nn.Conv2d(2, 2, 3, padding=1), nn.BatchNorm2d(2)
+        self.a, self.b, self.unused = nn.Linear(32, 32), nn.Linear(32, 32), nn.Linear(1, 1)
+        self.stack = nn.ModuleList([self.a, nn.Dropout(0.5), nn.GELU("tanh"), self.b])
+        self.register_buffer("count", torch.zeros(()))
+        self.body, self.scale, self.plain, self.calls, self.log = body, 2.0, torch.ones(()), 0, []
+
+    def forward(self, x, mask=None):
+        y = self.body(self, x) if self.body else self.b(self.a(x.flatten(1)).relu()) * self.scale
+        return y if mask is None else y * mask
+
+
+def residual(m, x):
+    y = F.relu(m.norm(m.conv(x)), inplace=True)
+    z = m.conv(y)
+    z += y
+    return m.a(z.view(z.size(0), -1)), y
+
+
+def views(m, x):
+    y = F.avg_pool2d(F.elu(m.conv(x), 0.5), 1)
+    y = m.a(y.view(y.shape[0], -1)).reshape(-1, 2, 4, 4)
+    return F.log_softmax(F.adaptive_avg_pool2d(m.conv(y).sigmoid(), 2).flatten(1), dim=1)
+
+
+def dropout(m, x):
+    x = x.flatten(1)
+    for layer in m.stack:
+        x = layer(x)
+    return F.dropout(x, 0.2, m.training)
+
+
+def shared(m, x):
+    y = m.a(x.flatten(1))
+    return {"sum": m.b(y.tanh()) + y, "tied": F.linear(F.leaky_relu(y), m.a.weight.t())}
+
+
+def writes_its_input(m, x):
+    y = x * 2
+    z = m.a(y.flatten(1).relu_()).relu()
+    alias = z * 1
+    other = alias
+    alias *= 3
+    alias[:, 0] = 0
+    return other + y.sum()
+
+
+def counts_in_tensors(m, x):
+    m.count.add_(1)
+    m.plain.mul_(2)
+    return m.b(m.a(x.flatten(1))) * m.count * m.plain
+
+
+def branches(m, x):
+    y = m.a(x.flatten(1))
+    return m.b(y) if y.mean() > 0 else m.b(-y)
+
+
+def counts(m, x):
+    m.calls += 1
+    return m.b(m.a(x.flatten(1))) * m.calls
+
+
+def logs(m, x):
+    m.log.append(m.b(m.a(x.flatten(1))))
+    return m.log[-1] * len(m.log)
+
+
+def draws_noise(m, x):
+    return m.b(m.a(x.flatten(1))) + torch.randn(32)
+
+
+def draws_in_python(m, x):
+    return m.b(m.a(x.flatten(1))) * random.random()
+
+
+def stops_gradients(m, x):
+    with torch.no_grad():
+        y = m.a(x.flatten(1))
+    return m.b(y) + x.sum()
+
+
+def outcome(model, x, seed, *args, **kwargs):
+    torch.manual_seed(seed)
+    random.seed(seed)
+    x = x.clone().requires_grad_()
+    result = model(x, *args, **kwargs)
+    parts = (
+        [result]
+        if torch.is_tensor(result)
+        else result.values()
+        if isinstance(result, dict)
+        else result
+    )
+    loss = sum(part.sin().sum() for part in parts)
+    grads = torch.autograd.grad(loss, [x, *model.parameters()], materialize_grads=True)
+    return result, grads, model.state_dict()
+
+
+@pytest.mark.parametrize("name", reference.MODELS)
+def test_a_reference_model_is_one_native_call(name, native_calls):
+    model = reference.MODELS[name]().double()
+    fast = accelerate(model)
+    x = torch.rand((3, 8) if name == "tiny" else (3, 1, 28, 28), dtype=torch.float64)
+    assert_close(outcome(fast, x, 0), outcome(model, x, 0))
+    with torch.inference_mode():
+        assert_close(fast(x), model(x))
+    assert len(native_calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "calls"),
+    [
+        (residual, 3),
+        (views, 1),
+        (dropout, 1),
+        (shared, 3),
+        (writes_its_input, 1),
+        (counts_in_tensors, 1),
+        (branches, 2),
+        (counts, 2),
+        (logs, 2),
+        (draws_noise, 2),
+        (draws_in_python, 2),
+        (stops_gradients, 2),
+    ],
+)
+def test_any_forward_does_what_it_did(body, calls, native_calls):
+    model = Net(body).double()
+    fast = accelerate(copy.deepcopy(model))
+    for seed, training in enumerate([True, True, False, True, False]):
+        x = torch.randn(3, 2, 4, 4, dtype=torch.float64)
+        native_calls.clear()
+        assert_close(
+            outcome(fast.train(training), x, seed), outcome(model.train(training), x, seed)
+        )
+    assert len(native_calls) == calls, native_calls
+
+
+def test_the_twin_shares_parameters_names_and_class():
+    model = Net()
+    state = torch.get_rng_state()
+    fast = accelerate(accelerate(model))
+    fast(torch.ones(1, 32))
+    assert torch.equal(state, torch.get_rng_state())
+    assert type(fast) is Net and type(model.a) is nn.Linear and fast.stack[0] is fast.a
+    assert list(fast.state_dict()) == list(model.state_dict())
+    assert all(a is b for a, b in zip(fast.parameters(), model.parameters(), strict=True))
+    assert list(inspect.signature(fast.forward).parameters) == ["x", "mask"]
+    model.double()
+    assert fast.count is model.count and fast(torch.ones(1, 32).double()).dtype == torch.float64
+
+
+def test_changes_after_the_first_call_take_effect():
+    model, x = Net(), torch.randn(3, 32)
+    fast, head = accelerate(copy.deepcopy(model)), nn.Linear(32, 5)
+    for change in [
+        lambda m: None,
+        lambda m: setattr(m, "scale", 3.0),
+        lambda m: setattr(m.a, "weight", nn.Parameter(torch.eye(32))),
+        lambda m: m.a.register_forward_hook(lambda module, args, y: -y),
+        lambda m: setattr(m, "b", copy.deepcopy(head)),
+    ]:
+        change(model), change(fast)
+        assert_close(outcome(fast, x, 0), outcome(model, x, 0))
+    mask = torch.rand(5)
+    assert_close(outcome(fast, x, 0, mask), outcome(model, x, 0, mask))
+    assert_close(outcome(fast, x, 0, mask=0.5), outcome(model, x, 0, mask=0.5))
+
+
+def test_copies_are_independent_and_still_fast(native_calls):
+    fast, x = accelerate(Net()), torch.randn(3, 32)
+    expected = fast(x)
+    copies = [copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))]
+    nn.init.zeros_(fast.a.weight)
+    for other in copies:
+        assert_close(other(x), expected)
+    assert len(native_calls) == 3
+
+
+def test_a_graph_can_be_kept_and_its_result_written_to():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Tanh()).double()
+    x = torch.randn(3, 4, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(accelerate(model), x)
+    loss = accelerate(model)(x).mul_(2).sum()
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert_close(x.grad, torch.autograd.grad(4 * model(x).sum(), x)[0])
+    with pytest.raises(RuntimeError, match="a second time"):
+        loss.backward()
+
+
+def test_the_parts_of_an_untraceable_model_are_still_merged(native_calls):
+    model = Net(branches)
+    model.a = nn.Sequential(nn.Linear(32, 8), nn.ReLU(inplace=True), nn.Linear(8, 32))
+    accelerate(model)(torch.randn(3, 32))
+    assert native_calls == [["linear", "relu", "linear"], ["linear"]]
+
+
+def test_pytorchs_own_composite_layers_work():
+    model = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, batch_first=True).double()
+    nn.utils.parametrizations.weight_norm(model.linear2)
+    x = torch.randn(2, 5, 8, dtype=torch.float64)
+    assert_close(outcome(accelerate(model), x, 0), outcome(model, x, 0))
+
+
+def test_threads_can_share_a_model_from_its_first_call():
+    model, batches = Net(), torch.randn(64, 200, 32)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(accelerate(model), batches))
+    assert_close(torch.stack(found), torch.stack([model(x) for x in batches]))

@@ -1,0 +1,136 @@
+"""What crosses between PyTorch and Rust, and what happens to it meanwhile."""
+
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+from torch_lite import functional as L
+
+
+def leaves(*shapes):
+    return [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+
+def test_unusual_memory_is_read_correctly():
+    weight = torch.randn(5, 4)
+    misaligned = torch.frombuffer(bytearray(b"\0" + b"\x3f" * 16), dtype=torch.float32, offset=1)
+    negated = torch.randn(4, dtype=torch.complex64).conj().imag
+    for x in [torch.randn(9).unfold(0, 4, 1), misaligned, negated, torch.tensor(2.0).expand(3, 4)]:
+        assert_close(L.linear(x, weight), F.linear(x.clone(), weight))
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "words"),
+    [
+        (torch.ones(2, 4, dtype=torch.int64), RuntimeError, "floating-point"),
+        (torch.ones(2, 4, dtype=torch.int8), TypeError, "torch.int8"),
+        (torch.ones(2, 4, dtype=torch.complex64), TypeError, "complex64"),
+        (torch.ones(2, 4, device="meta"), RuntimeError, "on meta"),
+        (torch.ones(2, 3), RuntimeError, r"\[2, 3\].*to be 4"),
+        (torch.tensor(1.0), RuntimeError, "last dimension"),
+        (torch.ones(2, 4).to_sparse(), (RuntimeError, BufferError), "torage|parse"),
+        (torch.ones(4).expand(2**40, 4), MemoryError, "bytes"),
+        ([1.0] * 4, TypeError, "expected a tensor"),
+    ],
+)
+def test_bad_input_is_named(x, error, words):
+    with pytest.raises(error, match=words):
+        L.linear(x, *leaves((2**20 if error is MemoryError else 5, 4)))
+
+
+def test_an_index_out_of_range_is_either_of_pytorchs_errors():
+    for error in (IndexError, RuntimeError):
+        with pytest.raises(error, match="index 3 is out of range"):
+            L.index_select(torch.ones(3), 0, torch.tensor([3]))
+
+
+def test_a_write_before_backward_is_noticed():
+    x, weight = leaves((3, 4), (5, 4))
+    y = L.linear(x, weight)
+    with torch.no_grad():
+        weight.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_storage_that_moves_before_backward_is_followed():
+    x, weight = leaves((300, 400), (500, 400))
+    y = L.linear(x, weight)
+    x.share_memory_()
+    weight.data = weight.data.t().contiguous().t()
+    litter = [torch.full_like(weight, torch.nan) for _ in range(4)]
+    found = torch.autograd.grad(y.sum(), (x, weight))
+    assert litter
+    assert_close(
+        found, torch.autograd.grad(F.linear(x, weight).sum(), (x, weight)), rtol=0, atol=1e-3
+    )
+
+
+def test_freed_storage_is_refused():
+    x = torch.ones(3, 4)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError):
+        L.linear(x, torch.ones(5, 4))
+
+
+def test_results_and_gradients_have_memory_of_their_own():
+    x, source = leaves(3, 0)
+    y = L.index_add(x, 0, torch.zeros(0, dtype=torch.int64), source)
+    upstream = torch.ones(3)
+    (grad,) = torch.autograd.grad(y, x, upstream)
+    assert y.data_ptr() != x.data_ptr() and grad.data_ptr() != upstream.data_ptr()
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing(reentrant):
+    x, weight = leaves((3, 4), (4, 4))
+    checkpoint(lambda x: L.linear(x.sin(), weight), x, use_reentrant=reentrant).sum().backward()
+    assert_close(
+        (x.grad, weight.grad), torch.autograd.grad(F.linear(x.sin(), weight).sum(), (x, weight))
+    )
+
+
+def test_derivatives_that_are_missing_say_so():
+    x, weight = leaves((3, 4), (5, 4))
+    with pytest.raises(RuntimeError, match="second derivatives"):
+        torch.autograd.grad(L.linear(x, weight).sum(), x, create_graph=True)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="jvp"):
+        L.linear(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()), weight.detach())
+
+
+def test_other_python_threads_run_during_a_kernel():
+    x, ticks, done = torch.rand(2000, 2000), [], threading.Event()
+
+    def tick():
+        while not done.wait(0.001):
+            ticks.append(time.perf_counter())
+
+    thread = threading.Thread(target=tick)
+    thread.start()
+    start = time.perf_counter()
+    L.linear(x, x)
+    end = time.perf_counter()
+    done.set()
+    thread.join()
+    margin = (end - start) / 4
+    assert any(start + margin < tick < end - margin for tick in ticks)
+
+
+def test_any_number_of_threads_gives_the_same_bits_on_pytorchs_own_workers():
+    x, weight = leaves((16, 8, 24, 24), (16, 8, 3, 3))
+    before, results = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2, 3, 7):
+            torch.set_num_threads(threads)
+            y = L.conv2d(x, weight)
+            results.append((y, *torch.autograd.grad(y, (x, weight), y)))
+            assert_close(results[-1], results[0], rtol=0, atol=0)
+        names = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+        assert not any(name.startswith("tl-par") for name in names)
+    finally:
+        torch.set_num_threads(before)
