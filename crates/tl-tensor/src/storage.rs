@@ -7,6 +7,7 @@ use tl_mem::internal::{PoolArc, PoolBox, pool_box};
 
 use crate::dtype::{DType, Element};
 use crate::error::{Result, bail};
+use crate::kernels::{GRAIN, for_each_part};
 
 /// Elements of one dtype, shared by every view of them.
 #[derive(Clone)]
@@ -70,11 +71,10 @@ impl Storage {
             );
         };
         let words = bytes.div_ceil(size_of::<u64>());
-        let block = if zeroed {
-            Block::zeroed(words)?
-        } else {
-            Block::new(words)?
-        };
+        let mut block = Block::new(words)?;
+        if zeroed {
+            for_each_part(&mut block, GRAIN, 1, |_, part| part.fill(0));
+        }
         Self::new(dtype, Memory::Pooled(block, bytes))
     }
 

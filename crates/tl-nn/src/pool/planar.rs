@@ -82,5 +82,6 @@ fn raise<T: Real, const STRIDE: usize>(maxima: &mut [T], cells: &[T]) {
 #[inline(always)]
 #[expect(clippy::eq_op, reason = "the test for NaN that is vectorised")]
 fn larger<T: Real>(max: T, value: T) -> T {
-    std::hint::select_unpredictable((value > max) | (value != value), value, max)
+    // A plain choice would become a masked store, which is slow on AMD's CPUs.
+    (if value > max { value } else { max }) + if value != value { value } else { -T::ZERO }
 }

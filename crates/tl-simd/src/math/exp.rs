@@ -56,6 +56,30 @@ pub(crate) fn exp_of_negative<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     v.mul(v.mul_add(p, lifted, lifted), drop)
 }
 
+/// 2 to the power of `x * factor`, which must be a normal number. Its error grows with the exponent.
+#[inline(always)]
+pub(super) fn moderate_exp2<T: Float, V: Vectors<T>>(v: V, x: V::V, factor: f64) -> V::V {
+    /// (ln 2)ⁿ / n!
+    const SERIES: [f64; 14] = {
+        let (mut terms, mut n) = ([1.0; 14], 1);
+        while n < terms.len() {
+            terms[n] = terms[n - 1] * std::f64::consts::LN_2 / n as f64;
+            n += 1;
+        }
+        terms
+    };
+    let (factor, offset) = (
+        v.constant(factor),
+        v.constant(rounder::<T>() + by_type::<T, _>(127.0, 1023.0)),
+    );
+    let biased = v.mul_add(x, factor, offset);
+    let fraction = v.mul_add(x, factor, v.sub(offset, biased));
+    v.mul(
+        polynomial(v, fraction, by_type::<T, _>(7, 14), |i| SERIES[i]),
+        v.shift_into_exponent(biased),
+    )
+}
+
 /// eˣ − 1, which loses no digits near zero, for an `x` within ±80.
 #[inline(always)]
 fn moderate_exp_m1<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {

@@ -1,6 +1,7 @@
 //! The standard normal distribution, for GELU.
 
-use super::{by_type, exp_of_negative, polynomial};
+use super::exp::moderate_exp2;
+use super::{at_most, by_type, polynomial};
 use crate::Float;
 use crate::vectors::Vectors;
 
@@ -50,12 +51,15 @@ const PEAK_DENSITY: f64 = 0.3989422804014327;
 /// Φ(x) and its derivative.
 #[inline(always)]
 pub(crate) fn normal_cdf_and_density<T: Float, V: Vectors<T>>(v: V, x: V::V) -> (V::V, V::V) {
-    let (a, four) = (v.abs(x), v.constant(4.0));
+    // Beyond this the tail is nearly subnormal, and counts as zero.
+    let reach = by_type::<T, _>(12.5, 37.0);
+    let (a, four) = (at_most(v, v.abs(x), reach), v.constant(4.0));
     let t = v.div(four, v.add(four, a));
     let fit = by_type::<T, _>(TAIL_F32, TAIL_F64);
     let centred = v.mul_add(t, v.constant(2.0), v.constant(-1.0));
     let ratio = polynomial(v, centred, fit.len(), |i| fit[fit.len() - 1 - i]);
-    let bell = exp_of_negative(v, v.mul(v.mul(a, v.constant(-0.5)), a));
+    let bell = moderate_exp2(v, v.mul(a, a), -0.5 * std::f64::consts::LOG2_E);
+    let bell = v.select(v.equal(a, v.constant(reach)), v.zero(), bell);
     let tail = v.mul(v.mul(ratio, t), bell);
     (
         v.select(v.less(x, v.zero()), tail, v.sub(v.constant(1.0), tail)),

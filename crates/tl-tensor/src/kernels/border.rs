@@ -96,21 +96,23 @@ fn pad_rows<B: Copy + Send + Sync>(
                 *at = if carries { 0 } else { *at };
             }
             let from = &values[offset..][..border.size * cell];
-            let copy_cells = |to: &mut [B], cells: Range<usize>| {
-                for (at, source) in cells.map(|at| (at, border.source(at))) {
-                    match cell {
-                        1 => to[at] = from[source],
-                        _ => {
-                            to[at * cell..][..cell].copy_from_slice(&from[source * cell..][..cell])
-                        }
-                    }
-                }
-            };
+            // In the order of memory, which the prefetcher follows.
+            copy_cells(from, to, border, cell, 0..border.before);
             to[border.before * cell..end * cell].copy_from_slice(from);
-            copy_cells(to, 0..border.before);
-            copy_cells(to, end..border.padded_size());
+            copy_cells(from, to, border, cell, end..border.padded_size());
         }
     });
+}
+
+#[inline(always)]
+fn copy_cells<B: Copy>(from: &[B], to: &mut [B], border: Border, cell: usize, cells: Range<usize>) {
+    for at in cells {
+        let source = border.source(at);
+        match cell {
+            1 => to[at] = from[source],
+            _ => to[at * cell..][..cell].copy_from_slice(&from[source * cell..][..cell]),
+        }
+    }
 }
 
 /// The gradient of [`add_borders`]: each border is added to what it was copied from.

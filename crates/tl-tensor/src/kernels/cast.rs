@@ -44,7 +44,7 @@ pub fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
             dst,
             each(|x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16)),
         ),
-        (DType::F32, DType::BF16) => in_parts(src, dst, each(bf16::from_f32)),
+        (DType::F32, DType::BF16) => in_parts(src, dst, each(to_bf16)),
         (DType::F32, DType::U8) => in_parts(src, dst, truncate::<f32, u8>),
         (DType::F32, DType::I32) => in_parts(src, dst, truncate::<f32, i32>),
         (DType::F32, DType::I64) => in_parts(src, dst, truncate::<f32, i64>),
@@ -68,6 +68,17 @@ pub fn widened(tensor: &Tensor) -> Result<Tensor> {
 #[inline]
 pub fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16)
+}
+
+/// `half`'s own conversion has branches.
+#[inline(always)]
+fn to_bf16(x: f32) -> bf16 {
+    let bits = x.to_bits();
+    let to_nearest_even = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    let quiet_nan = bits | 1 << 22;
+    bf16::from_bits(
+        (std::hint::select_unpredictable(x.is_nan(), quiet_nan, to_nearest_even) >> 16) as u16,
+    )
 }
 
 /// The detour through `Value` folds away.
