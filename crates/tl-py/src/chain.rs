@@ -1,9 +1,10 @@
 //! Running steps one after another, with or without a graph.
 
-use tl_nn::internal::{conv2d_relu_pool, linear_relu};
+use tl_nn::internal::conv2d_relu_pool;
 use tl_nn::prelude::*;
 use tl_tensor::internal::{in_order, make_writable};
 
+use crate::lenient;
 use crate::steps::{Operands, Step};
 
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -28,7 +29,7 @@ fn run(mut steps: &[Step], tensors: &[Tensor]) -> Result<Tensor> {
             }
             Step::Linear { bias } => {
                 let (weight, bias) = operands.parameters(&x, bias)?;
-                any_linear(&x, &weight, bias, take_relu(&mut steps))?
+                lenient::linear(&x, &weight, bias, take_relu(&mut steps))?
             }
             _ => step.apply(&x, &mut operands)?,
         };
@@ -46,32 +47,7 @@ fn take_relu(steps: &mut &[Step]) -> bool {
     take(steps, |step| matches!(step, Step::Relu).then_some(())).is_some()
 }
 
-/// PyTorch also takes a vector as the weight, and a bias that broadcasts.
-fn any_linear(x: &Tensor, weight: &Tensor, bias: Option<Tensor>, relu: bool) -> Result<Tensor> {
-    let is_usual = weight.ndim() != 1
-        && bias
-            .as_ref()
-            .is_none_or(|bias| bias.shape().first() == weight.shape().first() && bias.ndim() == 1);
-    if is_usual {
-        return linear_relu(x, weight, bias.as_ref(), relu);
-    }
-    let mut output = match weight.ndim() {
-        1 => linear(x, &weight.unsqueeze(0)?, None)?.squeeze(-1)?,
-        _ => linear(x, weight, None)?,
-    };
-    if let Some(bias) = bias {
-        let named = |error: Error| {
-            Error::new(
-                error.kind(),
-                format_args!("linear: the bias doesn't fit the output: {error}"),
-            )
-        };
-        output.add_(bias.to_dtype(x.dtype())?).map_err(named)?;
-    }
-    if relu { output.relu() } else { Ok(output) }
-}
-
-/// `output` in storage of its own, laid out as PyTorch would, so that `view` works where it did.
+/// `output` laid out as PyTorch would, so that `view` works where it did.
 fn for_torch(output: &Tensor, steps: &[Step], tensors: &[Tensor]) -> Result<Tensor> {
     let is_channels_last = |x: &Tensor| {
         x.ndim() == 4

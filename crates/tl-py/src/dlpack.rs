@@ -224,7 +224,15 @@ impl Lent {
         let Some(len) = place.span() else {
             return Ok(false);
         };
-        if len > 0 && place.address < 4096 {
+        let py = tensor.py();
+        let offset: usize = tensor
+            .call_method0(intern!(py, "storage_offset"))?
+            .extract()?;
+        if len > 0 && place.address <= offset * place.dtype.size_in_bytes() {
+            // Some gradients are zeros that have no memory.
+            if tensor.call_method0("_is_zerotensor")?.is_truthy()? {
+                return Ok(false);
+            }
             return Err(PyRuntimeError::new_err(
                 "torch_lite got a tensor whose storage has been freed",
             ));

@@ -8,6 +8,7 @@
 mod chain;
 mod dlpack;
 mod errors;
+mod lenient;
 mod steps;
 mod threads;
 

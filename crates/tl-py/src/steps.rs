@@ -6,6 +6,8 @@ use pyo3::types::{PyString, PyTuple};
 use tl_nn::prelude::*;
 use tl_tensor::internal::widened;
 
+use crate::lenient::{self, as_floats};
+
 /// An op on the result of the step before.
 pub enum Step {
     Linear {
@@ -161,14 +163,15 @@ impl Step {
             Self::Linear { .. } | Self::Conv2d { .. } => {
                 unreachable!("these merge with their neighbours")
             }
-            Self::MaxPool2d(options) => max_pool2d(x, options),
-            Self::MaxPool2dIndices(options) if x.ndim() == 3 => {
-                max_pool2d_forward(&widened(x)?.unsqueeze(0)?, options)?
-                    .1
-                    .squeeze(0)
+            Self::MaxPool2d(options) => max_pool2d(&as_floats(x)?, options)?.to_dtype(x.dtype()),
+            Self::MaxPool2dIndices(options) => {
+                let x = widened(&as_floats(x)?)?;
+                match x.ndim() {
+                    3 => max_pool2d_forward(&x.unsqueeze(0)?, options)?.1.squeeze(0),
+                    _ => Ok(max_pool2d_forward(&x, options)?.1),
+                }
             }
-            Self::MaxPool2dIndices(options) => Ok(max_pool2d_forward(&widened(x)?, options)?.1),
-            Self::AvgPool2d(options) => avg_pool2d(x, options),
+            Self::AvgPool2d(options) => avg_pool2d(&as_floats(x)?, options)?.to_dtype(x.dtype()),
             Self::AdaptiveAvgPool2d(size) => adaptive_avg_pool2d(x, size),
             Self::Pad(widths, mode) => x.pad_with(widths, mode),
             Self::Relu => x.relu(),
@@ -182,29 +185,31 @@ impl Step {
                 weight,
                 ref options,
             } => {
-                let mut target = operands.next()?.clone();
-                if target.dtype().is_floating_point() && target.shape() == x.shape() {
-                    target = target.to_dtype(x.dtype())?;
-                }
-                match weight {
-                    true => cross_entropy_with(
-                        x,
-                        &target,
-                        &options.clone().weight(operands.next()?.clone()),
-                    ),
-                    false => cross_entropy_with(x, &target, options),
-                }
+                let target = operands.next()?;
+                lenient::cross_entropy(
+                    x,
+                    target,
+                    weight.then(|| operands.next()).transpose()?,
+                    options,
+                )
             }
             Self::IndexSelect(dim) => x.index_select(dim, operands.next()?),
-            Self::Gather(dim) => x.gather(dim, operands.next()?),
+            Self::Gather(dim) => lenient::gather(x, dim, operands.next()?),
             Self::IndexAdd(dim, scaled) => {
                 let (index, mut source) = (operands.next()?, operands.next()?.clone());
                 if scaled {
-                    source = source.try_mul(operands.next()?)?;
+                    let alpha = operands.next()?;
+                    source = if x.dtype() == DType::Bool {
+                        source.logical_and(alpha)?
+                    } else {
+                        source.try_mul(alpha)?
+                    };
                 }
                 x.index_add(dim, index, &source)
             }
-            Self::ScatterAdd(dim) => x.scatter_add(dim, operands.next()?, operands.next()?),
+            Self::ScatterAdd(dim) => {
+                lenient::scatter_add(x, dim, operands.next()?, operands.next()?)
+            }
         }
     }
 }

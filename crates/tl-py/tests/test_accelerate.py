@@ -5,11 +5,13 @@ import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import prune
 from torch.testing import assert_close
 from torch_lite import accelerate
 
@@ -28,11 +30,15 @@ class Net(nn.Module):
         self.conv, self.norm = nn.Conv2d(2, 2, 3, padding=1), nn.BatchNorm2d(2)
         self.a, self.b, self.unused = nn.Linear(32, 32), nn.Linear(32, 32), nn.Linear(1, 1)
         self.stack = nn.ModuleList([self.a, nn.Dropout(0.5), nn.GELU("tanh"), self.b])
+        self.settings, self.layers = SimpleNamespace(gain=1), [nn.Flatten(), self.a, self.stack[1]]
+        self.flatten = self.layers[0]
+        self.register_buffer("shift", None)
         self.register_buffer("count", torch.zeros(()))
         self.body, self.scale, self.plain, self.calls, self.log = body, 2.0, torch.ones(()), 0, []
 
     def forward(self, x, mask=None):
         y = self.body(self, x) if self.body else self.b(self.a(x.flatten(1)).relu()) * self.scale
+        y = y if self.shift is None else y + self.shift
         return y if mask is None else y * mask
 
 
@@ -106,6 +112,51 @@ def stops_gradients(m, x):
     return m.b(y) + x.sum()
 
 
+def adds_to_its_input(m, x):
+    h = m.a(x.flatten(1))
+    h += m.b(F.relu(h))
+    h += F.linear(h, m.b.weight.detach())
+    return h
+
+
+def sets_data(m, x):
+    m.a.weight.data = m.a.weight.data * 0.9
+    return m.b(m.a(x.flatten(1)))
+
+
+def walks_parameters(m, x):
+    for parameter in m.parameters():
+        parameter.data.mul_(0.9)
+    return m.b(m.a(x.flatten(1)))
+
+
+def uses_an_object(m, x):
+    m.settings.gain *= 2
+    return m.b(m.a(x.flatten(1))) * m.settings.gain
+
+
+def catches(m, x):
+    try:
+        gain = int(x.shape[0])
+    except Exception:  # noqa: BLE001
+        gain = 0
+    return m.b(m.a(x.flatten(1))) * gain
+
+
+def asks_types(m, x):
+    return m.b(m.a(x.flatten(1))) * (2 if isinstance(x, torch.Tensor) else 0)
+
+
+def asks_torch(m, x):
+    return m.b(m.a(x.flatten(1))) * (2 if torch.is_tensor(x) else 0)
+
+
+def uses_a_list(m, x):
+    for layer in m.layers:
+        x = layer(x)
+    return x
+
+
 def outcome(model, x, seed, *args, **kwargs):
     torch.manual_seed(seed)
     random.seed(seed)
@@ -149,6 +200,14 @@ def test_a_reference_model_is_one_native_call(name, native_calls):
         (draws_noise, 2),
         (draws_in_python, 2),
         (stops_gradients, 2),
+        (adds_to_its_input, 3),
+        (sets_data, 2),
+        (walks_parameters, 2),
+        (uses_an_object, 2),
+        (catches, 2),
+        (asks_types, 2),
+        (asks_torch, 2),
+        (uses_a_list, 1),
     ],
 )
 def test_any_forward_does_what_it_did(body, calls, native_calls):
@@ -183,6 +242,7 @@ def test_changes_after_the_first_call_take_effect():
     for change in [
         lambda m: None,
         lambda m: setattr(m, "scale", 3.0),
+        lambda m: setattr(m, "shift", torch.ones(())),
         lambda m: setattr(m.a, "weight", nn.Parameter(torch.eye(32))),
         lambda m: m.a.register_forward_hook(lambda module, args, y: -y),
         lambda m: setattr(m, "b", copy.deepcopy(head)),
@@ -235,3 +295,20 @@ def test_threads_can_share_a_model_from_its_first_call():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(accelerate(model), batches))
     assert_close(torch.stack(found), torch.stack([model(x) for x in batches]))
+
+
+def test_pruning_the_twin_leaves_the_original_working():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 2)), torch.randn(3, 4)
+    fast, expected = accelerate(model), model(x)
+    fast(x)
+    prune.l1_unstructured(fast[0], "weight", 1.0)
+    assert_close(model(x), expected)
+    assert_close(fast(x), model(torch.zeros(3, 4)))
+
+
+def test_what_the_kernels_refuse_is_left_to_pytorch():
+    model, x = nn.Sequential(nn.Linear(4, 2), nn.Tanh()), torch.randn(3, 4)
+    fast = accelerate(model)
+    assert_close(fast(x.to_sparse()), model(x))
+    assert_close(torch.export.export(fast, (x,)).module()(x), model(x))
+    assert fast.to("meta")(x.to("meta")).shape == (3, 2)

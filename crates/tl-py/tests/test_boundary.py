@@ -28,7 +28,7 @@ def test_unusual_memory_is_read_correctly():
     ("x", "error", "words"),
     [
         (torch.ones(2, 4, dtype=torch.int64), RuntimeError, "floating-point"),
-        (torch.ones(2, 4, dtype=torch.int8), TypeError, "torch.int8"),
+        (torch.ones(2, 4, dtype=torch.int8), RuntimeError, "floating-point"),
         (torch.ones(2, 4, dtype=torch.complex64), TypeError, "complex64"),
         (torch.ones(2, 4, device="meta"), RuntimeError, "on meta"),
         (torch.ones(2, 3), RuntimeError, r"\[2, 3\].*to be 4"),
@@ -72,7 +72,7 @@ def test_storage_that_moves_before_backward_is_followed():
 
 
 def test_freed_storage_is_refused():
-    x = torch.ones(3, 4)
+    x = torch.ones(4000, 4)[2000:]
     x.untyped_storage().resize_(0)
     with pytest.raises(RuntimeError):
         L.linear(x, torch.ones(5, 4))
@@ -134,3 +134,16 @@ def test_any_number_of_threads_gives_the_same_bits_on_pytorchs_own_workers():
         assert not any(name.startswith("tl-par") for name in names)
     finally:
         torch.set_num_threads(before)
+
+
+def test_a_gradient_of_zeros_without_memory():
+    x, weight = leaves((3, 4), (5, 4))
+    L.linear(x, weight).sgn().sum().backward()
+    assert_close(x.grad, torch.zeros(3, 4))
+
+
+def test_an_index_op_lets_its_input_change_before_backward():
+    (x,) = leaves(3)
+    h = x * 1
+    h += L.index_select(h, 0, torch.tensor([0, 0, 1]))
+    assert torch.autograd.grad(h.sum(), x)[0].tolist() == [3, 2, 1]

@@ -255,3 +255,28 @@ def test_images_keep_their_memory_format(layout):
     x = torch.rand(2, 3, 6, 6).contiguous(memory_format=layout)
     for name, arg in [("conv2d", torch.rand(4, 3, 2, 2)), ("max_pool2d", 2), ("avg_pool2d", 2)]:
         assert getattr(L, name)(x, arg).stride() == theirs(name)(x, arg).stride()
+
+
+NOTHING = torch.zeros(0, dtype=torch.int64)
+NUMBERS = torch.arange(-20, 16).reshape(1, 6, 6)
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "options"),
+    [
+        ("cross_entropy", (torch.ones(2, 1).half(), torch.ones(2, 1)), {}),
+        ("cross_entropy", (torch.ones(2, 3), torch.ones(2, 3), torch.ones(3).double()), {}),
+        ("cross_entropy", (torch.arange(3.0), torch.tensor([1])), {"reduction": "none"}),
+        ("cross_entropy", (torch.ones(0, 0), NOTHING), {"reduction": "sum"}),
+        ("cross_entropy", (torch.ones([2] * 7), torch.ones([2] * 6).long()), {"reduction": "none"}),
+        ("gather", (torch.ones(3, 2), 0, NOTHING), {}),
+        ("scatter_add", (torch.ones(3, 2), 1, NOTHING, torch.ones(5)), {}),
+        ("index_add", (NUMBERS > 0, 0, torch.tensor([0]), NUMBERS < 0), {"alpha": False}),
+        ("index_add", (NUMBERS.char(), 0, torch.tensor([0]), NUMBERS.char()), {"alpha": 9}),
+        ("max_pool2d", (NUMBERS.byte(), 2), {"return_indices": True}),
+        ("max_pool2d", (NUMBERS.short(), 3), {}),
+        ("avg_pool2d", (NUMBERS, 2), {}),
+    ],
+)
+def test_unusual_calls(name, args, options):
+    torch.testing.assert_close(getattr(L, name)(*args, **options), theirs(name)(*args, **options))

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 from torch.nn import Module
 
 from . import nn
-from ._tracing import TRANSPARENT, Snapshot, Untraceable, is_leaf, modes, trace, twin
+from ._modules import HOOKS, Snapshot, twin
+from ._run import is_ordinary
+from ._tracer import TRANSPARENT, Untraceable, is_leaf, modes
+from ._tracing import trace
 
 M = TypeVar("M", bound=Module)
 
@@ -17,6 +19,8 @@ SWAPS: dict[type[Module], type[Module]] = {
     torch.nn.Conv2d: nn.Conv2d,
     torch.nn.MaxPool2d: nn.MaxPool2d,
 }
+
+GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in HOOKS]
 
 KEPT_PLANS = 8
 """Enough for training and evaluation, with and without gradients or a hook."""
@@ -34,7 +38,7 @@ def accelerate(model: M) -> M:
     """
     if not isinstance(model, Module):
         raise TypeError(f"accelerate: expected a torch.nn.Module, got {type(model).__name__}")
-    result = twin(model)
+    result = twin(model, share_buffers=True)
     for module in result.modules():
         if isinstance(module, torch.jit.ScriptModule):
             continue
@@ -42,6 +46,7 @@ def accelerate(model: M) -> M:
             del module.forward
         if type(module) in SWAPS:
             module.__class__ = SWAPS[type(module)]
+            vars(module)["_falls_back"] = True
         elif has_code_of_its_own(module):
             module.forward = Forward(module)
     return result
@@ -53,7 +58,10 @@ def has_code_of_its_own(module: Module) -> bool:
 
 
 class Forward:
-    """Takes the place of one module's `forward`, and keeps a plan for each state that it is in."""
+    """Takes the place of one module's `forward`, and keeps a plan for each state that it is in.
+
+    Users' pickles name this class, so it can't move.
+    """
 
     is_transparent = True
     """Tells the tracer that this does what the class's own `forward` does."""
@@ -71,8 +79,13 @@ class Forward:
         """Gives `inspect.signature` the real arguments."""
         return type(self.module).forward.__get__(self.module)
 
+    @property
+    def __code__(self) -> Any:
+        """`torch.export` asks for this."""
+        return type(self.module).forward.__code__
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args and not kwargs and all(type(arg) is Tensor for arg in args):
+        if args and not kwargs and all(map(is_ordinary, args)) and not any(GLOBAL_HOOKS):
             plan = self.plan(len(args))
             if plan is not None:
                 return plan(args)

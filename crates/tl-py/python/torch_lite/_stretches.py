@@ -13,6 +13,8 @@ from . import _steps
 from ._run import ELEMENTWISE, run
 from ._steps import BATCH_SIZE, Call, Step
 
+ACTIVATIONS = {*ELEMENTWISE, "softmax", "log_softmax"}
+
 
 @dataclass
 class Stretch:
@@ -142,11 +144,6 @@ def as_stretch(node: fx.Node) -> Stretch | None:
     return Stretch(steps, tensors, [node], sizes)
 
 
-def writes_in_place(node: fx.Node) -> bool:
-    flagged = node.kwargs.get("inplace") or node.args[-1:] == (True,)
-    return bool(flagged) or node.target in (torch.relu_, "relu_")
-
-
 def continues(stretch: Stretch, more: Stretch) -> bool:
     """Whether `more` alone uses the result of `stretch`, and nothing with effects comes between."""
     last, node = stretch.nodes[-1], more.nodes[0]
@@ -165,9 +162,10 @@ def merge_stretches(graph: fx.Graph) -> None:
         if more is None:
             continue
         current = stretches[-1] if stretches and continues(stretches[-1], more) else None
-        # The stretch's input is PyTorch's, so a write to that has to be PyTorch's too.
-        activates = any(step[0] in ELEMENTWISE for step in more.steps)
-        if activates and writes_in_place(node) and not (current and current.computes()):
+        # An activation may write to its input, or let the user do so later, which only PyTorch's can.
+        if any(step[0] in ACTIVATIONS for step in more.steps[:1]) and not (
+            current and current.computes()
+        ):
             continue
         if current is None:
             stretches.append(more)

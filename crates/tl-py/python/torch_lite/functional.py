@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from . import _steps
-from ._run import run
+from ._run import MAX_RANK, run
 from ._steps import Size
 
 __all__ = [
@@ -70,7 +70,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """`torch.nn.functional.max_pool2d`, of floats."""
+    """`torch.nn.functional.max_pool2d`."""
     settings = kernel_size, stride, padding, dilation, ceil_mode
     values = run(*_steps.max_pool2d(input, *settings))
     if return_indices:
@@ -87,7 +87,7 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """`torch.nn.functional.avg_pool2d`, of floats."""
+    """`torch.nn.functional.avg_pool2d`."""
     settings = ceil_mode, count_include_pad, divisor_override
     return run(*_steps.avg_pool2d(input, kernel_size, stride, padding, *settings))
 
@@ -107,7 +107,12 @@ def cross_entropy(
         combined = "mean" if size_average is None or size_average else "sum"
         reduction = combined if reduce is None or reduce else "none"
     step = ("cross_entropy", weight is not None, ignore_index, reduction, float(label_smoothing))
-    return run((step,), (input, target) if weight is None else (input, target, weight))
+    shape = None
+    if isinstance(input, Tensor) and input.dim() > MAX_RANK:
+        shape = input.shape[:1] + input.shape[2:]
+        input, target = input.flatten(2), target.flatten(2 - input.dim())
+    loss = run((step,), (input, target) if weight is None else (input, target, weight))
+    return loss if shape is None or reduction != "none" else loss.view(shape)
 
 
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
