@@ -2,7 +2,7 @@
 
 use tl_tensor::internal::{Real, data_mut, uninit};
 
-use crate::{DType, Error, ErrorKind, ImageDataset, Result, Tensor};
+use crate::{DType, Error, ErrorKind, ImageDataset, Images, Result, Tensor};
 
 impl ImageDataset {
     /// The given rows as `(images, labels)`: a `[rows, channels, height, width]` tensor of `f32` or
@@ -10,20 +10,28 @@ impl ImageDataset {
     ///
     /// Both come from the current memory pool; nothing is allocated on the heap.
     pub fn batch(&self, rows: &[usize], dtype: DType) -> Result<(Tensor, Tensor)> {
-        self.check_rows("batch", rows)?;
-        let images = match dtype {
-            DType::F32 => self.scaled_images(rows, dtype, unit_f32)?,
-            DType::F64 => self.scaled_images(rows, dtype, unit_f64)?,
-            _ => {
-                let message = format_args!("batch: expected dtype f32 or f64, got {dtype}");
-                return Err(Error::new(ErrorKind::DType, message));
-            }
-        };
+        let images = self.images().batch(rows, dtype)?;
         let mut labels = uninit(&[rows.len()], DType::I64)?;
         for (label, &row) in data_mut::<i64>(&mut labels)?.iter_mut().zip(rows) {
             *label = self.labels()[row].into();
         }
         Ok((images, labels))
+    }
+}
+
+impl Images {
+    /// The given rows as a `[rows, channels, height, width]` tensor of `f32` or `f64` pixels
+    /// divided by 255, from the current memory pool.
+    pub fn batch(&self, rows: &[usize], dtype: DType) -> Result<Tensor> {
+        self.check_rows("batch", rows)?;
+        match dtype {
+            DType::F32 => self.scaled_images(rows, dtype, unit_f32),
+            DType::F64 => self.scaled_images(rows, dtype, unit_f64),
+            _ => {
+                let message = format_args!("batch: expected dtype f32 or f64, got {dtype}");
+                Err(Error::new(ErrorKind::DType, message))
+            }
+        }
     }
 
     fn scaled_images<T: Real>(

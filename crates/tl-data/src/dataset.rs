@@ -1,9 +1,13 @@
 //! A labelled set of images in memory.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-use crate::{Error, ErrorKind, Result, idx};
+use crate::images::pixel_count;
+use crate::limits::MAX_CLASSES;
+use crate::{DataSource, Error, ErrorKind, Images, Result, Rng, Tensor};
 
 /// Which part of a data set to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,32 +20,30 @@ pub enum Split {
 }
 
 /// Images of one size, held as bytes, each with a class label.
-#[derive(Clone, PartialEq)]
+///
+/// Two sets are equal if they have the same images and labels, and those labels the same names.
+#[derive(Clone)]
 pub struct ImageDataset {
-    pixels: Vec<u8>,
-    image_shape: [usize; 3],
+    images: Images,
     labels: Vec<u32>,
+    class_names: Arc<[String]>,
 }
 
 impl ImageDataset {
     /// Wraps pixels laid out as `[labels.len(), channels, height, width]`, without copying them.
     /// `image_shape` is the last three of those.
     pub fn new(pixels: Vec<u8>, image_shape: [usize; 3], labels: Vec<u32>) -> Result<Self> {
-        let image_len = image_shape.into_iter().try_fold(1, usize::checked_mul);
+        let len = pixel_count(&image_shape).and_then(|len| len.checked_mul(labels.len()));
         let problem = if image_shape.contains(&0) {
             format!("images of shape {image_shape:?} have no pixels")
-        } else if image_len.and_then(|len| len.checked_mul(labels.len())) != Some(pixels.len()) {
+        } else if len != Some(pixels.len()) {
             format!(
                 "{} bytes are not one image of shape {image_shape:?} for each of {} labels",
                 pixels.len(),
                 labels.len()
             )
         } else {
-            return Ok(Self {
-                pixels,
-                image_shape,
-                labels,
-            });
+            return Ok(Self::labelled(Images::new(pixels, image_shape)?, labels));
         };
         Err(Error::new(
             ErrorKind::Shape,
@@ -49,16 +51,27 @@ impl ImageDataset {
         ))
     }
 
-    /// Reads one split from a folder of IDX files, the format of MNIST.
+    /// `labels` has one class for each image.
+    pub(crate) fn labelled(images: Images, labels: Vec<u32>) -> Self {
+        let largest = labels.iter().max();
+        let largest = largest.filter(|&&label| (label as usize) < MAX_CLASSES);
+        let classes = 0..largest.map_or(0, |label| label + 1);
+        Self {
+            images,
+            labels,
+            class_names: classes.map(|class| class.to_string()).collect(),
+        }
+    }
+
+    /// Reads one split of whatever is at `path`: IDX files, NumPy arrays, tables or folders of
+    /// pictures. A source without splits, such as a single table, gives all its rows for either.
     ///
-    /// The files are `train-images-idx3-ubyte` and `train-labels-idx1-ubyte`, with `t10k` in place
-    /// of `train` for the test split. The names may have a dot before `idx` and may end in `.gz`;
-    /// whether a file is compressed is decided by its bytes. They may also lie in the subfolder
-    /// `raw` or `MNIST/raw`, where torchvision puts them.
+    /// This is short for [`DataSource::open`] and [`DataSource::load`]. Use those to set options,
+    /// or to learn what was inferred.
     ///
-    /// A file that is damaged, holds no images or unpacks to more than 1 GiB is an error.
+    /// A file that is damaged or ambiguous, or holds no images or over 2³⁰ pixels, is an error.
     pub fn load(path: impl AsRef<Path>, split: Split) -> Result<Self> {
-        idx::load(path.as_ref(), split)
+        DataSource::open(path)?.load(split)
     }
 
     /// The number of images.
@@ -73,12 +86,12 @@ impl ImageDataset {
 
     /// The channels, height and width of every image.
     pub fn image_shape(&self) -> [usize; 3] {
-        self.image_shape
+        self.images.image_shape()
     }
 
     /// The pixels of one image, channel by channel and row by row; `None` past the end.
     pub fn image(&self, row: usize) -> Option<&[u8]> {
-        self.pixels.chunks_exact(self.image_len()).nth(row)
+        self.images.image(row)
     }
 
     /// The class of each image.
@@ -86,39 +99,83 @@ impl ImageDataset {
         &self.labels
     }
 
+    /// The name of each class, so its length is the number of classes.
+    ///
+    /// Classes that weren't named are `"0"`, `"1"` and so on, up to the largest label. A set that
+    /// [`new`](Self::new) was given a label above 65,535 has no names.
+    pub fn class_names(&self) -> &[String] {
+        &self.class_names
+    }
+
+    /// Names the classes. The names must differ, and there must be one for every label.
+    pub fn with_class_names(mut self, names: Vec<String>) -> Result<Self> {
+        let mut seen = HashSet::new();
+        let unnamed = |&&label: &&u32| label as usize >= names.len();
+        let problem = if let Some(name) = names.iter().find(|&name| !seen.insert(name)) {
+            format!("two classes are named {name:?}")
+        } else if let Some(label) = self.labels.iter().find(unnamed) {
+            format!("{} names leave label {label} without one", names.len())
+        } else {
+            self.class_names = names.into();
+            return Ok(self);
+        };
+        let message = format_args!("with_class_names: {problem}");
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    }
+
     /// Copies the given rows, in that order, into a set of their own, such as a validation split.
+    /// It keeps all the classes.
     pub fn subset(&self, rows: &[usize]) -> Result<Self> {
-        self.check_rows("subset", rows)?;
-        let mut pixels = Vec::new();
-        let len = rows.len().saturating_mul(self.image_len());
-        if pixels.try_reserve_exact(len).is_err() {
-            let message = format_args!("subset: no memory for {} images", rows.len());
-            return Err(Error::new(ErrorKind::OutOfMemory, message));
-        }
-        let images = rows.iter().filter_map(|&row| self.image(row));
-        images.for_each(|image| pixels.extend_from_slice(image));
         Ok(Self {
-            pixels,
-            image_shape: self.image_shape,
+            images: self.images.subset(rows)?,
             labels: rows.iter().map(|&row| self.labels[row]).collect(),
+            class_names: self.class_names.clone(),
         })
     }
 
-    pub(crate) fn image_len(&self) -> usize {
-        self.image_shape.iter().product()
+    /// Sets a random `share` of the images aside, and returns `(rest, held out)`.
+    ///
+    /// Each part has at least one image, and keeps the order of the rows and all the classes. Only
+    /// the part held out takes new memory.
+    pub fn hold_out(mut self, share: f64, rng: &mut Rng) -> Result<(Self, Self)> {
+        let len = self.len();
+        if !(share > 0.0 && share < 1.0 && len >= 2) {
+            let message = format_args!(
+                "hold_out: expected a share between 0 and 1 of at least 2 images, got {share} of {len}"
+            );
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        let count = ((len as f64 * share).round() as usize).clamp(1, len - 1);
+        let ranks = Tensor::randperm(len, rng)?.to_vec::<i64>()?;
+        let (held, rest): (Vec<_>, Vec<_>) = (0..len).partition(|&row| ranks[row] < count as i64);
+        let held = self.subset(&held)?;
+        self.images.retain(&rest);
+        self.labels = rest.iter().map(|&row| self.labels[row]).collect();
+        Ok((self, held))
     }
 
-    pub(crate) fn check_rows(&self, op: &str, rows: &[usize]) -> Result<()> {
-        match rows.iter().find(|&&row| row >= self.len()) {
-            None => Ok(()),
-            Some(row) => Err(Error::new(
-                ErrorKind::InvalidArgument,
-                format_args!(
-                    "{op}: row {row} is out of range for a set of {} images",
-                    self.len()
-                ),
-            )),
-        }
+    pub(crate) fn images(&self) -> &Images {
+        &self.images
+    }
+
+    pub(crate) fn transpose(&mut self) -> Result<()> {
+        self.images.transpose()
+    }
+}
+
+/// Drops the labels.
+impl From<ImageDataset> for Images {
+    fn from(set: ImageDataset) -> Self {
+        set.images
+    }
+}
+
+impl PartialEq for ImageDataset {
+    fn eq(&self, other: &Self) -> bool {
+        let mut names = self.class_names.iter().zip(&*other.class_names);
+        self.images == other.images
+            && self.labels == other.labels
+            && names.all(|(own, theirs)| own == theirs)
     }
 }
 
@@ -126,7 +183,7 @@ impl fmt::Debug for ImageDataset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ImageDataset")
             .field("len", &self.len())
-            .field("image_shape", &self.image_shape)
+            .field("image_shape", &self.image_shape())
             .finish_non_exhaustive()
     }
 }

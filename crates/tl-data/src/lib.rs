@@ -2,14 +2,22 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+mod classes;
 mod dataset;
 #[cfg(feature = "download")]
 mod download;
 mod gzip;
 mod idx;
+mod images;
+mod limits;
+mod options;
 mod sample;
+mod source;
 
 pub use dataset::{ImageDataset, Split};
 #[cfg(feature = "download")]
 pub use download::{Download, DownloadEvent};
-pub use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
+pub use images::Images;
+pub use options::{LabelColumn, LoadOptions};
+pub use source::DataSource;
+pub use tl_tensor::{DType, Error, ErrorKind, Result, Rng, Tensor};

@@ -11,6 +11,7 @@ pub use crate::autograd::{
 pub use crate::create::{uninit, uninit_in_order};
 pub use crate::dtype::{Real, not_float, not_real};
 pub use crate::files::disk::replace_file;
+pub use crate::files::npy::header::{Header as NpyHeader, parse as parse_npy_header};
 pub use crate::kernels::cast::{cast, is_half, widened};
 pub use crate::kernels::copy::in_order;
 pub use crate::kernels::elementwise::{

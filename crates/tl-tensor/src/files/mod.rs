@@ -1,7 +1,7 @@
 //! Named tensors, and the files that hold them.
 
 pub(crate) mod disk;
-mod npy;
+pub(crate) mod npy;
 mod read;
 mod write;
 

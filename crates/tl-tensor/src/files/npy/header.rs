@@ -2,15 +2,18 @@
 
 use crate::error::{Error, Result, bail, error};
 
-pub(super) struct Header<'a> {
+/// What a header says about its array.
+pub struct Header<'a> {
     /// The type of the elements, such as `<f4`.
     pub descr: &'a str,
     /// Whether the first dimension changes fastest.
     pub fortran_order: bool,
+    /// The size of each dimension.
     pub shape: Vec<usize>,
 }
 
-pub(super) fn parse(text: &str) -> Result<Header<'_>> {
+/// Reads the dictionary that follows the header's length.
+pub fn parse(text: &str) -> Result<Header<'_>> {
     let mut parser = Parser(text);
     let (mut descr, mut fortran_order, mut shape) = (None, None, None);
     parser.list("{", "}", |parser| {

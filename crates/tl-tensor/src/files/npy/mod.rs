@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files, which hold one array each.
 
-mod header;
+pub(crate) mod header;
 mod read;
 
 use std::io::BufReader;
