@@ -11,6 +11,7 @@ mod idx;
 mod images;
 mod limits;
 mod options;
+mod picture;
 mod sample;
 mod source;
 
@@ -19,5 +20,6 @@ pub use dataset::{ImageDataset, Split};
 pub use download::{Download, DownloadEvent};
 pub use images::Images;
 pub use options::{LabelColumn, LoadOptions};
+pub use picture::{Picture, Preparation};
 pub use source::DataSource;
 pub use tl_tensor::{DType, Error, ErrorKind, Result, Rng, Tensor};

@@ -1,0 +1,116 @@
+//! How a data set such as MNIST draws its characters: their size, weight and place.
+
+use super::plane::{Plane, quantile};
+use crate::ImageDataset;
+
+/// Fainter pixels don't count towards a character's size.
+pub(super) const VISIBLE: f32 = 0.25;
+/// The images that are looked at, spread evenly over the set.
+const SAMPLES: usize = 500;
+/// The share of them that have to fit a style for it to be the set's.
+const AGREEMENT: f32 = 0.9;
+/// Anything stouter, relative to its size, is a filled shape. MNIST's strokes are 0.12.
+const MAX_STROKE_SHARE: f32 = 0.22;
+/// Finding the ink works at about this size, so larger images gain nothing from it.
+pub(super) const MAX_SIDE: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Style {
+    /// The side of the square that a character just fits, in pixels.
+    pub(super) box_side: usize,
+    /// The usual width of a stroke, in tenths of a pixel.
+    pub(super) stroke_tenths: usize,
+    pub(super) centre: Centre,
+}
+
+/// The point of a character that lies in the middle of the image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Centre {
+    /// Its centre of mass, as in MNIST.
+    Mass,
+    /// The centre of the box around it, as in EMNIST.
+    Box,
+}
+
+impl Style {
+    pub(super) const MNIST: Self = Self {
+        box_side: 20,
+        stroke_tenths: 24,
+        centre: Centre::Mass,
+    };
+
+    /// The style of a set of light strokes on black, of one size, centred and with a margin.
+    pub(super) fn of(set: &ImageDataset) -> Option<Self> {
+        let [channels, height, width] = set.image_shape();
+        if channels != 1 || width.max(height) > MAX_SIDE {
+            return None;
+        }
+        let images: Vec<Plane> = (0..set.len())
+            .step_by(set.len().div_ceil(SAMPLES).max(1))
+            .filter_map(|row| Some(Plane::from_bytes([width, height], set.image(row)?)))
+            .collect();
+        let median = |measure: &dyn Fn(&Plane) -> Option<f32>| {
+            quantile(images.iter().filter_map(measure).collect(), 0.5)
+        };
+        let extent = median(&|image| Some(image.bounds(VISIBLE)?.extent()));
+        let stroke = median(&|image| Some(stroke_width(image)));
+        let has_margin = extent + 2.0 <= width.min(height) as f32;
+        if extent == 0.0 || !has_margin || stroke > MAX_STROKE_SHARE * extent {
+            return None;
+        }
+        let styles = [Centre::Box, Centre::Mass].map(|centre| Self {
+            box_side: extent as usize,
+            stroke_tenths: (stroke * 10.0).round() as usize,
+            centre,
+        });
+        let fitting = |style: &Self| images.iter().filter(|image| style.fits(image)).count();
+        let best = styles.into_iter().max_by_key(fitting)?;
+        (fitting(&best) as f32 >= AGREEMENT * images.len() as f32).then_some(best)
+    }
+
+    /// Whether `image` could be one of the set's own.
+    pub(super) fn fits(&self, image: &Plane) -> bool {
+        let Some(bounds) = image.bounds(VISIBLE) else {
+            return false;
+        };
+        let side = self.box_side as f32;
+        // A pixel of MNIST, whose own digits stay within half of one.
+        let slack = (side / 20.0).max(1.0);
+        let (centre, middle) = (self.centre_of(image), self.middle(image.size));
+        // Not quite zero, so that a digit saved as JPEG still counts.
+        quantile(image.border(), 0.6) < 0.04
+            && image.peak() > 0.75
+            && (0.7 * side..=side + 2.0 * slack).contains(&bounds.extent())
+            && (0..2).all(|axis| (centre[axis] - middle[axis]).abs() <= slack)
+    }
+
+    /// Where the centre of a character belongs. MNIST's is half a pixel past the true middle.
+    pub(super) fn middle(&self, size: [usize; 2]) -> [f32; 2] {
+        match self.centre {
+            Centre::Mass => size.map(|side| side as f32 / 2.0 + self.box_side as f32 / 40.0),
+            Centre::Box => size.map(|side| side as f32 / 2.0),
+        }
+    }
+
+    pub(super) fn centre_of(&self, ink: &Plane) -> [f32; 2] {
+        if let (Centre::Box, Some(bounds)) = (self.centre, ink.bounds(VISIBLE)) {
+            return bounds.centre();
+        }
+        let mass: f32 = ink.values.iter().sum();
+        [0, 1].map(|axis| {
+            let moments = ink.pixels().map(|(at, value)| at[axis] as f32 * value);
+            moments.sum::<f32>() / mass + 0.5
+        })
+    }
+}
+
+/// The mean width of the strokes: twice their area over the length of their outline.
+pub(super) fn stroke_width(ink: &Plane) -> f32 {
+    let (mut area, mut outline) = (0.0, 0.0);
+    for ([x, y], value) in ink.pixels() {
+        let [left, above] = [[x.saturating_sub(1), y], [x, y.saturating_sub(1)]];
+        area += value;
+        outline += (value - ink.at(left)).hypot(value - ink.at(above));
+    }
+    2.0 * area / outline.max(f32::EPSILON)
+}
