@@ -7,6 +7,8 @@ use anyhow::{Context, Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::data::shape_text;
+
 /// One line of `--json`.
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -20,6 +22,9 @@ pub enum Event<'a> {
         train_samples: usize,
         test_samples: usize,
         epochs: usize,
+        image_shape: [usize; 3],
+        classes: usize,
+        steps_done: usize,
     },
     Step {
         step: usize,
@@ -77,7 +82,7 @@ impl Console {
         }
     }
 
-    pub fn begin_epoch(&mut self, epoch: usize, epochs: usize, steps: usize) {
+    pub fn begin_epoch(&mut self, epoch: usize, epochs: usize, done: usize, steps: usize) {
         if !self.json {
             let width = epochs.to_string().len();
             let bar = progress_bar(
@@ -85,6 +90,7 @@ impl Console {
                 "{pos}/{len}  {msg}",
             );
             bar.set_length(steps as u64);
+            bar.set_position(done as u64);
             self.epoch = Some(EpochProgress {
                 bar,
                 loss_sum: 0.0,
@@ -98,11 +104,12 @@ impl Console {
             return self.print(|out| Ok(serde_json::to_writer(out, event)?));
         }
         match *event {
-            Event::Start { model, parameters, dtype, isa, threads, train_samples, .. } => {
+            Event::Start { model, parameters, dtype, isa, threads, train_samples, image_shape, classes, .. } => {
                 let plural = if threads == 1 { "" } else { "s" };
                 note(format_args!(
                     "Training {model} ({parameters} parameters, {dtype}) on {train_samples} images \
-                     with {threads} thread{plural} ({isa})"
+                     of {} in {classes} classes with {threads} thread{plural} ({isa})",
+                    shape_text(image_shape)
                 ));
             }
             Event::Step { loss, .. } => self.epoch.iter_mut().for_each(|epoch| epoch.advance(loss)),

@@ -8,28 +8,27 @@ use tl_nn::prelude::*;
 
 use crate::args::EvalArgs;
 use crate::console::{Console, Event};
-use crate::data;
+use crate::data::{self, Fit};
 use crate::weights::Weights;
 
 /// Larger batches take more memory and are no faster.
-const MAX_BATCH: usize = 256;
+pub const MAX_BATCH: usize = 256;
 
 pub fn run(args: &EvalArgs, console: &mut Console) -> Result<()> {
-    let weights = Weights::read(&args.load, args.model)?;
+    let mut weights = Weights::read(&args.load, args.model)?;
+    let mut test = data::load_test(args.data.as_deref(), &args.reading, &weights)?;
+    weights.adopt(&test.set);
+    let fit = Fit::of_weights(&weights);
     let dtype = args.run.dtype.map_or(weights.dtype(), DType::from);
-    let mut net = weights.model().build(dtype, &mut Rng::new(0))?;
-    weights.move_into(&mut net)?;
-    let test = data::load_test(args.data.as_deref())?;
-    console.report(
-        &score(&net, &test, dtype, args.run.batch_size)?
-            .finite()?
-            .event(),
-    );
+    let net = weights.into_net(dtype)?;
+    fit.apply(&mut test)?;
+    let score = score(&net, &test.set, dtype, args.run.batch_size())?;
+    console.report(&score.finite()?.event());
     Ok(())
 }
 
 pub struct Score {
-    correct: usize,
+    pub correct: usize,
     samples: usize,
     /// The mean cross-entropy, without smoothing.
     pub loss: f64,
@@ -42,20 +41,28 @@ pub fn score(
     batch_size: usize,
 ) -> Result<Score> {
     let rows: Vec<usize> = (0..set.len()).collect();
-    let (mut correct, mut loss_sum) = (0, 0.0);
+    let (mut right, mut loss_sum) = (0, 0.0);
     for rows in rows.chunks(batch_size.min(MAX_BATCH)) {
         let (images, labels) = set.batch(rows, dtype)?;
         let logits = net.predict(&images)?;
         loss_sum += scalar(&cross_entropy(&logits, &labels)?)? * rows.len() as f64;
-        let guesses = logits.argmax(-1)?.to_vec::<i64>()?;
-        let pairs = guesses.into_iter().zip(labels.to_vec::<i64>()?);
-        correct += pairs.filter(|(guess, label)| guess == label).count();
+        right += correct(&logits, &labels)?;
     }
     Ok(Score {
-        correct,
+        correct: right,
         samples: set.len(),
         loss: loss_sum / set.len() as f64,
     })
+}
+
+/// How many rows have their largest logit at their label.
+pub fn correct(logits: &Tensor, labels: &Tensor) -> Result<usize> {
+    let guesses = logits.detach().argmax(-1)?;
+    let pairs = guesses
+        .as_slice::<i64>()?
+        .iter()
+        .zip(labels.as_slice::<i64>()?);
+    Ok(pairs.filter(|(guess, label)| guess == label).count())
 }
 
 /// The value of a loss of either float type.

@@ -3,13 +3,16 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod checkpoint;
 mod console;
 mod data;
 mod eval;
 mod fetch;
+mod history;
 mod interrupt;
 mod models;
-mod recipe;
+mod output;
+mod report;
 mod train;
 mod weights;
 
@@ -32,6 +35,10 @@ fn main() -> ExitCode {
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<interrupt::Interrupted>() => {
+            note(error);
+            ExitCode::from(interrupt::EXIT_STATUS)
+        }
         Err(error) => {
             note(format_args!("error: {error:#}"));
             ExitCode::FAILURE

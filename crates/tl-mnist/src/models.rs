@@ -1,11 +1,21 @@
-//! The networks. All but `fast` match `benches/peers/models.py`, parameter names included.
+//! The networks. On MNIST, all but `fast` match `benches/peers/models.py`, parameter names included.
 
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use tl_nn::prelude::*;
 
-/// The channels, height and width that every model takes.
-pub const IMAGE_SHAPE: [usize; 3] = [1, 28, 28];
-pub const CLASSES: usize = 10;
+use crate::args::spelling;
+
+/// MNIST's channels, height and width.
+pub const MNIST_SHAPE: [usize; 3] = [1, 28, 28];
+pub const MNIST_CLASSES: usize = 10;
+
+/// Along a shorter side than this, convolutions are padded so that they don't use the image up.
+const MIN_UNPADDED_SIDE: usize = 16;
+/// The last pooling widens until no side is longer, which keeps the first linear layer small.
+const MAX_POOLED_SIDE: usize = 16;
+pub const MAX_PIXELS: usize = 512 * 512;
+const MAX_PARAMETERS: usize = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Model {
@@ -21,59 +31,175 @@ pub enum Model {
     Cnn,
 }
 
+/// A convolution with its ReLU, as designed for MNIST.
+struct Stage {
+    filters: usize,
+    kernel: usize,
+    padding: usize,
+    pooled: bool,
+}
+
+/// A [`Stage`] fitted to an image.
+struct Fitted {
+    channels: usize,
+    filters: usize,
+    kernel: usize,
+    padding: [usize; 2],
+    window: [usize; 2],
+}
+
 impl Model {
+    /// The convolutions, and the widths of the hidden linear layers.
+    fn design(self) -> (Vec<Stage>, &'static [usize]) {
+        let stage = |filters, kernel, padding, pooled| Stage {
+            filters,
+            kernel,
+            padding,
+            pooled,
+        };
+        match self {
+            Self::Fast => (vec![stage(8, 5, 0, true), stage(24, 3, 0, true)], &[128]),
+            Self::Mlp => (vec![], &[128]),
+            Self::Wide => (vec![], &[1024, 1024]),
+            Self::Lenet => (
+                vec![stage(6, 5, 2, true), stage(16, 5, 0, true)],
+                &[120, 84],
+            ),
+            Self::Cnn => (vec![stage(32, 3, 0, false), stage(64, 3, 0, true)], &[128]),
+        }
+    }
+
+    /// The convolutions for images of this shape, and how many values they leave.
+    fn fit(self, [mut channels, height, width]: [usize; 3]) -> (Vec<Fitted>, usize) {
+        let (stages, _) = self.design();
+        let mut sides = [height, width];
+        let mut fitted = Vec::new();
+        for (index, stage) in stages.iter().enumerate() {
+            let Stage {
+                filters,
+                kernel,
+                pooled,
+                ..
+            } = *stage;
+            let padding = [height, width].map(|side| {
+                if side < MIN_UNPADDED_SIDE {
+                    kernel / 2
+                } else {
+                    stage.padding
+                }
+            });
+            sides = [0, 1].map(|axis| sides[axis] + 2 * padding[axis] + 1 - kernel);
+            let window = sides.map(|side| match side {
+                _ if !pooled || side == 1 => 1,
+                _ if index + 1 < stages.len() => 2,
+                _ => side.div_ceil(MAX_POOLED_SIDE).max(2),
+            });
+            sides = [0, 1].map(|axis| sides[axis] / window[axis]);
+            fitted.push(Fitted {
+                channels,
+                filters,
+                kernel,
+                padding,
+                window,
+            });
+            channels = filters;
+        }
+        (fitted, channels.saturating_mul(sides[0] * sides[1]))
+    }
+
+    /// The inputs of `fc1`, for images of at most [`MAX_PIXELS`].
+    pub fn features(self, image_shape: [usize; 3]) -> usize {
+        self.fit(image_shape).1
+    }
+
+    /// The name of the layer that has one output per class.
+    pub fn last_layer(self) -> String {
+        format!("fc{}", self.design().1.len() + 1)
+    }
+
+    pub fn last_inputs(self) -> usize {
+        *self
+            .design()
+            .1
+            .last()
+            .expect("every model has a hidden layer")
+    }
+
+    /// Refuses images that would make the network unreasonably large.
+    pub fn check(self, image_shape: [usize; 3]) -> Result<()> {
+        let [channels, height, width] = image_shape;
+        ensure!(
+            height.saturating_mul(width) <= MAX_PIXELS,
+            "the images are {height}×{width} pixels, and the models take at most as many as 512×512"
+        );
+        let parameters = self
+            .features(image_shape)
+            .saturating_mul(self.design().1[0]);
+        ensure!(
+            parameters <= MAX_PARAMETERS,
+            "images of {channels}×{height}×{width} would give {} {parameters} weights in one layer, \
+             and the limit is {MAX_PARAMETERS}",
+            spelling(&self)
+        );
+        Ok(())
+    }
+
     /// Draws the initial weights from `rng`, in PyTorch's order.
-    pub fn build(self, dtype: DType, rng: &mut Rng) -> Result<Sequential> {
-        let linear = |inputs, outputs| Linear::builder(inputs, outputs).dtype(dtype);
-        let conv =
-            |inputs, outputs, kernel: usize| Conv2d::builder(inputs, outputs, kernel).dtype(dtype);
-        Ok(match self {
-            Self::Fast => Sequential::new()
-                .named("conv1", conv(1, 8, 5).build(rng)?)
-                .then(Relu)
-                .then(MaxPool2d::new(2))
-                .named("conv2", conv(8, 24, 3).build(rng)?)
-                .then(Relu)
-                .then(MaxPool2d::new(2))
-                .then(Flatten::new())
-                .named("fc1", linear(600, 128).build(rng)?)
-                .then(Relu)
-                .named("fc2", linear(128, CLASSES).build(rng)?),
-            Self::Mlp => Sequential::new()
-                .then(Flatten::new())
-                .named("fc1", linear(784, 128).build(rng)?)
-                .then(Relu)
-                .named("fc2", linear(128, CLASSES).build(rng)?),
-            Self::Wide => Sequential::new()
-                .then(Flatten::new())
-                .named("fc1", linear(784, 1024).build(rng)?)
-                .then(Relu)
-                .named("fc2", linear(1024, 1024).build(rng)?)
-                .then(Relu)
-                .named("fc3", linear(1024, CLASSES).build(rng)?),
-            Self::Lenet => Sequential::new()
-                .named("conv1", conv(1, 6, 5).padding(2).build(rng)?)
-                .then(Relu)
-                .then(MaxPool2d::new(2))
-                .named("conv2", conv(6, 16, 5).build(rng)?)
-                .then(Relu)
-                .then(MaxPool2d::new(2))
-                .then(Flatten::new())
-                .named("fc1", linear(400, 120).build(rng)?)
-                .then(Relu)
-                .named("fc2", linear(120, 84).build(rng)?)
-                .then(Relu)
-                .named("fc3", linear(84, CLASSES).build(rng)?),
-            Self::Cnn => Sequential::new()
-                .named("conv1", conv(1, 32, 3).build(rng)?)
-                .then(Relu)
-                .named("conv2", conv(32, 64, 3).build(rng)?)
-                .then(Relu)
-                .then(MaxPool2d::new(2))
-                .then(Flatten::new())
-                .named("fc1", linear(9216, 128).build(rng)?)
-                .then(Relu)
-                .named("fc2", linear(128, CLASSES).build(rng)?),
-        })
+    pub fn build(
+        self,
+        image_shape: [usize; 3],
+        classes: usize,
+        dtype: DType,
+        rng: &mut Rng,
+    ) -> Result<Sequential> {
+        self.check(image_shape)?;
+        let (stages, mut inputs) = self.fit(image_shape);
+        let mut net = Sequential::new();
+        for (number, stage) in (1..).zip(stages) {
+            let conv = Conv2d::builder(stage.channels, stage.filters, stage.kernel);
+            let conv = conv.padding(stage.padding).dtype(dtype).build(rng)?;
+            net = net.named(format!("conv{number}"), conv).then(Relu);
+            if stage.window != [1, 1] {
+                net = net.then(MaxPool2d::new(stage.window));
+            }
+        }
+        net = net.then(Flatten::new());
+        let mut linear = |inputs, outputs| Linear::builder(inputs, outputs).dtype(dtype).build(rng);
+        for (number, &width) in (1..).zip(self.design().1) {
+            net = net
+                .named(format!("fc{number}"), linear(inputs, width)?)
+                .then(Relu);
+            inputs = width;
+        }
+        Ok(net.named(self.last_layer(), linear(inputs, classes)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_model_takes_any_shape() -> Result<()> {
+        let sides = [1, 2, 3, 8, 15, 16, 17, 35, 71];
+        for model in [Model::Fast, Model::Mlp, Model::Lenet, Model::Cnn] {
+            for (height, width) in sides.into_iter().zip(sides).chain([(1, 40), (150, 5)]) {
+                let mut net = model.build([3, height, width], 7, DType::F32, &mut Rng::new(0))?;
+                let images = Tensor::ones([2, 3, height, width], DType::F32)?;
+                let logits = net.forward(&images, &mut Mode::train(&mut Rng::new(0)))?;
+                assert_eq!(logits.shape(), [2, 7]);
+                let loss = cross_entropy(&logits, &Tensor::from_slice(&[0i64, 6], [2])?)?;
+                Sgd::new(0.1).step(&mut net, &loss.backward()?)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn large_images_are_pooled_down_or_refused() {
+        assert_eq!(Model::Cnn.features([3, 32, 32]), 64 * 14 * 14);
+        assert_eq!(Model::Cnn.features([3, 512, 512]), 64 * 15 * 15);
+        assert!(Model::Wide.check([3, 512, 512]).is_err());
+        assert!(Model::Fast.check([1, usize::MAX, 2]).is_err());
     }
 }

@@ -1,7 +1,12 @@
 //! The program, run as a user runs it.
 
+mod data;
 mod fetch;
+mod formats;
 mod messages;
+mod report;
+mod resume;
+mod signals;
 mod torch;
 mod train;
 
@@ -52,6 +57,40 @@ impl Sandbox {
             .lines()
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    /// The names in the working folder, sorted.
+    fn names(&self) -> Vec<String> {
+        let name = |entry: std::io::Result<fs::DirEntry>| {
+            entry.unwrap().file_name().into_string().unwrap()
+        };
+        let mut names: Vec<_> = fs::read_dir(&self.0).unwrap().map(name).collect();
+        names.sort();
+        names
+    }
+
+    /// Writes a table of noisy 6×6 images, each with one bright pixel that gives away its class.
+    fn write_table(&self, name: &str, classes: &[&str], rows: usize) {
+        let header = (0..36).map(|pixel| format!(",pixel{pixel}"));
+        let mut text = format!("label{}\n", header.collect::<String>());
+        for (row, class) in classes.iter().cycle().take(rows).enumerate() {
+            let bright = class.bytes().map(usize::from).sum::<usize>() % 36;
+            let value = |pixel| {
+                if pixel == bright {
+                    255
+                } else {
+                    (row * 31 + pixel * pixel * 7) % 53
+                }
+            };
+            text += &format!("\"{}\"", class.replace('"', "\"\""));
+            text.extend((0..36).map(|pixel| format!(",{}", value(pixel))));
+            text.push('\n');
+        }
+        fs::write(self.path(name), text).unwrap();
     }
 
     /// Writes blank square images with these labels, as both splits of a data set.

@@ -19,6 +19,19 @@ fn transcript(sandbox: &Sandbox, status: i32, lines: &[&str]) -> String {
     lines.iter().map(entry).collect()
 }
 
+/// A transcript of failures, without the notes that come before each error.
+pub fn errors(sandbox: &Sandbox, lines: &[&str]) -> String {
+    let entry = |line: &&str| {
+        let (_, stderr) = sandbox.run(line, 1);
+        assert!(!stderr.contains("Training"), "{line}: {stderr}");
+        format!(
+            "$ tl-mnist {line}\n{}\n",
+            &stderr[stderr.find("error: ").unwrap()..]
+        )
+    };
+    lines.iter().map(entry).collect()
+}
+
 #[test]
 fn help() {
     assert_snapshot!(transcript(
@@ -39,6 +52,10 @@ fn wrong_usage() {
         "--lr nan",
         "--momentum 1",
         "--dtype f16",
+        "--hold-out 20",
+        "--image-shape 28",
+        "--pixel-range 1,0",
+        "--header=maybe",
         "--memory-limit lots",
         "--json eval --load w",
         "eval",
@@ -53,6 +70,7 @@ fn bad_data() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("empty")).unwrap();
     sandbox.write_set("none", 28, &[]);
+    sandbox.write_set("digits", 28, &[0, 1]);
     sandbox.write_set("large", 32, &[0]);
     sandbox.write_set("letters", 28, &[1, 26]);
     sandbox.write_set("cache/mnist", 28, &[0]);
@@ -65,9 +83,9 @@ fn bad_data() {
         "--data absent",
         "--data empty",
         "--data none",
-        "--data large",
-        "--data letters",
-        "--test-data letters",
+        "--data digits --test-data large",
+        "--transpose",
+        "--data digits --test-data letters",
         "train",
     ];
     assert_snapshot!(transcript(&sandbox, 1, &lines));

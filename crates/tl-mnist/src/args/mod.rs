@@ -1,13 +1,18 @@
 //! The command line.
 
+mod data;
+mod settings;
+mod values;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tl_nn::prelude::{DType, Rng};
 
 use crate::models::Model;
-
-const MAX_THREADS: usize = 256;
+pub use data::DataArgs;
+pub use settings::{Setting, command_line};
+use values::{byte_size, count, learning_rate, mirror, momentum, positive, share, threads};
 
 /// Train and evaluate MNIST classifiers on the CPU
 ///
@@ -31,48 +36,58 @@ pub enum Command {
     Fetch(FetchArgs),
 }
 
-#[derive(Args)]
+// Defaults are left as `None`, so that `--resume` can tell what was given.
+#[derive(Args, Clone)]
 pub struct TrainArgs {
     /// The network [default: fast, or the one that --load holds]
     #[arg(long, value_name = "NAME")]
     pub model: Option<Model>,
-    /// A folder of IDX files [default: the fetched MNIST, else the bundled sample]
+    /// IDX files, a .npz, a CSV or TSV table, or folders of pictures [default: the fetched MNIST, else the bundled sample]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
-    /// Take the test images from this folder instead
+    /// Take the test images from here instead
     #[arg(long, value_name = "PATH")]
     pub test_data: Option<PathBuf>,
+    /// Test on this share of the training images [default: 0.2 if there is no test split]
+    #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with = "test_data")]
+    pub hold_out: Option<f64>,
     /// Passes over the training images [default: 1; for fast, more on a small set]
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     pub epochs: Option<usize>,
     /// Stop after this many steps
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     pub max_steps: Option<usize>,
-    /// The learning rate [default: 0.05; for fast, a peak of 0.008]
+    /// The learning rate [default: 0.05; for fast, a peak of 0.014]
     #[arg(long, value_name = "X", value_parser = learning_rate, allow_negative_numbers = true)]
     pub lr: Option<f64>,
     /// SGD's momentum [default: 0.9; for fast, AdamW's first beta, 0.8]
     #[arg(long, value_name = "X", value_parser = momentum, allow_negative_numbers = true)]
     pub momentum: Option<f64>,
-    /// The seed of the initial weights and the shuffling
-    #[arg(
-        long,
-        value_name = "N",
-        default_value_t = 0,
-        allow_negative_numbers = true
-    )]
-    pub seed: u64,
-    /// The random number generator; torch draws what PyTorch does
-    #[arg(long, value_name = "NAME", default_value = "pcg")]
-    pub rng: Generator,
+    /// The seed of the initial weights, the shuffling and the hold-out [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub seed: Option<u64>,
+    /// The random number generator; torch draws what PyTorch does [default: pcg]
+    #[arg(long, value_name = "NAME")]
+    pub rng: Option<Generator>,
     /// Start from these weights
     #[arg(long, value_name = "WEIGHTS")]
     pub load: Option<PathBuf>,
     /// Write the trained weights here, as safetensors
     #[arg(long, value_name = "WEIGHTS")]
     pub save: Option<PathBuf>,
+    /// Keep the whole run here, after each epoch and on Ctrl-C [default: the file of --resume]
+    #[arg(long, value_name = "FILE")]
+    pub checkpoint: Option<PathBuf>,
+    /// Go on from this checkpoint, with its settings
+    #[arg(long, value_name = "FILE")]
+    pub resume: Option<PathBuf>,
+    /// Write a web page here with curves, mistakes and filters
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub reading: DataArgs,
 }
 
 #[derive(Args)]
@@ -83,20 +98,22 @@ pub struct EvalArgs {
     /// The network; needed only for weights that another program wrote
     #[arg(long, value_name = "NAME")]
     pub model: Option<Model>,
-    /// A folder of IDX files [default: the fetched MNIST, else the bundled sample]
+    /// IDX files, a .npz, a CSV or TSV table, or folders of pictures [default: the fetched MNIST, else the bundled sample]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub reading: DataArgs,
 }
 
 /// The options of every command that runs a network.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct RunArgs {
-    /// Images per step
-    #[arg(long, value_name = "N", default_value_t = 64)]
+    /// Images per step [default: 64]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = positive, allow_negative_numbers = true)]
-    pub batch_size: usize,
+    pub batch_size: Option<usize>,
     /// The float type [default: f32, or f64 if --load holds that]
     #[arg(long, value_name = "TYPE")]
     pub dtype: Option<Precision>,
@@ -109,6 +126,12 @@ pub struct RunArgs {
     /// Print one JSON object per line, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
+}
+
+impl RunArgs {
+    pub fn batch_size(&self) -> usize {
+        self.batch_size.unwrap_or(64)
+    }
 }
 
 #[derive(Args)]
@@ -167,101 +190,4 @@ impl Generator {
 pub fn spelling(choice: &impl ValueEnum) -> String {
     let value = choice.to_possible_value().expect("no choice is hidden");
     value.get_name().to_owned()
-}
-
-fn number<T: std::str::FromStr>(
-    text: &str,
-    allowed: fn(&T) -> bool,
-    what: &str,
-) -> Result<T, String> {
-    text.parse()
-        .ok()
-        .filter(allowed)
-        .ok_or_else(|| format!("expected {what}"))
-}
-
-fn count(text: &str) -> Result<usize, String> {
-    number(text, |_| true, "a whole number, 0 or more")
-}
-
-fn positive(text: &str) -> Result<usize, String> {
-    number(text, |&n| n > 0, "a whole number, 1 or more")
-}
-
-fn threads(text: &str) -> Result<usize, String> {
-    let what = format!("a whole number from 1 to {MAX_THREADS}");
-    number(text, |n| (1..=MAX_THREADS).contains(n), &what)
-}
-
-fn learning_rate(text: &str) -> Result<f64, String> {
-    number(
-        text,
-        |x| (0.0..f64::INFINITY).contains(x),
-        "a finite number, 0 or more",
-    )
-}
-
-fn momentum(text: &str) -> Result<f64, String> {
-    number(
-        text,
-        |x| (0.0..1.0).contains(x),
-        "a number that is at least 0 and below 1",
-    )
-}
-
-fn mirror(text: &str) -> Result<String, &'static str> {
-    match text.split_once("://") {
-        Some(("http" | "https", rest)) if !rest.is_empty() => Ok(text.to_owned()),
-        _ => Err("expected an address that starts with http:// or https://"),
-    }
-}
-
-fn byte_size(text: &str) -> Result<usize, &'static str> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = match text[digits.len()..].to_ascii_lowercase().as_str() {
-        "" | "b" => Some(1u64),
-        "kb" => Some(1_000),
-        "mb" => Some(1_000_000),
-        "gb" => Some(1_000_000_000),
-        "k" | "kib" => Some(1 << 10),
-        "m" | "mib" => Some(1 << 20),
-        "g" | "gib" => Some(1 << 30),
-        _ => None,
-    };
-    let bytes = unit
-        .zip(digits.trim().parse::<f64>().ok())
-        .map(|(unit, n)| n * unit as f64);
-    let bytes = bytes.filter(|bytes| (1.0..usize::MAX as f64).contains(bytes));
-    bytes
-        .map(|bytes| bytes as usize)
-        .ok_or("expected a size such as 256MiB, 1.5GiB or 500MB")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::byte_size;
-
-    #[test]
-    fn sizes_take_binary_and_decimal_units() {
-        for (text, bytes) in [
-            ("77", 77),
-            ("2kB", 2000),
-            ("256MiB", 256 << 20),
-            ("1.5 g", 3 << 29),
-        ] {
-            assert_eq!(byte_size(text), Ok(bytes));
-        }
-        for text in [
-            "",
-            "0",
-            "-1MiB",
-            "MiB",
-            "12 parsecs",
-            "nan",
-            "1e30GiB",
-            "5é",
-        ] {
-            assert!(byte_size(text).is_err(), "{text}");
-        }
-    }
 }

@@ -1,0 +1,107 @@
+//! The options that say how to read data.
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, Args};
+use tl_data::{LabelColumn, LoadOptions, Preparation};
+
+use super::Setting;
+use super::values::{image_shape, pixel_range};
+
+#[derive(Args, Clone, Default, PartialEq)]
+#[command(next_help_heading = "Reading data (inferred unless given)", mut_args = as_switch)]
+pub struct DataArgs {
+    /// Swap rows and columns, as EMNIST needs [default: as for the loaded weights, else no]
+    #[arg(long)]
+    pub transpose: Option<bool>,
+    /// The size of the images, such as 28x28 or 3x32x32
+    #[arg(long, value_name = "CxHxW", value_parser = image_shape)]
+    pub image_shape: Option<[usize; 3]>,
+    /// The colours of each pixel lie together
+    #[arg(long)]
+    pub channels_last: Option<bool>,
+    /// The values of black and white, such as 0,16
+    #[arg(long, value_name = "LOW,HIGH", value_parser = pixel_range, allow_hyphen_values = true)]
+    pub pixel_range: Option<[f64; 2]>,
+    /// A table's labels: first, last, none, or a column's name
+    #[arg(long, value_name = "COLUMN")]
+    pub label_column: Option<LabelColumn>,
+    /// A table's first row names the columns
+    #[arg(long)]
+    pub header: Option<bool>,
+    /// A table's first column only numbers or names the rows
+    #[arg(long)]
+    pub index_column: Option<bool>,
+    /// Which of several sets in one folder, such as letters for EMNIST
+    #[arg(long, value_name = "NAME")]
+    pub subset: Option<String>,
+}
+
+pub(super) const SWITCHES: [&str; 4] = ["transpose", "channels-last", "header", "index-column"];
+
+/// Lets `--header` mean yes, and `--header=no` the opposite.
+fn as_switch(arg: Arg) -> Arg {
+    if !arg.get_long().is_some_and(|name| SWITCHES.contains(&name)) {
+        return arg;
+    }
+    arg.value_name("yes|no")
+        .value_parser(BoolishValueParser::new())
+        .hide_possible_values(true)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("yes")
+}
+
+impl DataArgs {
+    /// What was given, with the transposition of the `saved` weights unless that was given too.
+    pub fn options(&self, saved: Option<&Preparation>) -> LoadOptions {
+        fn set<T>(
+            options: LoadOptions,
+            value: Option<T>,
+            setter: fn(LoadOptions, T) -> LoadOptions,
+        ) -> LoadOptions {
+            value.into_iter().fold(options, setter)
+        }
+        let mut options = LoadOptions::new().transpose(self.transposes(saved));
+        options = set(options, self.image_shape, LoadOptions::image_shape);
+        options = set(options, self.channels_last, LoadOptions::channels_last);
+        options = set(options, self.pixel_range, |options, [low, high]| {
+            options.pixel_range(low, high)
+        });
+        options = set(
+            options,
+            self.label_column.clone(),
+            LoadOptions::label_column,
+        );
+        options = set(options, self.header, LoadOptions::header);
+        options = set(options, self.index_column, LoadOptions::index_column);
+        set(options, self.subset.clone(), LoadOptions::subset)
+    }
+
+    pub fn transposes(&self, saved: Option<&Preparation>) -> bool {
+        self.transpose
+            .unwrap_or(saved.is_some_and(Preparation::is_transposed))
+    }
+
+    /// Every option, with its value if it was given.
+    pub fn settings(&self) -> [Setting; 8] {
+        let switch = |name, value: Option<bool>| {
+            Setting::new(name, value.map(|on| if on { "yes" } else { "no" }))
+        };
+        [
+            switch("transpose", self.transpose),
+            Setting::new(
+                "image-shape",
+                self.image_shape.map(|[c, h, w]| format!("{c}x{h}x{w}")),
+            ),
+            switch("channels-last", self.channels_last),
+            Setting::new(
+                "pixel-range",
+                self.pixel_range.map(|[low, high]| format!("{low},{high}")),
+            ),
+            Setting::new("label-column", self.label_column.as_ref()),
+            switch("header", self.header),
+            switch("index-column", self.index_column),
+            Setting::new("subset", self.subset.as_ref()),
+        ]
+    }
+}

@@ -1,0 +1,112 @@
+//! Stored files of every format version keep opening. Never regenerate the fixtures.
+
+use std::fs;
+
+use tl_nn::prelude::*;
+
+use crate::{Sandbox, numbers};
+
+fn with_fixtures() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
+        let path = entry.unwrap().path();
+        fs::copy(&path, sandbox.path("").join(path.file_name().unwrap())).unwrap();
+    }
+    sandbox
+}
+
+/// Copies a file with one run of bytes exchanged for another of the same length.
+fn edit(sandbox: &Sandbox, from: &str, old: &str, new: &str, to: &str) {
+    let mut bytes = sandbox.read(from);
+    let at = bytes
+        .windows(old.len())
+        .position(|window| window == old.as_bytes())
+        .unwrap();
+    bytes[at..][..old.len()].copy_from_slice(new.as_bytes());
+    fs::write(sandbox.path(to), bytes).unwrap();
+}
+
+#[test]
+fn weights_without_a_version_are_for_mnist() {
+    let events = with_fixtures().events("eval --load weights-0.safetensors");
+    assert!(numbers(&events, "eval", "test_accuracy")[0] > 0.95);
+}
+
+#[test]
+fn version_1_weights_bring_their_classes_and_transposition() {
+    let events = with_fixtures().events("eval --load weights-1.safetensors --data shapes.csv");
+    assert_eq!(numbers(&events, "eval", "test_accuracy"), [1.0]);
+}
+
+#[test]
+fn a_version_1_checkpoint_resumes() {
+    let sandbox = with_fixtures();
+    let events = sandbox.events("--resume checkpoint-1.safetensors --save resumed");
+    assert_eq!(events[0]["steps_done"], 7);
+    // The fixtures may come from another instruction set, so the last bits can differ.
+    let [resumed, whole] = ["resumed", "weights-1.safetensors"]
+        .map(|name| StateDict::load(sandbox.path(name)).unwrap());
+    for (name, tensor) in whole.iter() {
+        let [ours, theirs] =
+            [resumed.get(name).unwrap(), tensor].map(|tensor| tensor.to_vec::<f32>().unwrap());
+        assert!(
+            ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() < 1e-4),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn any_damage_to_a_checkpoint_is_noticed() {
+    let sandbox = with_fixtures();
+    let whole = sandbox.read("checkpoint-1.safetensors");
+    let header = 8 + u64::from_le_bytes(*whole.first_chunk().unwrap()) as usize;
+    let places = (0..header)
+        .step_by(17)
+        .chain((header..whole.len()).step_by(499));
+    for (case, at) in places.chain([whole.len() - 1]).enumerate() {
+        let mut bytes = whole.clone();
+        match case % 9 {
+            0 => bytes.truncate(at),
+            bit => bytes[at] ^= 1 << (bit - 1),
+        }
+        fs::write(sandbox.path("damaged"), bytes).unwrap();
+        let (_, stderr) = sandbox.run("--resume damaged", 1);
+        assert!(
+            stderr.starts_with("error: ") && stderr.contains("damaged"),
+            "{at}: {stderr}"
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn refusals() {
+    let sandbox = with_fixtures();
+    let (weights, checkpoint) = ("weights-1.safetensors", "checkpoint-1.safetensors");
+    edit(
+        &sandbox,
+        weights,
+        r#"weights_version":"1"#,
+        r#"weights_version":"2"#,
+        "newer-weights",
+    );
+    edit(&sandbox, weights, r#"\",\""#, "-----", "merged-classes");
+    edit(
+        &sandbox,
+        checkpoint,
+        r#"checkpoint_version":"1"#,
+        r#"checkpoint_version":"7"#,
+        "newer-checkpoint",
+    );
+    edit(&sandbox, checkpoint, r#"step\":7"#, r#"step\":8"#, "edited");
+    let lines = [
+        "eval --load newer-weights",
+        "eval --load merged-classes",
+        "--resume newer-checkpoint",
+        "eval --load newer-checkpoint",
+        "--resume edited",
+        "eval --load edited",
+    ];
+    insta::assert_snapshot!(crate::messages::errors(&sandbox, &lines));
+}
