@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use flate2::read::MultiGzDecoder;
 
-const MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub(crate) const MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Twice is common (a server compresses a `.gz` again), and a file can be made to unpack to itself.
 const MAX_LAYERS: usize = 3;
 /// The compressed bytes that may pass before any content comes out.

@@ -1,19 +1,25 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod array;
 mod batch;
 mod classes;
+mod collection;
 mod dataset;
 #[cfg(feature = "download")]
 mod download;
 mod gzip;
-mod idx;
 mod images;
+mod input;
+mod labels;
 mod limits;
+mod mnist_names;
 mod options;
 mod picture;
+mod pixels;
 mod sample;
 mod source;
+mod table;
 
 pub use dataset::{ImageDataset, Split};
 #[cfg(feature = "download")]

@@ -1,7 +1,9 @@
 //! The digits that are compiled in.
 
-use crate::idx::{self, IdxFile};
-use crate::{ImageDataset, Split};
+use crate::array::Array;
+use crate::input::Stream;
+use crate::source::Notes;
+use crate::{ImageDataset, LoadOptions, Split};
 
 impl ImageDataset {
     /// A sample of MNIST that needs no files: 4,000 training digits or 1,000 test digits, taken at
@@ -19,8 +21,12 @@ impl ImageDataset {
                 include_bytes!("../sample/t10k-labels-idx1-ubyte.gz"),
             ],
         };
-        let open = |bytes| IdxFile::new("the MNIST sample".into(), bytes);
-        let read = || idx::read_pair(open(images)?, open(labels)?);
-        read().expect("the bundled sample is valid")
+        let open = |bytes: &'static [u8]| {
+            Array::new("the MNIST sample", Stream::plain(bytes, bytes.len() as u64))
+        };
+        let read =
+            || open(images)?.with_labels(open(labels)?, &LoadOptions::new(), &mut Notes::default());
+        let (images, labels) = read().expect("the bundled sample is valid");
+        Self::labelled(images, labels.ids)
     }
 }

@@ -1,9 +1,9 @@
 //! Whatever is at a path, recognised by its content.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
 
-use crate::{ImageDataset, Images, LoadOptions, Result, Split, idx};
+use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Result, Split, collection};
 
 /// One way of keeping a data set. Transposing is left to [`DataSource`].
 pub(crate) trait Form: Send + Sync {
@@ -28,6 +28,19 @@ impl Notes {
         if !self.0.contains(&note) {
             self.0.push(note);
         }
+    }
+}
+
+/// Such as `a, b and c`, or the first few of many.
+pub(crate) fn listed(items: &[impl fmt::Display]) -> String {
+    const SHOWN: usize = 12;
+    let mut shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    if items.len() > SHOWN {
+        shown.push(format!("{} more", items.len() - SHOWN));
+    }
+    match shown.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
+        _ => shown.concat(),
     }
 }
 
@@ -124,11 +137,24 @@ impl fmt::Debug for DataSource {
 }
 
 fn recognise(path: &Path, options: &LoadOptions, notes: &mut Notes) -> Result<Box<dyn Form>> {
-    let found = |split| idx::folder::find_pair(path, split);
-    match found(Split::Train).or_else(|error| found(Split::Test).map_err(|_| error)) {
-        Ok(_) => Ok(Box::new(IdxFolder(path.into()))),
-        Err(error) => class_folders(path, options, notes)?.ok_or(error),
+    let unreadable = |error: io::Error| {
+        collection::failure(
+            ErrorKind::Io,
+            &path.display().to_string(),
+            &error.to_string(),
+        )
+    };
+    if !fs::metadata(path).map_err(unreadable)?.is_dir() {
+        return Ok(Box::new(collection::open_file(path, options, notes)?));
     }
+    fs::read_dir(path).map_err(unreadable)?;
+    let contents = collection::Contents::of_folder(path, options);
+    if !contents.has_data_set()
+        && let Some(pictures) = class_folders(path, options, notes)?
+    {
+        return Ok(pictures);
+    }
+    Ok(Box::new(contents.into_collection(options, notes)?))
 }
 
 /// The folders of pictures in `path`, if that is what it holds.
@@ -138,25 +164,4 @@ fn class_folders(
     _notes: &mut Notes,
 ) -> Result<Option<Box<dyn Form>>> {
     Ok(None)
-}
-
-struct IdxFolder(PathBuf);
-
-impl Form for IdxFolder {
-    fn files(&self) -> Vec<PathBuf> {
-        let pairs = [Split::Train, Split::Test].map(|split| idx::folder::find_pair(&self.0, split));
-        pairs.into_iter().flatten().flatten().collect()
-    }
-
-    fn has_split(&self, split: Split) -> bool {
-        idx::folder::find_pair(&self.0, split).is_ok()
-    }
-
-    fn load(&mut self, split: Split, _: &LoadOptions, _: &mut Notes) -> Result<ImageDataset> {
-        idx::load(&self.0, split)
-    }
-
-    fn load_images(&mut self, _: &LoadOptions, _: &mut Notes) -> Result<Images> {
-        idx::load(&self.0, Split::Test).map(Images::from)
-    }
 }

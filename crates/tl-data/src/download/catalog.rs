@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::Split;
 use crate::gzip::{self, invalid, read_up_to};
-use crate::idx::folder;
+use crate::mnist_names;
 
 #[derive(Debug)]
 pub(super) struct Catalog {
@@ -74,7 +74,7 @@ impl Catalog {
         let title = self.title;
         let names = [Split::Train, Split::Test]
             .into_iter()
-            .flat_map(folder::names);
+            .flat_map(mnist_names::names);
         names
             .zip(self.contents)
             .map(move |(name, (len, sha256))| Expected {

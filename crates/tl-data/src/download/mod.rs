@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use catalog::{Catalog, Expected};
 
-use crate::idx::{IdxFile, folder};
-use crate::{Error, ErrorKind, Result};
+use crate::array::Array;
+use crate::input::Input;
+use crate::{Error, ErrorKind, Result, mnist_names};
 
 /// Downloads a data set into a folder that [`ImageDataset::load`](crate::ImageDataset::load) reads.
 ///
@@ -121,7 +122,7 @@ impl Download {
         // Look at all files before writing any, so that two data sets are never mixed.
         let mut missing = Vec::new();
         for file in self.catalog.files() {
-            match folder::find_file(dir, file.name) {
+            match mnist_names::find_file(dir, file.name) {
                 Some(path) if file.verify(open(&path)?).is_ok() => {
                     progress(DownloadEvent::Verified {
                         path: &path,
@@ -208,7 +209,7 @@ fn write_whole(dir: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Whether `path` is where a download goes, and holds nothing that could be loaded.
 fn is_damaged_download(path: &Path, dir: &Path, file: &Expected) -> bool {
-    let content = || IdxFile::open(path)?.read_body();
+    let content = || Array::open(&Input::file(path))?.verify();
     path == dir.join(file.packed_name()) && content().is_err_and(|e| e.kind() == ErrorKind::Format)
 }
 

@@ -1,34 +1,15 @@
-use std::fs;
-use std::io::Read;
 use std::path::Path;
 
-use flate2::Compression;
-use flate2::read::GzEncoder;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
 use tl_data::{ErrorKind, ImageDataset, Result, Split};
 
+use crate::files::{assert_mentions, digits, gzip, idx, idx_pair, pixels, typed_idx, write};
+
 const IMAGES: &str = "train-images-idx3-ubyte";
 const LABELS: &str = "train-labels-idx1-ubyte";
-
-fn idx(dims: &[u32], body: &[u8]) -> Vec<u8> {
-    let mut file = vec![0, 0, 8, dims.len() as u8];
-    file.extend(dims.iter().flat_map(|dim| dim.to_be_bytes()));
-    file.extend(body);
-    file
-}
-
-fn gzip(mut bytes: Vec<u8>, times: usize) -> Vec<u8> {
-    for _ in 0..times {
-        let plain = std::mem::take(&mut bytes);
-        GzEncoder::new(&plain[..], Compression::fast())
-            .read_to_end(&mut bytes)
-            .unwrap();
-    }
-    bytes
-}
 
 fn images() -> Vec<u8> {
     idx(&[2, 3, 4], &Vec::from_iter(0..24))
@@ -40,11 +21,6 @@ fn labels() -> Vec<u8> {
 
 fn expected() -> ImageDataset {
     ImageDataset::new((0..24).collect(), [1, 3, 4], vec![7, 26]).unwrap()
-}
-
-fn write(path: &Path, bytes: &[u8]) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, bytes).unwrap();
 }
 
 fn load(images: &[u8], labels: &[u8]) -> Result<ImageDataset> {
@@ -84,6 +60,123 @@ fn files_are_found_under_the_names_that_other_tools_leave() {
 }
 
 #[test]
+fn every_element_type_gives_the_same_digits() {
+    let set = digits(20);
+    type Encode = fn(u8) -> Vec<u8>;
+    let types: [(u8, Encode); 9] = [
+        (0x09, |byte| vec![byte]),
+        (0x0b, |byte| i16::from(byte).to_be_bytes().into()),
+        (0x0c, |byte| i32::from(byte).to_be_bytes().into()),
+        (0x0d, |byte| f32::from(byte).to_be_bytes().into()),
+        (0x0e, |byte| f64::from(byte).to_be_bytes().into()),
+        (0x08, |byte| vec![byte]),
+        (0x09, |byte| vec![byte.wrapping_sub(128)]),
+        (0x0d, |byte| (f32::from(byte) / 255.0).to_be_bytes().into()),
+        (0x0e, |byte| (f64::from(byte) / 255.0).to_be_bytes().into()),
+    ];
+    for (at, (element, encode)) in types.into_iter().enumerate() {
+        let body: Vec<_> = pixels(&set).into_iter().flat_map(encode).collect();
+        let (label_element, encode) = types[at % 6];
+        let labels: Vec<_> = set
+            .labels()
+            .iter()
+            .flat_map(|&label| encode(label as u8))
+            .collect();
+        let labels = typed_idx(label_element, &[20], &labels);
+        for dims in [
+            &[20, 28, 28][..],
+            &[20, 784],
+            &[20, 1, 28, 28],
+            &[20, 28, 28, 1],
+        ] {
+            let loaded = load(&typed_idx(element, dims, &body), &labels);
+            assert_eq!(loaded.unwrap(), set, "{element} {dims:?}");
+        }
+    }
+}
+
+#[test]
+fn unsigned_bytes_are_never_rescaled() {
+    let set = load(&idx(&[1, 2, 2], &[0, 1, 1, 0]), &idx(&[1], &[255])).unwrap();
+    assert_eq!(
+        (pixels(&set), set.class_names().len()),
+        (vec![0, 1, 1, 0], 256)
+    );
+}
+
+#[test]
+fn qmnist_labels_are_the_first_of_eight_numbers() {
+    let records = [
+        [7, 4, 2578, 69, 37, 279_260, 0, 0],
+        [26, 0, 359, 55, 30, 32_939, 0, 0],
+    ];
+    let body: Vec<_> = records
+        .as_flattened()
+        .iter()
+        .flat_map(|value: &i32| value.to_be_bytes())
+        .collect();
+    assert_eq!(
+        load(&images(), &typed_idx(0x0c, &[2, 8], &body)).unwrap(),
+        expected()
+    );
+}
+
+#[test]
+fn a_value_that_is_no_pixel_or_class_is_placed() {
+    let floats = |dims, values: &[f32]| {
+        typed_idx(
+            0x0d,
+            dims,
+            &Vec::from_iter(values.iter().flat_map(|value| value.to_be_bytes())),
+        )
+    };
+    for (value, fault) in [
+        (f32::NAN, "NaN"),
+        (-1.0, "pixel_range"),
+        (256.0, "outside 0 to 255"),
+    ] {
+        let error = load(&floats(&[2, 1, 2], &[0.0, 9.0, 9.0, value]), &labels()).unwrap_err();
+        assert_mentions(error, &[IMAGES, "image 1", fault]);
+    }
+    for (value, fault) in [
+        (2.5, "2.5"),
+        (-1.0, "-1"),
+        (1e9, "past the limit"),
+        (f32::NAN, "NaN"),
+    ] {
+        let error = load(&images(), &floats(&[2], &[3.0, value])).unwrap_err();
+        assert_mentions(error, &[LABELS, "image 1", fault]);
+    }
+}
+
+#[test]
+fn either_file_finds_its_partner() {
+    let set = digits(3);
+    for names in [
+        ["t10k-images.idx3-ubyte", "t10k-labels.idx1-ubyte"],
+        [
+            "emnist-letters-train-images-idx3-ubyte.gz",
+            "emnist-letters-train-labels-idx1-ubyte",
+        ],
+        [
+            "t10k-images-idx3-ubyte/t10k-images.idx3-ubyte",
+            "t10k-labels-idx1-ubyte/t10k-labels.idx1-ubyte",
+        ],
+    ] {
+        let dir = tempdir().unwrap();
+        write(&dir.path().join(LABELS), &labels());
+        let paths = names.map(|name| dir.path().join(name));
+        paths
+            .iter()
+            .zip(idx_pair(&set))
+            .for_each(|(path, bytes)| write(path, &bytes));
+        for path in paths {
+            assert_eq!(ImageDataset::load(path, Split::Train).unwrap(), set);
+        }
+    }
+}
+
+#[test]
 fn gzip_members_are_joined() {
     let file = images();
     let members = [gzip(file[..1].into(), 1), gzip(file[1..].into(), 1)];
@@ -103,7 +196,7 @@ fn a_failed_search_lists_what_was_looked_for() {
     }
     write(&dir.path().join("raw").join(IMAGES), &images());
     assert!(message(dir.path()).contains(&format!("but not {LABELS}")));
-    assert!(message(&dir.path().join("raw").join(IMAGES)).contains("give the folder"));
+    assert!(message(&dir.path().join("raw").join(IMAGES)).contains(&format!("but not {LABELS}")));
     assert!(message(&dir.path().join("absent")).contains("absent"));
 }
 
@@ -117,7 +210,7 @@ fn a_bad_file_is_named_with_its_fault() {
         (b"PK\x03\x04".into(), "zip archive"),
         (b"version https://git-lfs".into(), "Git LFS"),
         (b"label,pixel0".into(), "not an IDX file"),
-        (vec![0, 0, 0x0d, 3], "type 0x0d"),
+        (vec![0, 0, 0x0a, 3], "not an IDX file"),
         (images()[..9].into(), "inside its header"),
         (images()[..30].into(), "24 bytes, but only 14 follow"),
         ([images(), vec![0]].concat(), "but more follow"),

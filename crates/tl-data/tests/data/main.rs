@@ -1,4 +1,12 @@
 //! Reading and batching, through the public API.
 
 mod batch;
+mod classes;
+mod damage;
+mod files;
+mod folders;
 mod idx;
+mod limits;
+mod npz;
+mod table;
+mod table_faults;

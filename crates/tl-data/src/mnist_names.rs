@@ -1,9 +1,8 @@
-//! Finding a split's files under the names and folders that other tools leave.
+//! MNIST's own file names, in the spellings and folders that other tools leave.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, ErrorKind, Result, Split};
+use crate::Split;
 
 /// Where torchvision puts the files, seen from its root and from its `MNIST` folder.
 const SUBFOLDERS: [&str; 2] = ["MNIST/raw", "raw"];
@@ -35,32 +34,18 @@ pub(crate) fn find_file(folder: &Path, name: &str) -> Option<PathBuf> {
 }
 
 /// The images and labels of a split. Both come from one folder, so that two sets are never mixed.
-pub(crate) fn find_pair(root: &Path, split: Split) -> Result<[PathBuf; 2]> {
-    let fail = |problem: String| {
-        let message = format_args!("cannot read a data set from {}: {problem}", root.display());
-        Error::new(ErrorKind::Io, message)
-    };
-    if root.is_file() {
-        return Err(fail(
-            "it is a file; give the folder that holds the IDX files".into(),
-        ));
-    }
-    fs::read_dir(root).map_err(|error| fail(error.to_string()))?;
-
+pub(crate) fn find_pair(root: &Path, split: Split) -> Option<[PathBuf; 2]> {
     let [images, labels] = names(split);
-    let mut missing = format!("found neither {images} nor {labels}");
     let subfolders = SUBFOLDERS.map(|subfolder| root.join(subfolder));
-    for folder in [root.to_owned()].into_iter().chain(subfolders) {
-        let (found, wanted) = match (find_file(&folder, images), find_file(&folder, labels)) {
-            (Some(images), Some(labels)) => return Ok([images, labels]),
-            (Some(found), None) => (found, labels),
-            (None, Some(found)) => (found, images),
-            (None, None) => continue,
-        };
-        missing = format!("found {}, but not {wanted}", found.display());
-    }
-    Err(fail(format!(
-        "{missing} (also tried with .idx for -idx, with .gz added, and under {})",
+    let mut folders = [root.to_owned()].into_iter().chain(subfolders);
+    folders.find_map(|folder| Some([find_file(&folder, images)?, find_file(&folder, labels)?]))
+}
+
+/// What a search that found nothing has tried.
+pub(crate) fn looked_for() -> String {
+    let [images, labels] = names(Split::Train);
+    format!(
+        "found neither {images} nor {labels} (also tried with .idx for -idx, with .gz added, and under {})",
         SUBFOLDERS.join(" and ")
-    )))
+    )
 }

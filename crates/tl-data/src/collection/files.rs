@@ -1,0 +1,144 @@
+//! The one or two files that hold a split.
+
+use super::name::{Part, Role};
+use super::sets::Set;
+use super::survey::Format;
+use crate::array::Array;
+use crate::gzip::invalid;
+use crate::input::Input;
+use crate::labels::Labels;
+use crate::source::{Notes, listed};
+use crate::{Error, ErrorKind, Images, LoadOptions, Result, table};
+
+#[derive(Clone)]
+pub(super) enum Files {
+    Table(Input),
+    Arrays {
+        images: Input,
+        labels: Option<Input>,
+    },
+    /// Files that can't be used as they are. It is an error only to load them.
+    Faulty(Error),
+}
+
+/// The data set at `place` can't be put together.
+pub(crate) fn failure(kind: ErrorKind, place: &str, problem: &str) -> Error {
+    Error::new(
+        kind,
+        format_args!("cannot read a data set from {place}: {problem}"),
+    )
+}
+
+impl Files {
+    pub(super) fn of(set: &Set, part: Part, place: &str, notes: &mut Notes) -> Option<Self> {
+        let mut pick = |role| {
+            let mut pieces = set.find(part, role);
+            let Some(first) = pieces.next() else {
+                return Ok(None);
+            };
+            for other in pieces {
+                let [name, other_name] = [first, other].map(|piece| &piece.input.name);
+                if other.name.identity != first.name.identity {
+                    let what = if role == Role::Labels {
+                        "labels"
+                    } else {
+                        "images"
+                    };
+                    let problem = format!(
+                        "both {name} and {other_name} may be the {what}; keep one, or name them as in x_train, y_train, x_test and y_test"
+                    );
+                    return Err(failure(ErrorKind::Format, place, &problem));
+                }
+                // torchvision and Kaggle leave every IDX file twice.
+                if set.format != Format::Idx {
+                    notes.add(format_args!("reading {name}, and not {other_name}"));
+                }
+            }
+            Ok(Some(first.input.clone()))
+        };
+        Some(match (pick(Role::Images), pick(Role::Labels)) {
+            (Err(error), _) | (_, Err(error)) => Self::Faulty(error),
+            (Ok(Some(table)), _) if set.format == Format::Table => Self::Table(table),
+            (Ok(Some(images)), Ok(labels)) => Self::Arrays { images, labels },
+            (Ok(None), Ok(Some(labels))) => Self::Faulty(lone(&labels, Role::Images, place)),
+            (Ok(None), Ok(None)) => return None,
+        })
+    }
+
+    pub(super) fn inputs(&self) -> Vec<&Input> {
+        match self {
+            Self::Table(table) => vec![table],
+            Self::Arrays { images, labels } => [images].into_iter().chain(labels).collect(),
+            Self::Faulty(_) => Vec::new(),
+        }
+    }
+
+    pub(super) fn names(&self) -> String {
+        listed(&Vec::from_iter(
+            self.inputs().iter().map(|input| &input.name),
+        ))
+    }
+
+    /// Whether these are images that were never meant to have labels, as in a competition.
+    pub(super) fn are_unlabelled(&self, format: Format, options: &LoadOptions) -> bool {
+        match self {
+            Self::Table(table) => matches!(table::has_labels(table, options), Ok(false)),
+            // IDX files come in pairs, so a lone one has lost its partner.
+            Self::Arrays { labels, .. } => labels.is_none() && format != Format::Idx,
+            Self::Faulty(_) => false,
+        }
+    }
+
+    pub(super) fn read(
+        &self,
+        place: &str,
+        options: &LoadOptions,
+        notes: &mut Notes,
+    ) -> Result<(Images, Labels)> {
+        match self {
+            Self::Table(table) if !table::has_labels(table, options)? => Err(table.error(invalid(
+                "it has pixels but no labels, so it can only be predicted from; if that is wrong, see `LoadOptions::label_column` and `LoadOptions::index_column`",
+            ))),
+            Self::Table(table) => {
+                let (images, labels) = table::read(table, true, options, notes)?;
+                let changed = || table.error(invalid("it changed while it was read"));
+                Ok((images, labels.ok_or_else(changed)?))
+            }
+            Self::Arrays { images, labels: Some(labels) } => {
+                Array::open(images)?.with_labels(Array::open(labels)?, options, notes)
+            }
+            Self::Arrays { images, labels: None } => {
+                Array::open(images)?;
+                Err(lone(images, Role::Labels, place))
+            }
+            Self::Faulty(error) => Err(error.clone()),
+        }
+    }
+
+    pub(super) fn read_images(&self, options: &LoadOptions, notes: &mut Notes) -> Result<Images> {
+        match self {
+            Self::Table(table) => Ok(table::read(table, false, options, notes)?.0),
+            Self::Arrays { images, .. } => Array::open(images)?.into_images(options, notes),
+            Self::Faulty(error) => Err(error.clone()),
+        }
+    }
+}
+
+/// `found` lacks its partner, which is named if that follows from its own name.
+fn lone(found: &Input, missing: Role, place: &str) -> Error {
+    let mut roles = [["images", "idx3"], ["labels", "idx1"]];
+    if missing == Role::Images {
+        roles.reverse();
+    }
+    let [[own, own_rank], [other, other_rank]] = roles;
+    let file = found.path.file_name().unwrap_or_default().to_string_lossy();
+    let partner = match file.contains(own) && !found.is_member() {
+        true => file.replace(own, other).replace(own_rank, other_rank),
+        false => format!("its {other}"),
+    };
+    failure(
+        ErrorKind::Io,
+        place,
+        &format!("found {}, but not {partner}", found.name),
+    )
+}

@@ -1,0 +1,47 @@
+//! The names of classes that come beside EMNIST and KMNIST.
+
+use std::io;
+
+use crate::gzip::read_up_to;
+use crate::input::{Input, refuse};
+use crate::limits::MAX_CLASSES;
+
+/// Kuzushiji-Kanji's 3,832 classes would take 60 kB.
+const MAX_BYTES: usize = 1 << 20;
+
+/// Reads lines of a class and a character's code: `10 65` in EMNIST, `0,U+304A,お` in KMNIST. A class
+/// that is left out, as 0 is from EMNIST's letters, is named by its number.
+pub(super) fn read(input: &Input) -> io::Result<Vec<String>> {
+    let bytes = read_up_to(&mut input.open()?, MAX_BYTES)?;
+    let mut names = Vec::new();
+    for (at, line) in String::from_utf8_lossy(&bytes).lines().enumerate() {
+        let is_header = at == 0 && line.contains("codepoint");
+        if is_header || line.trim().is_empty() {
+            continue;
+        }
+        let Some((class, letter)) = parse(line) else {
+            refuse!("line {} isn't a class and a character's code", at + 1);
+        };
+        names.extend((names.len()..=class).map(|class| class.to_string()));
+        names[class] = letter.into();
+    }
+    Ok(names)
+}
+
+fn parse(line: &str) -> Option<(usize, char)> {
+    let mut cells = line.split([' ', '\t', ',']).filter(|cell| !cell.is_empty());
+    let class = cells
+        .next()?
+        .parse()
+        .ok()
+        .filter(|&class| class < MAX_CLASSES)?;
+    let code = cells.next()?;
+    let code = match code.strip_prefix("U+") {
+        Some(hex) => u32::from_str_radix(hex, 16),
+        None => code.parse(),
+    };
+    Some((
+        class,
+        char::from_u32(code.ok()?).filter(|letter| !letter.is_control())?,
+    ))
+}
