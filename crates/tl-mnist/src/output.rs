@@ -23,9 +23,10 @@ pub fn prepare(path: &Path) -> Result<()> {
 
 /// Whether two paths lead to one file, which needn't exist yet.
 pub fn is_same(a: &Path, b: &Path) -> bool {
-    // Checked first, because opening a pipe waits for a writer.
-    if a.is_file() && b.is_file() {
-        return same_file::is_same_file(a, b).unwrap_or(false);
+    if let (Ok(first), Ok(second)) = (fs::metadata(a), fs::metadata(b)) {
+        // Checked first, because opening is slow, and opening a pipe waits for a writer.
+        let alike = first.is_file() && second.is_file() && first.len() == second.len();
+        return alike && same_file::is_same_file(a, b).unwrap_or(false);
     }
     let place = |path: &Path| {
         let target = probe(path).ok()?;

@@ -4,6 +4,7 @@ mod checksum;
 mod resume;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,7 +14,7 @@ use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, StateDict};
 
 use crate::args::TrainArgs;
-use crate::console::with_hint;
+use crate::console::{note, with_hint};
 use crate::data::{Data, DefaultData};
 use crate::output;
 use crate::weights::{Card, Weights, check_version};
@@ -59,6 +60,13 @@ impl Run {
             loaded,
             build: format!("tl-mnist {} on {}", env!("CARGO_PKG_VERSION"), tl_nn::isa()),
         }
+    }
+
+    /// The steps of all the epochs.
+    fn steps(&self) -> Option<usize> {
+        let args = TrainArgs::from_map(&self.settings).ok()?;
+        args.epochs?
+            .checked_mul(self.train.images.div_ceil(args.run.batch_size()))
     }
 }
 
@@ -128,6 +136,38 @@ impl Checkpoint {
             weights,
         ))
     }
+}
+
+/// Copies an unfinished run out of the way of another, since `--resume` is easy to forget.
+pub fn keep_unfinished(path: &Path, inputs: [&Option<PathBuf>; 2]) -> Result<()> {
+    let Ok((Checkpoint { run, .. }, _)) = Checkpoint::read(path) else {
+        return Ok(());
+    };
+    let Some(steps) = run.steps().filter(|&steps| run.step < steps) else {
+        return Ok(());
+    };
+    let mut copy = path.as_os_str().to_owned();
+    copy.push(".old");
+    let copy = PathBuf::from(copy);
+    let is_input = inputs
+        .into_iter()
+        .flatten()
+        .any(|input| output::is_same(input, &copy));
+    let fate = if is_input || copy.exists() && Checkpoint::read(&copy).is_err() {
+        "this run will replace it".to_owned()
+    } else {
+        output::replace(&copy, |staged| Ok(fs::copy(path, staged).map(drop)?))?;
+        format!(
+            "it is now in {} too, which --resume can go on from",
+            copy.display()
+        )
+    };
+    note(format_args!(
+        "warning: {} holds an unfinished run, at step {} of {steps}; {fate}",
+        path.display(),
+        run.step
+    ));
+    Ok(())
 }
 
 /// Damage to one key doesn't make a checkpoint pass for something else.

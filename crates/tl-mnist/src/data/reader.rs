@@ -34,13 +34,8 @@ pub fn open(path: &Path, options: &LoadOptions) -> Result<DataSource> {
 
 /// Spells the options that an error names as flags.
 pub fn explain(error: tl_data::Error) -> Error {
-    let text = error.to_string();
-    match with_flags(&text) {
-        changed if changed != text => anyhow!(changed),
-        // Not a lack of memory for tensors, which gets a hint of its own.
-        _ if error.kind() == ErrorKind::OutOfMemory => anyhow!(text),
-        _ => error.into(),
-    }
+    // As text, a lack of memory isn't mistaken for a full pool, which gets a hint of its own.
+    anyhow!(with_flags(&error.to_string()))
 }
 
 pub fn with_flags(text: &str) -> String {
@@ -90,13 +85,14 @@ impl Reader {
 
     pub fn read(&mut self, path: &Path, want: Want) -> Result<Vec<Part>> {
         let options = self.reading.options(None);
-        // Data that can't take the shape is read as it is, which gives the clearer error.
-        if let (None, Some(shape)) = (self.reading.image_shape, self.expected)
-            && let Ok(parts) = self.read_with(path, &options.clone().image_shape(shape), want, true)
-        {
-            return Ok(parts);
+        if let (None, Some(shape)) = (self.reading.image_shape, self.expected) {
+            match self.read_with(path, &options.clone().image_shape(shape), want, true) {
+                // Data that can't take the shape is read as it is, which gives the clearer error.
+                Err(error) if error.kind() == ErrorKind::Shape => {}
+                result => return result.map_err(explain),
+            }
         }
-        self.read_with(path, &options, want, true)
+        self.read_with(path, &options, want, true).map_err(explain)
     }
 
     /// Unless `lenient`, [`Want::Both`] fails without a test split.
@@ -106,16 +102,16 @@ impl Reader {
         options: &LoadOptions,
         want: Want,
         lenient: bool,
-    ) -> Result<Vec<Part>> {
-        let mut source = open(path, options)?;
+    ) -> tl_data::Result<Vec<Part>> {
+        let mut source = DataSource::open_with(path, options)?;
         let untested = lenient && want == Want::Both && !source.has_split(Split::Test);
         let load = |&split: &Split| {
-            let set = source.load(split).map_err(explain)?;
+            let set = source.load(split)?;
             let title = title(source.has_split(split).then_some(split), path.display());
             Ok(Part { set, title })
         };
         let splits = if untested { Want::Train } else { want }.splits();
-        let parts = splits.iter().map(load).collect::<Result<_>>()?;
+        let parts = splits.iter().map(load).collect::<tl_data::Result<_>>()?;
         source
             .notes()
             .iter()
@@ -140,9 +136,7 @@ impl Reader {
                     return Ok((parts, DefaultData::Fetched));
                 }
                 // Not fetched to the end, or out of reach.
-                Err(error)
-                    if error.downcast_ref().map(tl_data::Error::kind) == Some(ErrorKind::Io) =>
-                {
+                Err(error) if error.kind() == ErrorKind::Io => {
                     note(format_args!("warning: {error:#}"));
                 }
                 Err(error) => {

@@ -23,7 +23,10 @@ use trainer::{DIVERGED, Trainer};
 
 pub fn run(args: &TrainArgs, console: &mut Console) -> Result<()> {
     let mut session = Session::new(args)?;
-    if session.args.checkpoint.is_some() {
+    if let Some(path) = &session.args.checkpoint {
+        if !session.saved {
+            checkpoint::keep_unfinished(path, [&args.load, &args.resume])?;
+        }
         interrupt::postpone();
     }
     let mut last = session.start(console)?;
@@ -77,12 +80,6 @@ impl Session {
             steps_done: *step,
         });
         let Some(path) = &self.args.resume else {
-            if let Some(path) = self.args.checkpoint.as_ref().filter(|path| path.exists()) {
-                let path = path.display();
-                note(format_args!(
-                    "warning: {path} exists, and this new run will replace it; --resume goes on from a checkpoint"
-                ));
-            }
             if self.args.load.is_some() {
                 console.report(&self.score()?.finite()?.event());
             }

@@ -110,6 +110,20 @@ fn more_epochs_extend_a_run_that_has_no_schedule() {
 }
 
 #[test]
+fn forgetting_to_resume_loses_nothing() {
+    let sandbox = sandbox();
+    sandbox.run(&format!("{RUN} --max-steps 9 --checkpoint c"), 0);
+    let unfinished = sandbox.read("c");
+    let (_, stderr) = sandbox.run(&format!("{RUN} --epochs 1 --checkpoint c"), 0);
+    assert!(
+        stderr.contains("unfinished run, at step 9 of 180"),
+        "{stderr}"
+    );
+    sandbox.run(&format!("{RUN} --epochs 1 --checkpoint c"), 0);
+    assert!(sandbox.read("c.old") == unfinished);
+}
+
+#[test]
 fn a_checkpoint_serves_as_weights() {
     let sandbox = sandbox();
     sandbox.run(&format!("{RUN} --epochs 2 --checkpoint c --save w"), 0);
