@@ -14,7 +14,7 @@ pub(crate) const MAX_FILE_BYTES: u64 = 32 << 30;
 pub(crate) const MAX_EXPANSION: u64 = 250;
 /// Up to these sizes anything can be read quickly, so it may be packed as tightly as it likes.
 pub(crate) const FREE_ARRAY_BYTES: u64 = 1 << 30;
-pub(crate) const FREE_TABLE_BYTES: u64 = 32 << 20;
+pub(crate) const FREE_TABLE_BYTES: u64 = 8 << 20;
 /// Of zip archives inside other archives or gzip, which are unpacked into memory.
 pub(crate) const MAX_NESTED_BYTES: usize = 256 << 20;
 

@@ -45,7 +45,8 @@ impl LoadOptions {
     }
 
     /// The channels, height and width of the images, before any transposing. Flat rows of pixels
-    /// are otherwise taken to be square.
+    /// are otherwise taken to be square. An array or a table that doesn't fit is an error of kind
+    /// [`ErrorKind::Shape`].
     pub fn image_shape(mut self, shape: [usize; 3]) -> Self {
         self.image_shape = Some(shape);
         self

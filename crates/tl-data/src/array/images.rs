@@ -5,7 +5,7 @@ use std::io;
 use super::Array;
 use super::element::Class;
 use crate::images::{reserved, transpose_each};
-use crate::input::{Kind, make_room, refuse};
+use crate::input::{Kind, make_room, refuse, wrong_shape};
 use crate::pixels::{self, Pixels, describe, square};
 use crate::source::Notes;
 use crate::{Images, LoadOptions, Result};
@@ -32,7 +32,10 @@ impl Array {
                 Some(shape) if shape.iter().product::<usize>() == len => {
                     (shape, options.channels_last == Some(true))
                 }
-                Some(shape) => refuse!("its rows of {len} pixels aren't {}", describe(shape)),
+                Some(shape) => {
+                    let problem = format!("its rows of {len} pixels aren't {}", describe(shape));
+                    return Err(wrong_shape(problem));
+                }
                 None => refuse!(
                     "its rows of {len} pixels make no square image; set `LoadOptions::image_shape`"
                 ),
@@ -48,7 +51,8 @@ impl Array {
             _ => refuse!("it should hold images (count, height, width), but has shape {dims:?}"),
         };
         if let Some(wanted) = options.image_shape.filter(|&wanted| wanted != shape) {
-            refuse!("it holds {}, not {}", describe(shape), describe(wanted));
+            let problem = format!("it holds {}, not {}", describe(shape), describe(wanted));
+            return Err(wrong_shape(problem));
         }
         Ok(Arrangement {
             shape,

@@ -20,6 +20,9 @@ use crate::{Error, Images, LoadOptions, Result};
 /// Elements that are converted at a time: few enough to stay in the cache.
 const CHUNK_BYTES: usize = 1 << 16;
 
+/// Filling this much memory takes a noticeable part of a second.
+const LARGE_BYTES: u64 = 64 << 20;
+
 /// An array whose header has been read.
 pub(crate) struct Array {
     name: String,
@@ -31,6 +34,17 @@ pub(crate) struct Array {
 impl Array {
     pub(crate) fn open(input: &Input) -> Result<Self> {
         Self::new(&input.name, input.open())
+    }
+
+    /// Opens an array that is going to be read. One that is large and packed as tightly as a bomb
+    /// is first unpacked without being kept, which finds a lie several times sooner.
+    pub(crate) fn open_to_read(input: &Input) -> Result<Self> {
+        let array = Self::open(input)?;
+        let bytes = array.checked_len().map_or(0, |len| array.byte_len(len));
+        if bytes > LARGE_BYTES && array.is_packed_tightly(bytes) {
+            Self::open(input)?.verify()?;
+        }
+        Ok(array)
     }
 
     pub(crate) fn new(name: &str, stream: io::Result<Stream>) -> Result<Self> {
@@ -89,7 +103,7 @@ impl Array {
     }
 
     /// Reads to the end, to see whether the file is whole.
-    #[cfg(feature = "download")]
+
     pub(crate) fn verify(mut self) -> Result<()> {
         self.for_each_chunk(|_| Ok(()))
             .map_err(|error| self.error(error))
@@ -113,12 +127,16 @@ impl Array {
         if let Some(file_len) = self.body.len {
             self.expect_bytes(len, file_len.saturating_sub(self.header.len))?;
         }
-        if bytes > FREE_ARRAY_BYTES && bytes / MAX_EXPANSION > packed {
+        if bytes > FREE_ARRAY_BYTES && self.is_packed_tightly(bytes) {
             refuse!(
                 "its {packed} bytes would unpack to {bytes}, past the limit of {MAX_EXPANSION} times as many"
             );
         }
         Ok(len)
+    }
+
+    fn is_packed_tightly(&self, bytes: u64) -> bool {
+        bytes / MAX_EXPANSION > self.body.progress.total
     }
 
     fn byte_len(&self, len: usize) -> u64 {

@@ -105,7 +105,7 @@ impl Files {
                 Ok((images, labels.ok_or_else(changed)?))
             }
             Self::Arrays { images, labels: Some(labels) } => {
-                Array::open(images)?.with_labels(Array::open(labels)?, options, notes)
+                Array::open_to_read(images)?.with_labels(Array::open_to_read(labels)?, options, notes)
             }
             Self::Arrays { images, labels: None } => {
                 Array::open(images)?;
@@ -118,7 +118,7 @@ impl Files {
     pub(super) fn read_images(&self, options: &LoadOptions, notes: &mut Notes) -> Result<Images> {
         match self {
             Self::Table(table) => Ok(table::read(table, false, options, notes)?.0),
-            Self::Arrays { images, .. } => Array::open(images)?.into_images(options, notes),
+            Self::Arrays { images, .. } => Array::open_to_read(images)?.into_images(options, notes),
             Self::Faulty(error) => Err(error.clone()),
         }
     }

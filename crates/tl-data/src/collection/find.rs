@@ -133,6 +133,10 @@ pub(crate) fn open_file(
         Kind::Zip => {
             let mut survey = Survey::new();
             survey.add_archive("", &input, 0);
+            // Zipping a table by itself, as Kaggle and pandas do, makes no split of it.
+            if let [only] = &mut survey.pieces[..] {
+                only.name.part = Part::Whole;
+            }
             // KMNIST has an archive for each array.
             if !matches!(&survey.pieces[..], [only] if only.format == Format::Npy) {
                 let contents = Contents::new(path, survey);

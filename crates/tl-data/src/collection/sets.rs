@@ -80,6 +80,7 @@ impl Set {
 
 /// The sets that are worth choosing from: the complete ones if there are any.
 pub(super) fn gather(mut pieces: Vec<Piece>) -> Vec<Set> {
+    find_one_hot(&mut pieces);
     // Plain files come first, as they are quicker to read.
     pieces.sort_by_key(|piece| (!piece.is_sure, piece.input.is_member()));
     let any_is_sure = pieces.first().is_some_and(|piece| piece.is_sure);
@@ -111,6 +112,18 @@ pub(super) fn gather(mut pieces: Vec<Piece>) -> Vec<Set> {
         }
     }
     sets
+}
+
+/// Of two arrays that could both be images, unnamed rows that are the shorter are one-hot labels.
+fn find_one_hot(pieces: &mut [Piece]) {
+    let [a, b] = pieces else { return };
+    let len = |piece: &Piece| piece.row_len.unwrap_or(usize::MAX);
+    let (short, long) = if len(a) < len(b) { (a, b) } else { (b, a) };
+    let are_alike =
+        (short.format, short.name.part, short.role) == (long.format, long.name.part, long.role);
+    if are_alike && short.name.role.is_none() && len(short) < len(long) {
+        short.role = Role::Labels;
+    }
 }
 
 /// The set that `wanted` names, else the one that `is_usual`, else the only one. The error is a

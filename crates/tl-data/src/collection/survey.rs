@@ -34,6 +34,8 @@ pub(super) struct Piece {
     pub name: Name,
     pub format: Format,
     pub role: Role,
+    /// The length of the rows, if it is a two-dimensional array.
+    pub row_len: Option<usize>,
     /// Whether its content, and not only its name, makes it part of a data set.
     pub is_sure: bool,
 }
@@ -148,29 +150,26 @@ impl Survey {
             _ if name.mentions_idx() => (Format::Idx, false),
             _ => return,
         };
-        let role = match format {
-            // A narrow table of labels, such as `train_labels.csv`, lists pictures.
-            Format::Table if !is_sure && name.role == Some(Role::Labels) => return,
-            Format::Table => Role::Images,
-            Format::Idx | Format::Npy => array_role(&input, &name),
+        let array = (format != Format::Table)
+            .then(|| Array::open(&input).ok())
+            .flatten();
+        // The shape decides, unless it is flat rows, which may be images or one-hot labels.
+        let (role, row_len) = match (format, array.as_ref().map(Array::dims)) {
+            // A narrow table such as `train_labels.csv` lists pictures.
+            (Format::Table, _) if !is_sure && name.role == Some(Role::Labels) => return,
+            (_, Some([])) => return,
+            (Format::Table, _) | (_, Some([_, _, _, ..])) => (Role::Images, None),
+            (_, Some([_] | [_, 1])) => (Role::Labels, None),
+            (_, dims) => (name.role.unwrap_or(Role::Images), dims.map(|dims| dims[1])),
         };
         self.pieces.push(Piece {
             input,
             name,
             format,
             role,
+            row_len,
             is_sure,
         });
-    }
-}
-
-/// The shape decides, unless it is flat rows, which may be images or one-hot labels.
-fn array_role(input: &Input, name: &Name) -> Role {
-    let array = Array::open(input);
-    match array.as_ref().map(Array::dims) {
-        Ok([_] | [_, 1]) => Role::Labels,
-        Ok([_, _, _, ..]) => Role::Images,
-        _ => name.role.unwrap_or(Role::Images),
     }
 }
 

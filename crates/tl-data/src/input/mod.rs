@@ -75,10 +75,16 @@ impl Input {
 pub(crate) fn read_error(name: &str, error: io::Error) -> Error {
     let kind = match error.kind() {
         io::ErrorKind::InvalidData => ErrorKind::Format,
+        io::ErrorKind::InvalidInput => ErrorKind::Shape,
         io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
         _ => ErrorKind::Io,
     };
     Error::new(kind, format_args!("cannot read {name}: {error}"))
+}
+
+/// Content that may be sound, but isn't of the shape that was asked for.
+pub(crate) fn wrong_shape(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message)
 }
 
 /// Makes room for `more` items, with an error where `Vec` would abort.

@@ -10,6 +10,7 @@ pub(crate) fn number(cell: &[u8]) -> Option<f64> {
         [a @ b'0'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9'] => {
             Some(digit(a) * 100.0 + digit(b) * 10.0 + digit(c))
         }
+        [] | [.., b'A'..=b'Z' | b'a'..=b'z'] => None,
         _ => any_number(cell),
     }
 }
@@ -43,7 +44,11 @@ pub(crate) fn text(cell: &[u8]) -> String {
 }
 
 pub(crate) fn is_blank(cell: &[u8]) -> bool {
-    str::from_utf8(cell).is_ok_and(|text| bare(text).is_empty())
+    match cell.last() {
+        None => true,
+        Some(last) if last.is_ascii_alphanumeric() => false,
+        Some(_) => str::from_utf8(cell).is_ok_and(|text| bare(text).is_empty()),
+    }
 }
 
 /// The start of a cell, quoted for a message.
@@ -60,8 +65,9 @@ pub(crate) fn excerpt(cell: &[u8]) -> String {
 
 /// Without spaces, or the quotes of ARFF (`'5'`), Python (`b'5'`) and spreadsheets (`="5"`).
 fn bare(text: &str) -> &str {
-    let text =
-        text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
+    let text = text.trim_matches(|c: char| {
+        c.is_whitespace() || c.is_control() || matches!(c, '\u{feff}' | '\u{200b}')
+    });
     let Some(quote) = text
         .chars()
         .next_back()

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::io;
 
 use super::{Table, evidence};
-use crate::input::refuse;
+use crate::gzip::invalid;
+use crate::input::{refuse, wrong_shape};
 use crate::pixels::{describe, describe_flat, square};
+use crate::source::listed;
 use crate::{LabelColumn, LoadOptions};
 
 const LABEL_NAMES: [&str; 9] = [
@@ -22,6 +24,7 @@ pub(super) struct Columns {
     /// Whether neither an option nor a usual name says that `label` holds labels.
     pub label_is_inferred: bool,
     ignored: Vec<usize>,
+    is_reordered: bool,
     pub shape: [usize; 3],
 }
 
@@ -38,6 +41,7 @@ impl Columns {
             label: None,
             label_is_inferred: false,
             ignored: Vec::new(),
+            is_reordered: false,
             shape: [0; 3],
         };
         let named_pixels = columns.go_by_names(table, options)?;
@@ -89,7 +93,9 @@ impl Columns {
             Some(_) => {}
             None => self.choose_label(table, |column| is_one_of(column, &LABEL_NAMES))?,
         }
-        let is_unnamed = names.get(first).is_some_and(String::is_empty);
+        // pandas leaves its index unnamed, and the labels may have been made the index.
+        let is_unnamed = names.get(first).is_some_and(String::is_empty)
+            && (self.label.is_some() || evidence::is_index(table, first)?);
         let first_is_index = options
             .index_column
             .unwrap_or(is_unnamed || is_one_of(first, &INDEX_NAMES));
@@ -121,8 +127,22 @@ impl Columns {
             _ => {}
         }
         self.ignore(is_odd);
+        self.sort_by_names(names);
         let last = self.pixels.last().and_then(|&column| names.get(column));
         Ok(last.and_then(|name| spelled_shape(name, self.pixels.len())))
+    }
+
+    /// Sorting by name, as some programs do, puts `pixel10` before `pixel2`.
+    fn sort_by_names(&mut self, names: &[String]) {
+        let numbered = |&column: &usize| Some((position(names.get(column)?)?, column));
+        let Some(mut sorted) = self.pixels.iter().map(numbered).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        sorted.sort_unstable();
+        if sorted.is_sorted_by(|a, b| a.0 < b.0) {
+            self.is_reordered = !sorted.is_sorted_by_key(|&(_, column)| column);
+            self.pixels = sorted.into_iter().map(|(_, column)| column).collect();
+        }
     }
 
     fn choose_label(
@@ -199,16 +219,19 @@ impl Columns {
             Some(_) => " beside its label",
             None => "",
         };
-        crate::gzip::invalid(match options.image_shape {
-            Some(shape) => format!(
-                "line {line} has {len} values{beside}, but {} have {} pixels",
-                describe(shape),
-                shape.iter().product::<usize>()
-            ),
-            None => format!(
-                "line {line} has {len} values{beside}, which make no square image; set `LoadOptions::image_shape`, or `LoadOptions::index_column` if the first isn't a pixel"
-            ),
-        })
+        let found = format!("line {line} has {len} values{beside}");
+        match options.image_shape {
+            Some(shape) => {
+                let pixels: usize = shape.iter().product();
+                wrong_shape(format!(
+                    "{found}, but {} have {pixels} pixels",
+                    describe(shape)
+                ))
+            }
+            None => invalid(format!(
+                "{found}, which make no square image; set `LoadOptions::image_shape`, or `LoadOptions::index_column` if the first isn't a pixel"
+            )),
+        }
     }
 
     /// How the table is read, in one sentence.
@@ -218,13 +241,16 @@ impl Columns {
             Some(column) => sentence += &format!(", with labels in {}", table.column_name(column)),
             None => sentence += ", without labels",
         }
+        if self.is_reordered {
+            sentence += "; putting the pixels in the order of the numbers in their names";
+        }
         let ignored: Vec<_> = self
             .ignored
             .iter()
             .map(|&column| table.column_name(column))
             .collect();
         if !ignored.is_empty() {
-            sentence += &format!("; ignoring {}", crate::source::listed(&ignored));
+            sentence += &format!("; ignoring {}", listed(&ignored));
         }
         sentence
     }
@@ -249,9 +275,24 @@ fn common_stem(stems: &[String]) -> Option<&str> {
         .map(|(stem, _)| stem)
 }
 
+/// The row and column in a name such as `28x27`.
+fn grid_position(name: &str) -> Option<[usize; 2]> {
+    let (row, column) = name.split_once('x')?;
+    Some([row.parse().ok()?, column.parse().ok()?])
+}
+
+/// Where a pixel named like `pixel12` or `1x13` comes among the others.
+fn position(name: &str) -> Option<[usize; 2]> {
+    let number = || {
+        name.trim_matches(|c: char| !c.is_ascii_digit())
+            .parse()
+            .ok()
+    };
+    grid_position(name).or_else(|| Some([0, number()?]))
+}
+
 /// Columns named `1x1` to `28x28` give the image's height and width.
 fn spelled_shape(last_name: &str, len: usize) -> Option<[usize; 3]> {
-    let (height, width) = last_name.split_once('x')?;
-    let (height, width): (usize, usize) = (height.parse().ok()?, width.parse().ok()?);
+    let [height, width] = grid_position(last_name)?;
     (height.checked_mul(width) == Some(len)).then_some([1, height, width])
 }

@@ -1,6 +1,7 @@
 //! What the values say about columns that have no telling name.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::io;
 
 use super::{Table, cell};
@@ -27,14 +28,7 @@ pub(super) fn is_index(table: &Table, column: usize) -> io::Result<bool> {
         let number = cell::number(row.cell(column));
         steps += usize::from(number.is_some() && number == previous);
         previous = number.map(|number| number + 1.0);
-        seen.insert(
-            row.cell(column)
-                .iter()
-                .rev()
-                .take(256)
-                .copied()
-                .collect::<Vec<_>>(),
-        );
+        seen.insert(seen.hasher().hash_one(row.cell(column)));
         count += 1;
     }
     Ok(seen.len() == count || 10 * steps >= 9 * count)
@@ -51,7 +45,7 @@ pub(super) fn label_side(table: &Table, columns: &[usize]) -> io::Result<usize> 
     while wanted <= MAX_SAMPLE_ROWS {
         while values[0].len() < wanted {
             let Some(row) = rows.next()? else { break };
-            if row.len() > last {
+            if row.len() >= table.outline.width {
                 for (values, column) in values.iter_mut().zip(watched) {
                     values.push(cell::number(row.cell(column)).map_or(WORD, |value| value as f32));
                 }

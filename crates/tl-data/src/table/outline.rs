@@ -25,6 +25,9 @@ pub(super) struct Profile {
     words: usize,
     /// The longest run of cells that count up from 0 or 1, as pandas names columns.
     counted: usize,
+    /// How many cells differ from the one before.
+    changes: usize,
+    /// As NumPy and ARFF write them.
     pub is_comment: bool,
 }
 
@@ -51,7 +54,11 @@ impl Profile {
             numbers,
             words,
             counted,
-            is_comment: row.bytes.starts_with(b"#"),
+            changes: (1..row.len())
+                .filter(|&at| row.cell(at) != row.cell(at - 1))
+                .count(),
+            // Alone, these signs may be labels.
+            is_comment: matches!(row.cell(0), [b'#' | b'%' | b'@', _, ..]),
         }
     }
 
@@ -66,7 +73,10 @@ impl Profile {
     }
 
     pub(super) fn is_remark(&self, width: usize) -> bool {
-        self.words > 0 && self.is_title(width) && (self.numbers == 0 || self.is_comment)
+        match self.is_comment {
+            true => 2 * (self.numbers + self.words) <= width,
+            false => self.numbers == 0 && self.is_title(width),
+        }
     }
 
     fn counts_up(&self) -> bool {
@@ -95,7 +105,7 @@ impl Outline {
         while widths.len() < VOTERS && profiles.len() < MAX_TEXT_ROWS {
             let Some(row) = rows.next()? else { break };
             let profile = Profile::of(row);
-            widths.extend(profile.is_numbers().then_some(profile.width));
+            widths.extend((profile.is_numbers() && !profile.is_comment).then_some(profile.width));
             profiles.push(profile);
         }
         let votes = |&width: &usize| (widths.iter().filter(|&&own| own == width).count(), width);
@@ -153,9 +163,8 @@ fn find_header(
     for (at, row) in rows.iter().enumerate() {
         // In a narrow table, a title can have as many cells as half a row.
         let is_short = row.width + 1 < width && row.words >= row.numbers;
-        if (header.is_none() && (row.is_title(width) || is_short))
-            || row.is_remark(width) && row.is_comment
-        {
+        let is_title = header.is_none() && (row.is_title(width) || is_short);
+        if is_title || (row.is_comment && row.is_remark(width)) {
             continue;
         }
         let is_header = match has_header {
@@ -166,7 +175,10 @@ fn find_header(
         if !is_header {
             return Ok((at, header));
         }
-        header = Some(at);
+        // Of two rows of words, the one that repeats itself gives units or groups.
+        if header.is_none_or(|above: usize| rows[above].changes <= row.changes) {
+            header = Some(at);
+        }
     }
     Ok((rows.len(), header))
 }

@@ -83,7 +83,10 @@ fn load(files: &[File], name: &str, options: &LoadOptions) -> Option<ImageDatase
         }
         Err(error) => {
             assert!(
-                matches!(error.kind(), ErrorKind::Format | ErrorKind::Io),
+                matches!(
+                    error.kind(),
+                    ErrorKind::Format | ErrorKind::Io | ErrorKind::Shape
+                ),
                 "{error}"
             );
             assert_mentions(error, &[&dir.path().to_string_lossy()]);

@@ -131,8 +131,13 @@ fn two_tables_are_two_splits() {
 
 #[test]
 fn a_single_table_has_no_splits() {
-    let dir = folder(&[("train.csv", csv(3)), ("more/digits.csv", csv(3))]);
-    for name in ["train.csv", "more"] {
+    let zipped = zip(&[("train.csv", csv(3))], true);
+    let dir = folder(&[
+        ("train.csv", csv(3)),
+        ("train.zip", zipped),
+        ("more/digits.csv", csv(3)),
+    ]);
+    for name in ["train.csv", "train.zip", "more"] {
         let mut source = DataSource::open(dir.path().join(name)).unwrap();
         assert_eq!(splits(&source), [false; 2]);
         assert_eq!(source.load(Split::Test).unwrap(), digits(3));

@@ -50,6 +50,10 @@ fn an_array_that_lies_is_refused_by_its_header() {
             "but more follow",
         ),
         (
+            bomb(&npy("|u1", &[2, 6000, 6000], &[]), &[0], 60),
+            "only 62914560 follow",
+        ),
+        (
             b"\x93NUMPY\x02\x00\xff\xff\xff\xff".into(),
             "header takes 4294967295 bytes",
         ),

@@ -63,6 +63,18 @@ fn two_arrays_are_told_apart_by_shape() {
             digits(4)
         );
     }
+    let one_hot = npy("|u1", &[1, 2], &[0, 1]);
+    let flat = [
+        ("arr_0.npy", npy("|u1", &[1, 4], &[99; 4])),
+        ("arr_1.npy", one_hot),
+    ];
+    assert_eq!(
+        load_file(zip(&flat, false), &LoadOptions::new())
+            .unwrap()
+            .0
+            .labels(),
+        [1]
+    );
     let names = ["arr_0.npy", "arr_1.npy", "arr_2.npy", "arr_3.npy"];
     let four = Vec::from_iter(names.into_iter().zip([images, labels].into_iter().cycle()));
     let error = load_file(zip(&four, false), &LoadOptions::new()).unwrap_err();

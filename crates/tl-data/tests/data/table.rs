@@ -29,6 +29,14 @@ fn every_layout_gives_the_same_digits() {
         (format!("Ziffer,{pixel}"), first),
         (format!("# label,{pixel}"), first),
         (format!("label,{numbered}"), first),
+        (
+            format!("label,{pixel}\nclass{}", ",grey".repeat(784)),
+            first,
+        ),
+        (
+            "% ARFF\n@attribute class {0,1,2,3,4,5,6,7,8,9}\n@data".into(),
+            last,
+        ),
         (format!("{numbered},784"), first),
         (format!("0,{numbered}"), first),
         (format!("{},V785", names("V", 1)), last),
@@ -268,4 +276,18 @@ fn shapes_come_from_the_width_the_header_or_the_options() {
         set,
         ImageDataset::new(vec![10, 40, 20, 50, 30, 60], [1, 3, 2], vec![1]).unwrap()
     );
+}
+
+#[test]
+fn pixels_follow_the_numbers_in_their_names() {
+    for header in ["px10,px11,y,px8,px9", "2x1,2x2,y,1x1,1x2"] {
+        let set = load(format!("{header}\n70,80,1,50,60\n"));
+        assert_eq!(set.image(0).unwrap(), [50, 60, 70, 80]);
+    }
+}
+
+#[test]
+fn an_unnamed_first_column_that_repeats_is_the_labels() {
+    let rows = lines(&digits(30), |_, label, pixels| format!("{label},{pixels}"));
+    assert_eq!(load(format!(",{}\n{rows}", names("", 0))), digits(30));
 }

@@ -188,6 +188,8 @@ fn senseless_options_are_refused() {
         let error = load_file("7,0,0,99,99", &options).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidArgument);
     }
+    let other_shape = load_file(kaggle_csv(&digits(2)), &new().image_shape([1, 8, 8]));
+    assert_eq!(other_shape.unwrap_err().kind(), ErrorKind::Shape);
     let named = new().label_column(LabelColumn::Named("kind".into()));
     assert_mentions(
         load_file(kaggle_csv(&digits(2)), &named).unwrap_err(),
