@@ -130,7 +130,7 @@ impl Model {
         let [channels, height, width] = image_shape;
         ensure!(
             height.saturating_mul(width) <= MAX_PIXELS,
-            "the images are {height}×{width} pixels, and the models take at most as many as 512×512"
+            "{height}×{width} pixels are more than the 512×512 that the models take"
         );
         let parameters = self
             .features(image_shape)

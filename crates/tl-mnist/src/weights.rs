@@ -186,7 +186,7 @@ impl Weights {
         }
         if !are_numbers(names) && names.len() == self.class_names().len() {
             note(format_args!(
-                "{} doesn't name its classes; taking them to be the data's, in sorted order",
+                "{} doesn't name its classes; taking them to be the data's, in the same order",
                 self.path.display()
             ));
             self.card.class_names = names.to_vec();

@@ -131,8 +131,7 @@ impl Checkpoint {
             (&data.train.title, &new.train, &self.run.train),
             (&data.test.title, &new.test, &self.run.test),
         ];
-        let mut differences: Vec<_> = parts.into_iter().filter_map(compare).collect();
-        differences.dedup();
+        let differences: Vec<_> = parts.into_iter().filter_map(compare).collect();
         ensure!(differences.is_empty(), self.refuse(&differences));
         if new.build != self.run.build {
             note(format_args!(

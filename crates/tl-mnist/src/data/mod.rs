@@ -116,13 +116,11 @@ fn hold_out(Part { set, title }: Part, share: f64, args: &TrainArgs) -> Result<(
         "{reason} {} of the {total} images are held out for testing (--hold-out {share} --seed {seed})",
         held.len()
     ));
-    Ok((
-        Part {
-            set: rest,
-            title: title.clone(),
-        },
-        Part { set: held, title },
-    ))
+    let part = |set, share| Part {
+        set,
+        title: format!("{title} ({share} share)"),
+    };
+    Ok((part(rest, "training"), part(held, "held-out")))
 }
 
 /// The test split of `path`, or all of it if it has no splits.

@@ -190,7 +190,7 @@ fn outputs_replace_neither_each_other_nor_an_input() {
         "--resume c --checkpoint new --report c",
         "--load w --checkpoint w",
         "--data t.csv --save twin",
-        "--data t.csv --test-data idx --report idx/t10k-labels-idx1-ubyte",
+        "--test-data idx --report idx/t10k-labels-idx1-ubyte",
     ];
     insta::assert_snapshot!(crate::messages::errors(&sandbox, &lines));
     assert_eq!(sandbox.names(), before);
