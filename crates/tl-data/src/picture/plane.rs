@@ -54,6 +54,21 @@ impl Bounds {
         }))
     }
 
+    /// Larger by `margin` on every side, as far as a plane of `size` allows.
+    pub(super) fn grown(&self, margin: usize, size: [usize; 2]) -> Self {
+        Self([0, 1].map(|axis| {
+            let range = &self.0[axis];
+            range.start.saturating_sub(margin)..(range.end + margin).min(size[axis])
+        }))
+    }
+
+    /// The distance between the two along the axis on which it is greater; 0 if they overlap.
+    pub(super) fn gap(&self, other: &Self) -> f32 {
+        let gaps = self.0.iter().zip(&other.0);
+        let gaps = gaps.map(|(a, b)| a.start.max(b.start).saturating_sub(a.end.min(b.end)));
+        gaps.fold(0, usize::max) as f32
+    }
+
     pub(super) fn size(&self) -> [usize; 2] {
         self.0.each_ref().map(Range::len)
     }
@@ -119,6 +134,14 @@ impl Plane {
         }
     }
 
+    pub(super) fn inverted(&self) -> Self {
+        self.map(|value| 1.0 - value)
+    }
+
+    pub(super) fn longer_side(&self) -> usize {
+        self.size[0].max(self.size[1])
+    }
+
     pub(super) fn transposed(&self) -> Self {
         Self::from_fn([self.size[1], self.size[0]], |[x, y]| self.at([y, x]))
     }
@@ -127,11 +150,17 @@ impl Plane {
         self.values.iter().copied().fold(0.0, f32::max)
     }
 
-    /// The values along the four edges.
-    pub(super) fn border(&self) -> Vec<f32> {
-        let [width, height] = self.size;
-        let across = (0..width).flat_map(|x| [[x, 0], [x, height - 1]]);
-        let down = (0..height).flat_map(|y| [[0, y], [width - 1, y]]);
+    /// Enough of the values, evenly spread, to take quantiles of.
+    pub(super) fn sample(&self) -> Vec<f32> {
+        let step = (self.values.len() / 10_000) | 1;
+        self.values.iter().copied().step_by(step).collect()
+    }
+
+    /// The values along the four edges of `bounds`.
+    pub(super) fn frame(&self, bounds: &Bounds) -> Vec<f32> {
+        let [columns, rows] = &bounds.0;
+        let across = (columns.clone()).flat_map(|x| [[x, rows.start], [x, rows.end - 1]]);
+        let down = (rows.clone()).flat_map(|y| [[columns.start, y], [columns.end - 1, y]]);
         across.chain(down).map(|at| self.at(at)).collect()
     }
 

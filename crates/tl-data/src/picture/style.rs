@@ -1,6 +1,6 @@
 //! How a data set such as MNIST draws its characters: their size, weight and place.
 
-use super::plane::{Plane, quantile};
+use super::plane::{Bounds, Plane, quantile};
 use crate::ImageDataset;
 
 /// Fainter pixels don't count towards a character's size.
@@ -78,7 +78,7 @@ impl Style {
         let slack = (side / 20.0).max(1.0);
         let (centre, middle) = (self.centre_of(image), self.middle(image.size));
         // Not quite zero, so that a digit saved as JPEG still counts.
-        quantile(image.border(), 0.6) < 0.04
+        quantile(image.frame(&Bounds(image.size.map(|side| 0..side))), 0.6) < 0.04
             && image.peak() > 0.75
             && (0.7 * side..=side + 2.0 * slack).contains(&bounds.extent())
             && (0..2).all(|axis| (centre[axis] - middle[axis]).abs() <= slack)

@@ -8,7 +8,7 @@ const MIN_EXTENT: f32 = 80.0;
 /// Strokes below this share of the usual width are thickened. A tenth of MNIST's own are.
 const THIN: f32 = 0.75;
 /// The ink from which a thickened stroke grows.
-const SOLID: f32 = 0.4;
+const SOLID: f32 = 0.3;
 
 /// Draws `ink`, which runs from 0 to 1, as an image of `size`.
 pub(super) fn draw(ink: &Plane, style: &Style, size: [usize; 2]) -> Option<Plane> {
@@ -51,7 +51,7 @@ fn thickened(ink: Plane, style: &Style) -> Option<Plane> {
 }
 
 /// How far each pixel is from the nearest one that isn't zero, in steps along the eight directions.
-pub(super) fn distances(mask: &Plane) -> Plane {
+fn distances(mask: &Plane) -> Plane {
     let width = mask.size[0];
     let mut plane = mask.map(|value| if value > 0.0 { 0.0 } else { f32::INFINITY });
     // Once from the top left, and once, with the plane turned over, from the bottom right.

@@ -1,22 +1,75 @@
 //! Finding a written character in a picture, and redrawing it in a data set's style.
+//!
+//! The picture becomes one plane of tones (`tone`). Taking the paper away leaves what stands out
+//! from it (`paper`), which falls into connected marks (`marks`). The mark that looks most like
+//! writing is chosen, and joined by its neighbours (`search`), unless the picture has been cropped
+//! to the character already (`cropped`). Last, it is given its size, weight and place (`draw`).
 
+mod cropped;
 mod draw;
+mod marks;
+mod paper;
+mod search;
+mod tone;
 
-use super::plane::{Plane, quantile};
+use super::plane::{Plane, Window};
 use super::raster::Raster;
-use super::style::Style;
+use super::style::{Style, VISIBLE, stroke_width};
+
+/// The longer side to which a picture is shrunk for searching.
+const WORKING_SIDE: f32 = 400.0;
+/// A character that comes out smaller than this, in pixels, gets a closer look.
+const AMPLE_EXTENT: f32 = 80.0;
+/// Anything smaller, in pixels, is a speck.
+const MIN_EXTENT: f32 = 5.0;
+/// A dot's stroke is half of its size, and the boldest digits' a quarter.
+const MAX_STROKE_SHARE: f32 = 0.4;
 
 /// The image of `size` that shows the picture's character in `style`; `None` for a blank.
 pub(super) fn prepare(raster: &Raster, style: &Style, size: [usize; 2]) -> Option<Plane> {
-    let shrink = raster.size().into_iter().max()?.div_ceil(512);
-    let grey = raster
-        .resized(raster.size().map(|side| side.div_ceil(shrink)))
-        .grey();
-    if raster.size() == size && style.fits(&grey) {
-        return Some(grey);
+    if raster.size() == size {
+        let grey = raster.resized(size).grey();
+        let mut ready = [grey.inverted(), grey].into_iter();
+        if let Some(image) = ready.rfind(|image| style.fits(image)) {
+            return Some(image);
+        }
     }
-    let paper = quantile(grey.border(), 0.5);
-    let ink = grey.map(|value| (value - paper).abs());
-    let peak = Some(ink.peak()).filter(|&peak| peak > 0.1)?;
-    draw::draw(&ink.map(|value| value / peak), style, size)
+    let ink = find_ink(raster)?;
+    let extent = ink.bounds(VISIBLE)?.extent();
+    let is_writing = stroke_width(&ink) <= MAX_STROKE_SHARE * extent;
+    draw::draw(&ink, style, size).filter(|_| is_writing)
+}
+
+/// The character alone, from 0 for paper to 1 for full ink.
+fn find_ink(raster: &Raster) -> Option<Plane> {
+    let whole = Window::whole(raster.size());
+    let tones = look(raster, whole);
+    let ink = cropped::find(&tones).or_else(|| search::find(&tones))?;
+    let bounds = ink.bounds(VISIBLE)?;
+    if bounds.extent() < MIN_EXTENT {
+        return None;
+    }
+    let scale = whole.size[0] / ink.size[0] as f32;
+    if bounds.extent() >= AMPLE_EXTENT || scale < 1.5 {
+        return Some(ink);
+    }
+    let around = bounds.grown(bounds.extent() as usize, ink.size);
+    let scales = [0, 1].map(|axis| whole.size[axis] / ink.size[axis] as f32);
+    let closer = Window {
+        origin: [0, 1].map(|axis| around.0[axis].start as f32 * scales[axis]),
+        size: [0, 1].map(|axis| around.0[axis].len() as f32 * scales[axis]),
+    };
+    search::find(&look(raster, closer)).or(Some(ink))
+}
+
+fn look(raster: &Raster, window: Window) -> Plane {
+    let scale = (window.size[0].max(window.size[1]) / WORKING_SIDE).max(1.0);
+    let size = window.size.map(|side| (side / scale).ceil() as usize);
+    let tones = tone::tones(raster.view(window, size));
+    // Sensors of 10 or 12 bits fill only the bottom of the 16.
+    let peak = tones.peak();
+    if raster.is_wide() && peak > 0.0 {
+        return tones.map(|value| value / peak);
+    }
+    tones
 }
