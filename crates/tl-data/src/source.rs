@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
+use crate::picture::class_folders;
 use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Result, Split, collection};
 
 /// One way of keeping a data set. Transposing is left to [`DataSource`].
@@ -150,18 +151,9 @@ fn recognise(path: &Path, options: &LoadOptions, notes: &mut Notes) -> Result<Bo
     fs::read_dir(path).map_err(unreadable)?;
     let contents = collection::Contents::of_folder(path, options);
     if !contents.has_data_set()
-        && let Some(pictures) = class_folders(path, options, notes)?
+        && let Some(pictures) = class_folders(path, notes)?
     {
         return Ok(pictures);
     }
     Ok(Box::new(contents.into_collection(options, notes)?))
-}
-
-/// The folders of pictures in `path`, if that is what it holds.
-fn class_folders(
-    _path: &Path,
-    _options: &LoadOptions,
-    _notes: &mut Notes,
-) -> Result<Option<Box<dyn Form>>> {
-    Ok(None)
 }

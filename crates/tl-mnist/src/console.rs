@@ -41,6 +41,14 @@ pub enum Event<'a> {
         test_loss: f64,
         test_samples: usize,
     },
+    Prediction {
+        file: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        row: Option<usize>,
+        label: Option<usize>,
+        class: Option<&'a str>,
+        probability: Option<f64>,
+    },
 }
 
 pub struct Console {
@@ -123,6 +131,14 @@ impl Console {
                         100.0 * test_accuracy
                     ));
                 }
+            }
+            Event::Prediction { file, row, class, probability, .. } => {
+                let row = row.map_or(String::new(), |row| format!(", row {row}"));
+                let answer = class.zip(probability).map_or("blank".into(), |(class, probability)| {
+                    format!("{class} ({:.1}%)", 100.0 * probability)
+                });
+                // Names come from users' files, and must not steer the terminal.
+                self.summary(format!("{file}{row}: {answer}").replace(char::is_control, "\u{fffd}"));
             }
             Event::Eval { test_accuracy, test_loss, test_samples } => self.summary(format_args!(
                 "Loaded weights: test accuracy {:.2}% on {test_samples} images, loss {test_loss:.4}",

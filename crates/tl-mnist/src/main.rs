@@ -12,6 +12,7 @@ mod history;
 mod interrupt;
 mod models;
 mod output;
+mod predict;
 mod report;
 mod train;
 mod weights;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
     let result = match cli.command.unwrap_or(Command::Train(cli.train)) {
         Command::Train(args) => with_settings(&args.run, |console| train::run(&args, console)),
         Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
+        Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),
         Command::Fetch(args) => fetch::run(&args),
     };
     match result {

@@ -16,7 +16,7 @@ const MAX_SIDE: usize = 65_535;
 const MAX_DECODING_BYTES: u64 = 1 << 30;
 /// The most that Deflate packs into one byte.
 const MAX_DEFLATE_RATIO: u64 = 1032;
-/// A block of 8×8 pixels takes at least a bit.
+/// A block of 8×8 pixels takes at least a bit in the first pass.
 const MAX_JPEG_PIXELS_PER_BYTE: u64 = 64 * 8;
 
 pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
@@ -63,7 +63,10 @@ fn decode_jpeg(bytes: &[u8]) -> io::Result<Raster> {
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), lenient);
     decoder.decode_headers().map_err(jpeg_error)?;
     let size: [usize; 2] = decoder.dimensions().unwrap_or_default().into();
-    check_size(size, bytes.len() as u64 * MAX_JPEG_PIXELS_PER_BYTE)?;
+    // The decoder doesn't notice when a pass of a progressive picture ends too soon.
+    let start = (decoder.inner_reader().position()).map_or(0, |position| position as usize);
+    let first_pass = scan_len(bytes.get(start..).unwrap_or_default())?;
+    check_size(size, first_pass as u64 * MAX_JPEG_PIXELS_PER_BYTE)?;
 
     let colours = match decoder.input_colorspace() {
         Some(ColorSpace::Luma) => ColorSpace::Luma,
@@ -80,6 +83,13 @@ fn decode_jpeg(bytes: &[u8]) -> io::Result<Raster> {
     decoder.decode_into(&mut samples).map_err(jpeg_error)?;
     let turn = Turn::from_exif(decoder.exif().map(Vec::as_slice));
     Ok(Raster::new(samples, size, channels, turn))
+}
+
+/// The length of the coded pixels at the start of `bytes`: up to any marker but a restart.
+fn scan_len(bytes: &[u8]) -> io::Result<usize> {
+    let is_end = |pair: &[u8]| pair[0] == 0xff && !matches!(pair[1], 0 | 0xd0..=0xd7 | 0xff);
+    let len = bytes.windows(2).position(is_end);
+    len.ok_or_else(|| jpeg_error(DecodeErrors::ExhaustedData))
 }
 
 fn check_size(size: [usize; 2], most_pixels: u64) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 mod decode;
 mod exif;
+mod folder;
 mod format;
 mod ink;
 mod plane;
@@ -14,6 +15,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+pub(crate) use folder::class_folders;
 pub use preparation::Preparation;
 
 use crate::gzip::{invalid, read_up_to};

@@ -7,8 +7,8 @@ use super::style::{self, Centre, Style};
 use super::{Picture, ink};
 use crate::{Error, ErrorKind, ImageDataset, Result};
 
-/// The most pixels that a picture is resized to: 4,096×4,096.
-const MAX_RESIZED_PIXELS: usize = 1 << 24;
+/// The most pixels that a picture is resized to: 2,048×2,048.
+const MAX_RESIZED_PIXELS: usize = 1 << 22;
 
 /// How a [`Picture`] becomes an image like those that a model was trained on.
 ///

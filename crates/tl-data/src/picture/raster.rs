@@ -52,6 +52,18 @@ impl Raster {
         self.samples.len() > self.stored_size[0] * self.stored_size[1] * self.channels
     }
 
+    /// Whether any pixel that can be seen isn't grey.
+    pub(super) fn has_colour(&self) -> bool {
+        let sample_len = 1 + usize::from(self.is_wide());
+        let is_coloured = |pixel: &[u8]| {
+            let (colours, alpha) = pixel.split_at(3 * sample_len);
+            let is_visible = alpha.is_empty() || alpha.iter().any(|&byte| byte > 0);
+            is_visible && colours[sample_len..] != colours[..2 * sample_len]
+        };
+        let mut pixels = self.samples.chunks_exact(self.channels * sample_len);
+        self.channels >= 3 && pixels.any(is_coloured)
+    }
+
     fn has_alpha(&self) -> bool {
         self.channels.is_multiple_of(2)
     }

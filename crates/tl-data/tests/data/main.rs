@@ -8,5 +8,6 @@ mod folders;
 mod idx;
 mod limits;
 mod npz;
+mod picture;
 mod table;
 mod table_faults;

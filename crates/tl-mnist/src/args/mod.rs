@@ -10,6 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tl_nn::prelude::{DType, Rng};
 
 use crate::models::Model;
+use crate::predict::PredictArgs;
 pub use data::DataArgs;
 pub use settings::{Setting, command_line};
 use values::{byte_size, count, learning_rate, mirror, momentum, positive, share, threads};
@@ -32,6 +33,8 @@ pub enum Command {
     Train(TrainArgs),
     /// Score saved weights on the test images
     Eval(EvalArgs),
+    /// Label pictures, or the rows of a table
+    Predict(PredictArgs),
     /// Download a full data set
     Fetch(FetchArgs),
 }

@@ -15,7 +15,7 @@ use crate::console::{note, with_hint};
 use crate::weights::Weights;
 pub use fit::{Fit, are_numbers, numbered, shape_text};
 use reader::{Reader, Want};
-pub use reader::{explain, open, with_flags};
+pub use reader::{explain, with_flags};
 
 const HOLD_OUT: f64 = 0.2;
 

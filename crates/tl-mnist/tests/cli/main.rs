@@ -4,6 +4,7 @@ mod data;
 mod fetch;
 mod formats;
 mod messages;
+mod predict;
 mod report;
 mod resume;
 mod signals;

@@ -37,7 +37,7 @@ fn help() {
     assert_snapshot!(transcript(
         &Sandbox::new(),
         0,
-        &["--help", "eval -h", "fetch -h"]
+        &["--help", "eval -h", "predict -h", "fetch -h"]
     ));
 }
 

@@ -7,9 +7,11 @@ use super::marks::{Mark, gather, marks};
 use crate::picture::plane::{Plane, quantile};
 use crate::picture::style::VISIBLE;
 
-/// The least difference between ink and paper. In a scan it has to be more than a shadow's.
-const MIN_SCANNED_LEVEL: f32 = 0.42;
+/// The least difference between ink and paper. In a scan it is a share of the paper's tone.
+const MIN_SCANNED_LEVEL: f32 = 0.5;
 const MIN_DRAWN_LEVEL: f32 = 0.15;
+/// The share of the light that a shadow takes away, at most.
+const DEEPEST_SHADOW: f32 = 0.55;
 /// The spread of the paper's tones, relative to that difference, in a scan and in a drawing.
 const EVEN: f32 = 0.2;
 const FLAT: f32 = 0.02;
@@ -22,21 +24,30 @@ const MIN_REAL: f32 = 0.58;
 /// A mark with finer strokes than this, relative to its size, is writing and not the eye of a loop.
 const FINE_STROKE_SHARE: f32 = 0.16;
 
-pub(super) fn find(tones: &Plane) -> Option<Plane> {
-    let readings = [tones.clone(), tones.inverted()].map(|tones| as_dark_ink(&tones));
-    let (_, ink) = (readings.into_iter().flatten()).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    Some(ink)
+pub(super) struct Crop {
+    pub(super) ink: Plane,
+    /// Whether the paper is flat or the ink black, so that this can't be a shadow or a desk.
+    pub(super) is_sure: bool,
+    likelihood: f32,
 }
 
-/// The ink and how likely a reading it is, if the dark tone makes a character at the edge.
-fn as_dark_ink(tones: &Plane) -> Option<(f32, Plane)> {
+pub(super) fn find(tones: &Plane) -> Option<Crop> {
+    let readings = [
+        as_dark_ink(tones, true),
+        as_dark_ink(&tones.inverted(), false),
+    ];
+    (readings.into_iter().flatten()).max_by(|a, b| a.likelihood.total_cmp(&b.likelihood))
+}
+
+/// The dark tone, if it makes a character at the edge.
+fn as_dark_ink(tones: &Plane, is_positive: bool) -> Option<Crop> {
     let middle = (tones.peak() + 1.0 - tones.inverted().peak()) / 2.0;
     let (dark, light): (Vec<_>, Vec<_>) = tones.values.iter().partition(|&&tone| tone < middle);
     let [low, paper, high] = [0.35, 0.6, 0.85].map(|share| quantile(light.clone(), share));
     let level = paper - quantile(dark.clone(), 0.15);
     let unevenness = (high - low) / level;
     let is_drawing = unevenness < FLAT && level >= MIN_DRAWN_LEVEL;
-    let is_scan = unevenness < EVEN && level >= MIN_SCANNED_LEVEL;
+    let is_scan = unevenness < EVEN && level >= MIN_SCANNED_LEVEL * paper.max(0.5);
     if dark.is_empty() || !(is_drawing || is_scan) {
         return None;
     }
@@ -64,9 +75,18 @@ fn as_dark_ink(tones: &Plane) -> Option<(f32, Plane)> {
         && (is_slender || is_bar(tones.size))
         && !holds_writing(&contrast, tones);
     let likelihood = sides as f32 - corners_covered(&contrast) as f32 / 2.0 - stroke_share;
-    let mut pieces = is_character.then(|| marks(&contrast, VISIBLE))?.into_iter();
-    let ink = gather(pieces.next()?, pieces.collect(), &contrast, 1.0);
-    Some((likelihood, ink))
+    if !is_character {
+        return None;
+    }
+    // Strokes have a narrow rim of half-tones, while a shadow is a wide area of them.
+    let area = |threshold| contrast.values.iter().filter(|&&v| v >= threshold).count();
+    let is_clean = is_drawing || 2 * area(0.7) > area(VISIBLE);
+    let mut pieces = marks(&contrast, if is_clean { VISIBLE } else { 0.6 }).into_iter();
+    Some(Crop {
+        ink: gather(pieces.next()?, pieces.collect(), &contrast, 1.0),
+        is_sure: is_drawing || (is_clean && is_positive && level > DEEPEST_SHADOW * paper),
+        likelihood,
+    })
 }
 
 fn corners_covered(contrast: &Plane) -> usize {

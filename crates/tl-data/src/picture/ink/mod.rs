@@ -2,11 +2,12 @@
 //!
 //! The picture becomes one plane of tones (`tone`). Taking the paper away leaves what stands out
 //! from it (`paper`), which falls into connected marks (`marks`). The mark that looks most like
-//! writing is chosen, and joined by its neighbours (`search`), unless the picture has been cropped
+//! writing (`judge`) is chosen, and joined by its neighbours (`search`), unless the picture has been cropped
 //! to the character already (`cropped`). Last, it is given its size, weight and place (`draw`).
 
 mod cropped;
 mod draw;
+mod judge;
 mod marks;
 mod paper;
 mod search;
@@ -44,7 +45,13 @@ pub(super) fn prepare(raster: &Raster, style: &Style, size: [usize; 2]) -> Optio
 fn find_ink(raster: &Raster) -> Option<Plane> {
     let whole = Window::whole(raster.size());
     let tones = look(raster, whole);
-    let ink = cropped::find(&tones).or_else(|| search::find(&tones))?;
+    let ink = match cropped::find(&tones) {
+        Some(crop) if crop.is_sure => crop.ink,
+        // In a photo, a deep shadow can pass for a character at the edge.
+        Some(crop) => (search::find(&tones).filter(|found| found.is_plain))
+            .map_or(crop.ink, |found| found.ink),
+        None => search::find(&tones)?.ink,
+    };
     let bounds = ink.bounds(VISIBLE)?;
     if bounds.extent() < MIN_EXTENT {
         return None;
@@ -59,7 +66,7 @@ fn find_ink(raster: &Raster) -> Option<Plane> {
         origin: [0, 1].map(|axis| around.0[axis].start as f32 * scales[axis]),
         size: [0, 1].map(|axis| around.0[axis].len() as f32 * scales[axis]),
     };
-    search::find(&look(raster, closer)).or(Some(ink))
+    Some(search::find(&look(raster, closer)).map_or(ink, |found| found.ink))
 }
 
 fn look(raster: &Raster, window: Window) -> Plane {

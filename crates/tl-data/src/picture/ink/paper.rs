@@ -2,6 +2,9 @@
 
 use crate::picture::plane::{Plane, quantile};
 
+/// The faintest ink, as a contrast and in standard deviations of the noise.
+const MIN_LEVEL: f32 = 0.06;
+const MIN_LEVEL_OVER_NOISE: f32 = 5.0;
 /// Pixel noise above this is smoothed first.
 const GRAINY: f32 = 0.025;
 /// In a picture smaller than this, smoothing would wipe out the strokes as well.
@@ -14,6 +17,13 @@ pub(super) struct Contrast {
     pub(super) plane: Plane,
     /// The standard deviation on bare paper.
     pub(super) noise: f32,
+}
+
+impl Contrast {
+    /// The least that ink can have.
+    pub(super) fn faintest(&self) -> f32 {
+        MIN_LEVEL.max(MIN_LEVEL_OVER_NOISE * self.noise)
+    }
 }
 
 /// A picture in which the ink is taken to be dark.

@@ -1,0 +1,215 @@
+//! The `predict` command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Error, Result, ensure};
+use clap::Args;
+use tl_data::{DataSource, Images, LoadOptions, Picture, Preparation};
+use tl_nn::prelude::{DType, ErrorKind, Layer, Sequential};
+
+use crate::args::{DataArgs, RunArgs};
+use crate::console::{Console, Event, note};
+use crate::data::{self, shape_text};
+use crate::eval::MAX_BATCH;
+use crate::models::Model;
+use crate::weights::Weights;
+
+#[derive(Args)]
+pub struct PredictArgs {
+    /// The safetensors file to predict with
+    #[arg(long, value_name = "WEIGHTS")]
+    pub load: PathBuf,
+    /// The network; needed only for weights that another program wrote
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<Model>,
+    /// PNG or JPEG pictures, folders of them, or tables and arrays of pixels
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    pub reading: DataArgs,
+}
+
+pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
+    let weights = Weights::read(&args.load, args.model)?;
+    let dtype = args.run.dtype.map_or(weights.dtype(), DType::from);
+    let mut predictor = Predictor {
+        args,
+        console,
+        preparation: weights.preparation().clone(),
+        class_names: weights.class_names().to_vec(),
+        net: weights.into_net(dtype)?,
+        dtype,
+        files: 0,
+        failures: 0,
+    };
+    for path in &args.files {
+        predictor.predict(path)?;
+    }
+    let (files, failures) = (predictor.files, predictor.failures);
+    let plural = if files == 1 { "" } else { "s" };
+    ensure!(
+        failures == 0,
+        "{failures} of {files} file{plural} could not be read"
+    );
+    Ok(())
+}
+
+struct Predictor<'a> {
+    args: &'a PredictArgs,
+    console: &'a mut Console,
+    preparation: Preparation,
+    class_names: Vec<String>,
+    net: Sequential,
+    dtype: DType,
+    files: usize,
+    failures: usize,
+}
+
+/// What a path stands for.
+enum Input {
+    Pictures(Vec<PathBuf>),
+    Rows(Images),
+}
+
+impl Predictor<'_> {
+    /// A fault of the file is reported and counted. Only one of the network's ends the run.
+    fn predict(&mut self, path: &Path) -> Result<()> {
+        if self.console.is_closed() {
+            return Ok(());
+        }
+        match self.read(path) {
+            Ok(Input::Pictures(paths)) => {
+                paths.iter().try_for_each(|path| self.predict_picture(path))
+            }
+            Ok(Input::Rows(images)) => self.report(path, &images, true),
+            Err(error) => {
+                self.skip(&error);
+                Ok(())
+            }
+        }
+    }
+
+    fn predict_picture(&mut self, path: &Path) -> Result<()> {
+        if self.console.is_closed() {
+            return Ok(());
+        }
+        match Picture::open(path).map(|picture| self.preparation.apply(&picture)) {
+            Ok(Ok(Some(pixels))) => {
+                let image = Images::new(pixels, self.preparation.image_shape())?;
+                return self.report(path, &image, false);
+            }
+            Ok(Ok(None)) => {
+                self.files += 1;
+                self.console.report(&Event::Prediction {
+                    file: &path.to_string_lossy(),
+                    row: None,
+                    label: None,
+                    class: None,
+                    probability: None,
+                });
+            }
+            Ok(Err(error)) => {
+                self.skip(&Error::new(error).context(format!("cannot use {}", path.display())));
+            }
+            Err(error) => self.skip(&error.into()),
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, error: &Error) {
+        note(format_args!("error: {error:#}"));
+        self.files += 1;
+        self.failures += 1;
+    }
+
+    fn read(&self, path: &Path) -> Result<Input> {
+        let picture = || Input::Pictures(vec![path.into()]);
+        if Picture::is_picture(path) {
+            return Ok(picture());
+        }
+        let reading = &self.args.reading;
+        let options = reading.options(Some(&self.preparation));
+        let shape @ [channels, height, width] = self.preparation.image_shape();
+        let stored = match reading.transposes(Some(&self.preparation)) {
+            true => [channels, width, height],
+            false => shape,
+        };
+        let shaped = (options.clone()).image_shape(reading.image_shape.unwrap_or(stored));
+        let input = match read_source(path, &shaped) {
+            // A damaged file with such a name is better explained as a picture than as a table.
+            Err(_) if is_named_as_picture(path) => Ok(picture()),
+            // Rows that can't take the shape are read as they are, which gives the clearer error.
+            Err(error) if error.kind() == ErrorKind::Shape && reading.image_shape.is_none() => {
+                read_source(path, &options).map_err(|_| error)
+            }
+            input => input,
+        };
+        let input = input.map_err(data::explain)?;
+        if let Input::Rows(images) = &input {
+            ensure!(
+                images.image_shape() == shape,
+                "the images in {} are {}, but the weights in {} call for {}",
+                path.display(),
+                shape_text(images.image_shape()),
+                self.args.load.display(),
+                shape_text(shape)
+            );
+        }
+        Ok(input)
+    }
+
+    fn report(&mut self, path: &Path, images: &Images, has_rows: bool) -> Result<()> {
+        self.files += 1;
+        let (file, batch_size) = (path.to_string_lossy(), self.args.run.batch_size());
+        let batch_size = batch_size.min(MAX_BATCH);
+        for start in (0..images.len()).step_by(batch_size) {
+            if self.console.is_closed() {
+                break;
+            }
+            let rows: Vec<_> = (start..images.len()).take(batch_size).collect();
+            let logits = self.net.predict(&images.batch(&rows, self.dtype)?)?;
+            let logits = logits.to_dtype(DType::F64)?.to_vec::<f64>()?;
+            for (row, logits) in (start..).zip(logits.chunks_exact(self.class_names.len())) {
+                let (label, probability) = likeliest(logits).with_context(|| {
+                    let weights = self.args.load.display();
+                    format!("the weights in {weights} give no finite answer for {file}")
+                })?;
+                self.console.report(&Event::Prediction {
+                    file: &file,
+                    row: has_rows.then_some(row),
+                    label: Some(label),
+                    class: Some(&self.class_names[label]),
+                    probability: Some(probability),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_named_as_picture(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    (["png", "jpg", "jpeg", "svg"].iter()).any(|name| extension.eq_ignore_ascii_case(name))
+}
+
+fn read_source(path: &Path, options: &LoadOptions) -> tl_data::Result<Input> {
+    let mut source = DataSource::open_with(path, options)?;
+    let files = source.files();
+    let input = if files.iter().any(Picture::is_picture) {
+        Input::Pictures(files)
+    } else {
+        Input::Rows(source.load_images()?)
+    };
+    (source.notes().iter()).for_each(|line| note(data::with_flags(line)));
+    Ok(input)
+}
+
+/// The first class with the largest logit, and its probability.
+fn likeliest(logits: &[f64]) -> Option<(usize, f64)> {
+    let top = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let total: f64 = logits.iter().map(|logit| (logit - top).exp()).sum();
+    let label = logits.iter().position(|&logit| logit == top)?;
+    total.is_finite().then_some((label, 1.0 / total))
+}
