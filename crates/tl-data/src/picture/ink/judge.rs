@@ -85,6 +85,8 @@ impl Reading<'_> {
         let is_long = mark.bounds.extent() > 0.7 * size[0].min(size[1]) as f32;
         let clearance = match (mark.sides_touched(size, slack), is_like_ink) {
             (0, _) => 1.0,
+            // Ruled lines run from side to side, and take in the character that they cross.
+            _ if mark.bounds.size()[0] == size[0] => 0.03,
             (2.., false) if is_long => 0.03,
             _ => 0.3,
         };

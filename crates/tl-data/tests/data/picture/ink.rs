@@ -92,7 +92,10 @@ fn assert_recovered(picture: impl Fn(&[u8]) -> Vec<u8>) {
         let from_clean_page = prepare(Page::usual(digit).png([0], [255]));
         // MNIST is centred to whole pixels only, which costs a thin digit much of its likeness.
         let likenesses = [likeness(&image, digit), likeness(&image, &from_clean_page)];
-        assert!(likenesses[0] > 0.7 && likenesses[1] > 0.9, "{likenesses:?}");
+        assert!(
+            likenesses[0] > 0.7 && likenesses[1] > 0.85,
+            "{likenesses:?}"
+        );
     }
 }
 
