@@ -12,7 +12,8 @@ use super::raster::Raster;
 use crate::gzip::invalid;
 
 const MAX_SIDE: usize = 65_535;
-/// Enough for the 200 megapixels of the largest phone cameras.
+/// The largest phone cameras take 200 megapixels.
+const MAX_MEGAPIXELS: usize = 250;
 const MAX_DECODING_BYTES: u64 = 1 << 30;
 /// The most that Deflate packs into one byte.
 const MAX_DEFLATE_RATIO: u64 = 1032;
@@ -98,6 +99,8 @@ fn check_size(size: [usize; 2], most_pixels: u64) -> io::Result<()> {
         "which is none at all".to_owned()
     } else if width.max(height) > MAX_SIDE {
         format!("and the limit for a side is {MAX_SIDE}")
+    } else if width * height > MAX_MEGAPIXELS * 1_000_000 {
+        format!("and the limit is {MAX_MEGAPIXELS} megapixels")
     } else if (width * height) as u64 > most_pixels {
         "far more than its data can hold".to_owned()
     } else {

@@ -28,8 +28,8 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 /// A decoded PNG or JPEG picture, turned upright as its EXIF data says.
 ///
 /// The format is decided by the content, not by the name. A picture is refused if it is damaged, is
-/// longer than 256 MiB, has a side of more than 65,535 pixels or needs more than 1 GiB to decode.
-/// A [`Preparation`] turns it into a model's input.
+/// longer than 256 MiB, has more than 250 megapixels or a side of more than 65,535, or needs more
+/// than 1 GiB to decode. A [`Preparation`] turns it into a model's input.
 #[derive(Clone)]
 pub struct Picture(Raster);
 

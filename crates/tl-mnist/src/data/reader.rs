@@ -28,10 +28,6 @@ impl Want {
     }
 }
 
-pub fn open(path: &Path, options: &LoadOptions) -> Result<DataSource> {
-    DataSource::open_with(path, options).map_err(explain)
-}
-
 /// Spells the options that an error names as flags.
 pub fn explain(error: tl_data::Error) -> Error {
     // As text, a lack of memory isn't mistaken for a full pool, which gets a hint of its own.

@@ -1,5 +1,6 @@
 //! Which folders are splits, and which are classes.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::note_skipped;
@@ -61,6 +62,15 @@ impl Layout {
                 notes.add(format_args!("The pictures in {folder} have no labels"));
             } else if !test.path.ends_with("test") {
                 notes.add(format_args!("Taking {folder} as the test split"));
+            }
+        }
+        if let (Some(train), Some(test)) = (&train, &test) {
+            let learnt: HashSet<_> = train.class_names().collect();
+            if let Some(name) = test.class_names().find(|name| !learnt.contains(name)) {
+                let [train, test] = [train, test].map(|part| part.path.display());
+                notes.add(format_args!(
+                    "The class {name:?} is in {test}, but not in {train}"
+                ));
             }
         }
         Some(Self::Splits { train, test })

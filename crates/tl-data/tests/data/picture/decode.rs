@@ -165,6 +165,7 @@ fn lying_png(size: [u32; 2], padding: usize) -> Vec<u8> {
 #[test]
 fn lying_headers_and_sizes_past_the_limits_are_refused() {
     assert_refused(&lying_png([1 << 30, 1 << 30], 0), "the limit for a side");
+    assert_refused(&lying_png([20_000, 20_000], 0), "250 megapixels");
     assert_refused(&lying_png([9000, 9000], 0), "more than its data can hold");
     assert_refused(&lying_png([12_000, 12_000], 1 << 21), "limit of 1 GiB");
     assert_refused(&lying_png([9000, 9000], 1 << 20), "damaged");
@@ -172,7 +173,7 @@ fn lying_headers_and_sizes_past_the_limits_are_refused() {
     for file in &digit_files()[1..] {
         let is_frame = |marker: &[u8]| matches!(marker, [0xff, 0xc0 | 0xc2]);
         let size_at = file.windows(2).position(is_frame).unwrap() + 5;
-        for (side, cause) in [(0, "JPEG"), (300, "data"), (65_535, "can hold")] {
+        for (side, cause) in [(0, "JPEG"), (300, "data"), (15_000, "can hold")] {
             let mut file = file.clone();
             file[size_at..][..4].copy_from_slice(&u16::to_be_bytes(side).repeat(2));
             assert_refused(&file, cause);

@@ -52,6 +52,7 @@ fn splits_share_their_classes_under_any_usual_names() {
         let mut source = open(&dir);
         assert!(source.has_split(Split::Train) && source.has_split(Split::Test));
         let [train, test] = [Split::Train, Split::Test].map(|split| source.load(split).unwrap());
+        assert_mentions(source.notes().join("\n"), &["The class \"emu\" is in"]);
         assert_eq!(train.class_names(), ["cat", "dog", "emu"]);
         assert_eq!((train.labels(), pixels(&train)), (&[1, 0][..], vec![0, 1]));
         assert_eq!((test.labels(), pixels(&test)), (&[1, 2][..], vec![3, 2]));
