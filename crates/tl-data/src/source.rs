@@ -150,7 +150,7 @@ fn recognise(path: &Path, options: &LoadOptions, notes: &mut Notes) -> Result<Bo
     }
     fs::read_dir(path).map_err(unreadable)?;
     let contents = collection::Contents::of_folder(path, options);
-    if !contents.has_data_set()
+    if !contents.has_data_set(options)
         && let Some(pictures) = class_folders(path, notes)?
     {
         return Ok(pictures);

@@ -103,7 +103,6 @@ impl Array {
     }
 
     /// Reads to the end, to see whether the file is whole.
-
     pub(crate) fn verify(mut self) -> Result<()> {
         self.for_each_chunk(|_| Ok(()))
             .map_err(|error| self.error(error))

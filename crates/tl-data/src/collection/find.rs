@@ -6,11 +6,11 @@ use super::Collection;
 use super::files::{Files, failure};
 use super::name::{Name, Part, Role};
 use super::sets::{self, Set};
-use super::survey::{Format, MAX_DEPTH, Survey};
+use super::survey::{Format, MAX_DEPTH, Piece, Survey};
 use crate::gzip::invalid;
 use crate::input::{Input, Kind};
 use crate::source::Notes;
-use crate::{ErrorKind, LoadOptions, Result, Split, mnist_names};
+use crate::{ErrorKind, LoadOptions, Result, Split, mnist_names, table};
 
 /// What a folder or an archive was found to hold.
 pub(crate) struct Contents {
@@ -19,14 +19,33 @@ pub(crate) struct Contents {
     sets: Vec<Set>,
     /// The training and test files under MNIST's own names, which come before anything else.
     usual: [Option<Files>; 2],
+    /// The name of the set that those belong to.
+    usual_words: Option<Vec<String>>,
 }
 
 impl Contents {
     pub(crate) fn of_folder(folder: &Path, options: &LoadOptions) -> Self {
+        let pairs = [Split::Train, Split::Test].map(|split| {
+            mnist_names::find_pair(folder, split).filter(|_| options.subset.is_none())
+        });
+        let usual_words = pairs.iter().flatten().next().map(|[images, _]| {
+            Name::of(
+                &images
+                    .strip_prefix(folder)
+                    .unwrap_or(images)
+                    .to_string_lossy(),
+            )
+            .set
+        });
+        // With both splits found, it only remains to mention other sets and to name the classes.
+        let is_settled = pairs.iter().all(Option::is_some);
+        let wanted = |name: &Name| {
+            let is_other_set = name.part != Part::Whole && Some(&name.set) != usual_words.as_ref();
+            !is_settled || is_other_set || name.role == Some(Role::Mapping)
+        };
         let mut survey = Survey::new();
-        survey.add_folder(folder, MAX_DEPTH, &|_| true);
-        let usual = [Split::Train, Split::Test].map(|split| {
-            let pair = mnist_names::find_pair(folder, split).filter(|_| options.subset.is_none());
+        survey.add_folder(folder, MAX_DEPTH, &wanted);
+        let usual = pairs.map(|pair| {
             let [images, labels] = pair?.map(|path| Input::file(&path));
             Some(Files::Arrays {
                 images,
@@ -35,6 +54,7 @@ impl Contents {
         });
         Self {
             usual,
+            usual_words,
             ..Self::new(folder, survey)
         }
     }
@@ -45,12 +65,19 @@ impl Contents {
             sets: sets::gather(std::mem::take(&mut survey.pieces)),
             survey,
             usual: [None, None],
+            usual_words: None,
         }
     }
 
     /// Whether there is no need to look for pictures instead.
-    pub(crate) fn has_data_set(&self) -> bool {
-        self.usual.iter().any(Option::is_some) || self.sets.iter().any(Set::is_complete)
+    pub(crate) fn has_data_set(&self, options: &LoadOptions) -> bool {
+        // A wide table beside pictures may only describe them.
+        let is_usable = |piece: &Piece| {
+            let is_in_doubt = piece.format == Format::Table && self.survey.saw_picture_folder;
+            !is_in_doubt || matches!(table::has_labels(&piece.input, options), Ok(true))
+        };
+        let is_data_set = |set: &Set| set.is_complete() && set.pieces.iter().any(is_usable);
+        self.usual.iter().any(Option::is_some) || self.sets.iter().any(is_data_set)
     }
 
     pub(crate) fn into_collection(
@@ -59,27 +86,23 @@ impl Contents {
         notes: &mut Notes,
     ) -> Result<Collection> {
         let place = &self.place;
-        let usual = self
-            .usual
-            .iter()
-            .flatten()
-            .next()
-            .map(|files| files.inputs()[0].path.clone());
-        let is_usual = |set: &Set| {
-            set.pieces
-                .iter()
-                .any(|piece| Some(&piece.input.path) == usual.as_ref())
-        };
-        if usual.is_some() && !self.sets.iter().any(is_usual) {
-            self.sets = vec![Set {
-                words: Vec::new(),
+        let usual = self.usual_words.as_ref();
+        let is_usual = |set: &Set| set.format == Format::Idx && Some(&set.words) == usual;
+        if let Some(words) = usual.filter(|_| !self.sets.iter().any(is_usual)) {
+            self.sets.retain(Set::is_complete);
+            self.sets.push(Set {
+                words: words.clone(),
                 format: Format::Idx,
                 pieces: Vec::new(),
-            }];
+            });
         }
         if self.sets.is_empty() {
             return Err(self.survey.failures.pop().unwrap_or_else(|| {
-                failure(ErrorKind::Io, place, &looked_for(self.survey.saw_pictures))
+                failure(
+                    ErrorKind::Io,
+                    place,
+                    &looked_for(self.survey.saw_packed_pictures),
+                )
             }));
         }
         let set = sets::choose(self.sets, options.subset.as_deref(), is_usual, place, notes)
@@ -107,8 +130,8 @@ impl Contents {
     }
 }
 
-fn looked_for(saw_pictures: bool) -> String {
-    if saw_pictures {
+fn looked_for(saw_packed_pictures: bool) -> String {
+    if saw_packed_pictures {
         return "pictures are read from a folder, not from an archive; unpack it first".into();
     }
     format!(
@@ -142,7 +165,7 @@ pub(crate) fn open_file(
                 let contents = Contents::new(path, survey);
                 if contents.sets.is_empty()
                     && contents.survey.failures.is_empty()
-                    && !contents.survey.saw_pictures
+                    && !contents.survey.saw_packed_pictures
                 {
                     return Err(input.error(invalid(
                         "it is a zip archive with no arrays or tables of pixels",

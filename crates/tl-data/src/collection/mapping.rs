@@ -1,5 +1,6 @@
 //! The names of classes that come beside EMNIST and KMNIST.
 
+use std::collections::HashSet;
 use std::io;
 
 use crate::gzip::read_up_to;
@@ -11,7 +12,7 @@ const MAX_BYTES: usize = 1 << 20;
 
 /// Reads lines of a class and a character's code: `10 65` in EMNIST, `0,U+304A,お` in KMNIST. A class
 /// that is left out, as 0 is from EMNIST's letters, is named by its number.
-pub(super) fn read(input: &Input) -> io::Result<Vec<String>> {
+pub(super) fn read(input: &Input, classes: usize) -> io::Result<Vec<String>> {
     let bytes = read_up_to(&mut input.open()?, MAX_BYTES)?;
     let mut names = Vec::new();
     for (at, line) in String::from_utf8_lossy(&bytes).lines().enumerate() {
@@ -24,6 +25,9 @@ pub(super) fn read(input: &Input) -> io::Result<Vec<String>> {
         };
         names.extend((names.len()..=class).map(|class| class.to_string()));
         names[class] = letter.into();
+    }
+    if names.len() < classes || HashSet::<&String>::from_iter(&names).len() < names.len() {
+        refuse!("it doesn't give each of the {classes} classes a name of its own");
     }
     Ok(names)
 }

@@ -156,12 +156,19 @@ impl Collection {
         let Some(input) = &self.mapping else {
             return Ok(set);
         };
-        let names = mapping::read(input).map_err(|error| input.error(error))?;
-        notes.add(format_args!("naming the classes as {} does", input.name));
-        set.with_class_names(names).map_err(|error| {
-            let problem = error.to_string().replace("with_class_names: ", "");
-            input.error(crate::gzip::invalid(problem))
-        })
+        match mapping::read(input, set.class_names().len()) {
+            Ok(names) => {
+                notes.add(format_args!("naming the classes as {} does", input.name));
+                set.with_class_names(names)
+            }
+            Err(error) => {
+                notes.add(format_args!(
+                    "not naming the classes as {} does: {error}",
+                    input.name
+                ));
+                Ok(set)
+            }
+        }
     }
 }
 

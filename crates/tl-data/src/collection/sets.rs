@@ -2,7 +2,7 @@
 
 use super::name::{Part, Role, words};
 use super::survey::{Format, Piece};
-use crate::source::Notes;
+use crate::source::{Notes, listed};
 
 /// Files of one format whose names differ only in split and role.
 pub(super) struct Set {
@@ -140,7 +140,7 @@ pub(super) fn choose(
         let mut matches = (0..sets.len()).filter(|&at| is_match(at, &sets[at]));
         matches.next().filter(|_| matches.next().is_none())
     };
-    let choices = titles.join(", ");
+    let choices = listed(&titles);
     if let Some(wanted) = wanted {
         let asked = words(wanted);
         let has = |set: &Set, word: &String| set.words.contains(word) || word == set.format_word();
@@ -157,12 +157,10 @@ pub(super) fn choose(
         .ok_or_else(|| {
             format!("it holds several data sets; set `LoadOptions::subset` to one of {choices}")
         })?;
-    let mut others = titles;
-    let title = others.remove(chosen);
-    if !others.is_empty() {
+    if sets.len() > 1 {
+        let title = &titles[chosen];
         notes.add(format_args!(
-            "{place}: reading the data set {title}; `LoadOptions::subset` can choose {} instead",
-            others.join(" or ")
+            "{place}: reading the data set {title}; `LoadOptions::subset` chooses among {choices}"
         ));
     }
     Ok(sets.swap_remove(chosen))

@@ -45,7 +45,8 @@ pub(super) struct Survey {
     pub mappings: Vec<(Name, Input)>,
     /// Archives that couldn't be looked into.
     pub failures: Vec<Error>,
-    pub saw_pictures: bool,
+    pub saw_packed_pictures: bool,
+    pub saw_picture_folder: bool,
     pub is_cut_short: bool,
     opened: usize,
     nested_allowance: usize,
@@ -57,7 +58,8 @@ impl Survey {
             pieces: Vec::new(),
             mappings: Vec::new(),
             failures: Vec::new(),
-            saw_pictures: false,
+            saw_packed_pictures: false,
+            saw_picture_folder: false,
             is_cut_short: false,
             opened: 0,
             nested_allowance: MAX_NESTED_BYTES,
@@ -85,6 +87,7 @@ impl Survey {
                 let name = entry.file_name();
                 if level > 0 && is_picture(&name.to_string_lossy()) {
                     // It is one class of pictures, and whatever else it holds is stray.
+                    self.saw_picture_folder = true;
                     entries.clear();
                     break;
                 }
@@ -118,7 +121,7 @@ impl Survey {
             Ok(members) => {
                 for (inner, member) in members.into_iter().filter(|(inner, _)| !is_stray(inner)) {
                     match is_picture(&inner) {
-                        true => self.saw_pictures = true,
+                        true => self.saw_packed_pictures = true,
                         false => self.add_file(&format!("{path}/{inner}"), member, nesting + 1),
                     }
                 }

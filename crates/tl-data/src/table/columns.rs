@@ -1,5 +1,6 @@
 //! Which columns hold the pixels, and which the label.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io;
 
@@ -44,6 +45,13 @@ impl Columns {
             is_reordered: false,
             shape: [0; 3],
         };
+        // Options hold for both splits, and Kaggle's test table has nothing but pixels.
+        let mut options = Cow::Borrowed(options);
+        if options.label_column.is_some() && shape_for(columns.pixels.len(), 1, &options).is_some()
+        {
+            options.to_mut().label_column = Some(LabelColumn::Absent);
+        }
+        let options = &*options;
         let named_pixels = columns.go_by_names(table, options)?;
         columns.go_by_position(table, options, named_pixels)?;
         Ok(columns)
@@ -82,9 +90,6 @@ impl Columns {
                 };
                 match exact.or_else(alike) {
                     Some(column) => self.take_label(column),
-                    // A table to predict from, or Kaggle's test table, has only pixels.
-                    None if !names.is_empty()
-                        && shape_for(self.pixels.len(), 1, options).is_some() => {}
                     None => {
                         refuse!("no column is named {wanted:?}; see `LoadOptions::label_column`")
                     }

@@ -75,7 +75,10 @@ pub(super) fn label_side(table: &Table, columns: &[usize]) -> io::Result<usize> 
 struct End {
     /// From 0, if its values are spread as its neighbour's are, to 1 if they don't overlap.
     unlikeness: f64,
-    has_pixel_values: bool,
+    /// How much unlikeness chance alone may give so few rows, which beside a blank border is none.
+    chance: f64,
+    has_fractions: bool,
+    is_bright: bool,
 }
 
 impl End {
@@ -85,16 +88,22 @@ impl End {
         let up_to = |values: &[f32], limit| values.partition_point(|&value| value <= limit);
         let gap = |&limit: &f32| up_to(own, limit).abs_diff(up_to(neighbour, limit));
         let widest = own.iter().chain(neighbour).map(gap).max().unwrap_or(0);
+        let is_border = neighbour.first() == neighbour.last();
+        let rows = own.len().max(1) as f64;
         Self {
-            unlikeness: widest as f64 / own.len().max(1) as f64,
-            has_pixel_values: own
-                .iter()
-                .any(|&value| value >= 128.0 || value.fract() != 0.0),
+            unlikeness: widest as f64 / rows,
+            chance: if is_border { 0.0 } else { rows.sqrt().recip() },
+            has_fractions: own.iter().any(|value| value.fract() != 0.0),
+            is_bright: own.last() >= Some(&128.0),
         }
     }
 
+    /// Whether this end is the labels, and the other a pixel.
     fn beats(&self, other: &Self) -> bool {
-        let by_values = other.has_pixel_values && !self.has_pixel_values;
-        self.unlikeness >= UNLIKE && (by_values || self.unlikeness >= MUCH * other.unlikeness)
+        let lead = self.unlikeness - other.unlikeness;
+        let by_spread = self.unlikeness >= MUCH * other.unlikeness && lead >= self.chance;
+        let by_values = (other.has_fractions && !self.has_fractions)
+            || (other.is_bright && !self.is_bright && lead >= 0.0);
+        self.unlikeness >= UNLIKE && (by_spread || by_values)
     }
 }

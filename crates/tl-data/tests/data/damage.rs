@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use tl_data::{DataSource, ErrorKind, ImageDataset, LabelColumn, LoadOptions, Split};
 
 use crate::files::*;
@@ -120,12 +119,7 @@ fn arrays() -> impl Strategy<Value = [Vec<u8>; 2]> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000,
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::files::seeded())]
 
     #[test]
     fn in_a_table(table in select(&TABLES[..]), utf16: bool, edits in edits(), options in options()) {

@@ -7,6 +7,7 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::read::GzEncoder;
 use flate2::write::DeflateEncoder;
+use proptest::test_runner::{Config, RngSeed};
 use rawzip::{CompressionMethod, ZipArchiveWriter};
 use tempfile::{TempDir, tempdir};
 use tl_data::{DataSource, ImageDataset, LoadOptions, Result, Split};
@@ -145,5 +146,15 @@ pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+/// The same cases on every run.
+pub fn seeded() -> Config {
+    Config {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Config::default()
     }
 }

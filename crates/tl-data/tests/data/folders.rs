@@ -57,7 +57,7 @@ fn several_sets_need_a_choice_unless_one_is_mnist() {
     write_idx(dir.path(), "EMNIST/raw/emnist-mnist-*", "test", 5);
     let choices = [
         "LoadOptions::subset",
-        "emnist-letters, emnist-mnist, fashion-mnist",
+        "emnist-letters, emnist-mnist and fashion-mnist",
     ];
     assert_mentions(DataSource::open(&dir).unwrap_err(), &choices);
     assert_mentions(chosen("emnist").unwrap_err(), &choices);
@@ -104,6 +104,17 @@ fn emnist_letters_are_transposed_and_run_from_1_to_26() {
 }
 
 #[test]
+fn a_mapping_that_does_not_fit_leaves_the_numbers() {
+    for mapping in ["seven is 7\n", "0 48\n"] {
+        let dir = folder(&[("mapping.txt", mapping.into())]);
+        write_idx(dir.path(), "*", "t10k", 3);
+        let mut source = DataSource::open(&dir).unwrap();
+        assert_eq!(source.load(Split::Train).unwrap(), digits(3));
+        assert_mentions(source.notes().concat(), &["not naming", "mapping.txt"]);
+    }
+}
+
+#[test]
 fn two_tables_are_two_splits() {
     for [train, test] in [
         ["mnist_train.csv", "mnist_test.csv"],
@@ -143,7 +154,7 @@ fn a_single_table_has_no_splits() {
         assert_eq!(source.load(Split::Test).unwrap(), digits(3));
     }
     let two = folder(&[("mine.csv", csv(3)), ("yours.csv", csv(2))]);
-    assert_mentions(DataSource::open(&two).unwrap_err(), &["mine, yours"]);
+    assert_mentions(DataSource::open(&two).unwrap_err(), &["mine and yours"]);
 }
 
 #[test]
@@ -160,6 +171,13 @@ fn kaggles_unlabelled_test_table_is_only_for_predicting() {
     ]);
     let mut source = DataSource::open(&dir).unwrap();
     assert_eq!(splits(&source), [true, false]);
+    for column in ["first", "label"] {
+        let options = LoadOptions::new().label_column(column.parse().unwrap());
+        assert_eq!(
+            splits(&DataSource::open_with(&dir, &options).unwrap()),
+            [true, false]
+        );
+    }
     assert_mentions(source.notes().concat(), &["test.csv has no labels"]);
     assert_eq!(source.load(Split::Train).unwrap(), digits(5));
     assert_eq!(source.load_images().unwrap(), digits(2).into());

@@ -2,7 +2,6 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
 use tl_data::{ErrorKind, ImageDataset, Result, Split};
 
@@ -242,12 +241,7 @@ fn headers_that_agree_on_a_huge_count_are_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000,
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::files::seeded())]
 
     #[test]
     fn damage_is_an_error_or_harmless(
