@@ -3,7 +3,6 @@
 use png::{BitDepth, ColorType};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 use tl_data::{ErrorKind, Picture, Preparation};
 
 use super::{jpeg, jpeg_with, png, png_with, resized, turned_jpeg, wide_png};
@@ -188,11 +187,7 @@ fn lying_headers_and_sizes_past_the_limits_are_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(super::seeded())]
 
     #[test]
     fn damage_gives_an_error_or_an_image(

@@ -1,7 +1,6 @@
 //! A digit comes out of every kind of picture as MNIST has it.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tl_data::{Preparation, Rng};
 
 use super::{jpeg, png, prepared, turned_jpeg, wide_png};
@@ -241,11 +240,7 @@ fn a_blank_is_blank() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(super::seeded())]
 
     #[test]
     fn any_pixels_give_a_blank_or_full_ink(

@@ -7,6 +7,7 @@ mod preparation;
 
 use jpeg_encoder::{ColorType as JpegColours, Encoder};
 use png::{BitDepth, ColorType};
+use proptest::test_runner::{Config, RngSeed};
 use tl_data::{Picture, Preparation};
 
 fn png_with(
@@ -78,4 +79,12 @@ fn prepared(preparation: &Preparation, file: &[u8]) -> Option<Vec<u8>> {
 
 fn resized(file: &[u8], shape: [usize; 3]) -> Vec<u8> {
     prepared(&Preparation::resize(shape), file).unwrap()
+}
+
+fn seeded() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -1,7 +1,6 @@
 //! Choosing a preparation for a data set, and its text form.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tl_data::{ErrorKind, ImageDataset, Picture, Preparation};
 
 use super::{png, prepared, resized};
@@ -126,11 +125,7 @@ fn the_text_form_is_strict() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(super::seeded())]
 
     #[test]
     fn whatever_parses_prints_back_and_can_be_applied(
