@@ -29,7 +29,7 @@ use console::{Console, note};
 fn main() -> ExitCode {
     let cli = Cli::parse();
     interrupt::install();
-    let result = match cli.command.unwrap_or(Command::Train(cli.train)) {
+    let result = match cli.command.unwrap_or(Command::Train(Box::new(cli.train))) {
         Command::Train(args) => with_settings(&args.run, |console| train::run(&args, console)),
         Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
         Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),

@@ -30,7 +30,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Train a model (the default command)
-    Train(TrainArgs),
+    Train(Box<TrainArgs>),
     /// Score saved weights on the test images
     Eval(EvalArgs),
     /// Label pictures, or the rows of a table

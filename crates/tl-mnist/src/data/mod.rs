@@ -128,10 +128,24 @@ pub fn load_test(path: Option<&Path>, reading: &DataArgs, weights: &Weights) -> 
     check_used(reading, path.is_some())?;
     let mut reader = Reader::new(reading, Some(weights));
     let mut parts = match path {
-        Some(path) => reader.read(path, Want::Test)?,
+        Some(path) => {
+            announce_transposing(reading, Some(weights));
+            reader.read(path, Want::Test)?
+        }
         None => reader.read_default(Want::Test, false)?.0,
     };
     Ok(parts.remove(0))
+}
+
+/// Whether data is transposed for these weights. Says so if that is their doing and not the user's.
+pub fn announce_transposing(reading: &DataArgs, weights: Option<&Weights>) -> bool {
+    let transposes = reading.transposes(weights.map(Weights::preparation));
+    if transposes && reading.transpose.is_none() {
+        note(
+            "Transposing the images, as when these weights were trained; --transpose=no leaves them as they are",
+        );
+    }
+    transposes
 }
 
 fn check_used(reading: &DataArgs, has_path: bool) -> Result<()> {

@@ -11,7 +11,7 @@ use super::trainer::Trainer;
 use crate::args::{Generator, Precision, TrainArgs};
 use crate::checkpoint::{self, Checkpoint, Run};
 use crate::console::{note, with_hint};
-use crate::data::{Data, DefaultData, Fit};
+use crate::data::{Data, DefaultData, Fit, announce_transposing};
 use crate::models::Model;
 use crate::output;
 use crate::weights::{Card, Weights};
@@ -38,8 +38,8 @@ impl Session {
                 .transpose()?;
         }
 
-        let preparation = weights.as_ref().map(Weights::preparation);
-        if (args.data.is_some() || args.test_data.is_some()) && args.reading.transposes(preparation)
+        if (args.data.is_some() || args.test_data.is_some())
+            && announce_transposing(&args.reading, weights.as_ref())
         {
             args.reading.transpose = Some(true);
         }
@@ -71,9 +71,15 @@ impl Session {
             Some(card) if saved.is_some() || trainer.recipe.epochs == 0 => card,
             _ => {
                 let transposed = args.data.is_some() && args.reading.transpose == Some(true);
+                // Measuring the images takes time, and only a file keeps the result.
+                let preparation = if args.save.is_some() || args.checkpoint.is_some() {
+                    Preparation::for_dataset(&data.train.set, transposed)
+                } else {
+                    Preparation::resize(fit.image_shape)
+                };
                 Card {
                     model: args.model.unwrap_or(Model::Fast),
-                    preparation: Preparation::for_dataset(&data.train.set, transposed),
+                    preparation,
                     class_names: fit.class_names,
                 }
             }

@@ -88,6 +88,7 @@ fn the_transposition_is_saved_with_the_weights() {
     for weights in ["w", "tuned"] {
         let line = format!("eval --data t.csv --load {weights}");
         assert_eq!(accuracy(&sandbox, &line), 1.0);
+        assert!(sandbox.run(&line, 0).1.starts_with("Transposing"));
         assert_eq!(accuracy(&sandbox, &format!("{line} --transpose=no")), 0.0);
     }
 }
