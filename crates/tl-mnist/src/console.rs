@@ -7,6 +7,8 @@ use anyhow::{Context, Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::data::shape_text;
+
 /// One line of `--json`.
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -20,6 +22,9 @@ pub enum Event<'a> {
         train_samples: usize,
         test_samples: usize,
         epochs: usize,
+        image_shape: [usize; 3],
+        classes: usize,
+        steps_done: usize,
     },
     Step {
         step: usize,
@@ -35,6 +40,14 @@ pub enum Event<'a> {
         test_accuracy: f64,
         test_loss: f64,
         test_samples: usize,
+    },
+    Prediction {
+        file: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        row: Option<usize>,
+        label: Option<usize>,
+        class: Option<&'a str>,
+        probability: Option<f64>,
     },
 }
 
@@ -77,7 +90,7 @@ impl Console {
         }
     }
 
-    pub fn begin_epoch(&mut self, epoch: usize, epochs: usize, steps: usize) {
+    pub fn begin_epoch(&mut self, epoch: usize, epochs: usize, done: usize, steps: usize) {
         if !self.json {
             let width = epochs.to_string().len();
             let bar = progress_bar(
@@ -85,6 +98,7 @@ impl Console {
                 "{pos}/{len}  {msg}",
             );
             bar.set_length(steps as u64);
+            bar.set_position(done as u64);
             self.epoch = Some(EpochProgress {
                 bar,
                 loss_sum: 0.0,
@@ -98,11 +112,12 @@ impl Console {
             return self.print(|out| Ok(serde_json::to_writer(out, event)?));
         }
         match *event {
-            Event::Start { model, parameters, dtype, isa, threads, train_samples, .. } => {
+            Event::Start { model, parameters, dtype, isa, threads, train_samples, image_shape, classes, .. } => {
                 let plural = if threads == 1 { "" } else { "s" };
                 note(format_args!(
                     "Training {model} ({parameters} parameters, {dtype}) on {train_samples} images \
-                     with {threads} thread{plural} ({isa})"
+                     of {} in {classes} classes with {threads} thread{plural} ({isa})",
+                    shape_text(image_shape)
                 ));
             }
             Event::Step { loss, .. } => self.epoch.iter_mut().for_each(|epoch| epoch.advance(loss)),
@@ -116,6 +131,14 @@ impl Console {
                         100.0 * test_accuracy
                     ));
                 }
+            }
+            Event::Prediction { file, row, class, probability, .. } => {
+                let row = row.map_or(String::new(), |row| format!(", row {row}"));
+                let answer = class.zip(probability).map_or("blank".into(), |(class, probability)| {
+                    format!("{class} ({:.1}%)", 100.0 * probability)
+                });
+                // Names come from users' files, and must not steer the terminal.
+                self.summary(format!("{file}{row}: {answer}").replace(char::is_control, "\u{fffd}"));
             }
             Event::Eval { test_accuracy, test_loss, test_samples } => self.summary(format_args!(
                 "Loaded weights: test accuracy {:.2}% on {test_samples} images, loss {test_loss:.4}",

@@ -3,13 +3,17 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod checkpoint;
 mod console;
 mod data;
 mod eval;
 mod fetch;
+mod history;
 mod interrupt;
 mod models;
-mod recipe;
+mod output;
+mod predict;
+mod report;
 mod train;
 mod weights;
 
@@ -25,13 +29,18 @@ use console::{Console, note};
 fn main() -> ExitCode {
     let cli = Cli::parse();
     interrupt::install();
-    let result = match cli.command.unwrap_or(Command::Train(cli.train)) {
+    let result = match cli.command.unwrap_or(Command::Train(Box::new(cli.train))) {
         Command::Train(args) => with_settings(&args.run, |console| train::run(&args, console)),
         Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
+        Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),
         Command::Fetch(args) => fetch::run(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<interrupt::Interrupted>() => {
+            note(error);
+            ExitCode::from(interrupt::EXIT_STATUS)
+        }
         Err(error) => {
             note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
