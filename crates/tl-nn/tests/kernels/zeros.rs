@@ -74,3 +74,37 @@ fn a_skipped_zero_hides_infinity_but_nan_is_never_skipped() {
         }
     });
 }
+
+/// A weight's gradient with dead, nearly dead and busy units. Small whole numbers sum exactly.
+#[test]
+fn units_that_are_hardly_ever_active_are_summed_apart() {
+    each_kernel(|draw| {
+        for [units, batch, inputs] in [[70, 64, 131], [301, 33, 200]] {
+            let grad = |sample: usize, unit: usize| match unit % 11 {
+                0 => 0.0,
+                1 if !(sample + unit).is_multiple_of(7) => 0.0,
+                _ => ((3 * sample + unit) % 5 + 1) as f64,
+            };
+            let input = |sample: usize, col: usize| ((sample * 7 + col) % 9) as f64 - 4.0;
+            let matrix = |cols: usize, value: &dyn Fn(usize, usize) -> f64| {
+                let values = (0..batch * cols)
+                    .map(|i| value(i / cols, i % cols))
+                    .collect();
+                Tensor::from_vec(values, [batch, cols])
+                    .and_then(|x| x.to_dtype(draw.dtype))
+                    .unwrap()
+            };
+            let (grads, x) = (
+                matrix(units, &grad).transpose(0, 1).unwrap(),
+                matrix(inputs, &input),
+            );
+            let sum = |i: usize| {
+                (0..batch)
+                    .map(|n| grad(n, i / inputs) * input(n, i % inputs))
+                    .sum()
+            };
+            let expected: Vec<f64> = (0..units * inputs).map(sum).collect();
+            with_dirty_memory(|| assert!(values(&grads.matmul(&x).unwrap()) == expected));
+        }
+    });
+}

@@ -48,6 +48,18 @@ impl<'a, T> Output<'a, T> {
         self.alias(rows, cols)
     }
 
+    /// Borrows the rows with these numbers, which are overwritten.
+    #[inline]
+    pub fn select_rows<'b>(&'b mut self, rows: &'b mut [usize]) -> Output<'b, T> {
+        rows.iter_mut().for_each(|row| *row = self.rows.get(*row));
+        Output {
+            data: self.data,
+            rows: Offsets::table(rows),
+            cols: self.cols,
+            borrow: PhantomData,
+        }
+    }
+
     /// One row.
     #[inline]
     pub fn row(&mut self, row: usize) -> &mut [T] {

@@ -6,7 +6,7 @@ use tl_simd::internal::{Finish, Matrix, Output, Right, multiply, pack, panel_wid
 use super::plan::{Shape, even_part, parts};
 
 /// The depth handled at a time. The cut depends on nothing else, so it fixes the order of the sums.
-const DEPTH_BLOCK: usize = 256;
+pub(super) const DEPTH_BLOCK: usize = 256;
 
 /// The bytes of the factor that stays: half of a small second-level cache.
 const STAYING_BYTES: usize = 256 << 10;

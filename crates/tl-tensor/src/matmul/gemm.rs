@@ -10,6 +10,7 @@ use tl_simd::internal::{
 use super::blocks::Blocks;
 use super::plan::Shape;
 use super::sparse::Skipping;
+use super::thin::ThinRows;
 use crate::Result;
 
 /// `output = finish(left × right)`. The result's bits don't depend on the number of threads.
@@ -66,12 +67,18 @@ pub fn gemm<T: Float>(
         ),
         false => (Blocks::new::<T>(shape, cell), cell, 0),
     };
-    // The zeros change from step to step, and the pool must not grow then: both ways reserve alike.
+    // The zeros change from step to step, and the pool must not grow then: all ways reserve alike.
     let skipping = Skipping::plan(shape, &left, &right, cycles);
     let (most_tasks, scratch_len) = skipping.iter().fold(
         (tasks, blocks.scratch_len() + staging),
         |(tasks, len), other| (tasks.max(other.tasks), len.max(other.scratch_len)),
     );
+    let thin = skipping
+        .as_ref()
+        .and_then(|_| ThinRows::plan(&left, &right, &finish, cell));
+    let scratch_len = thin
+        .iter()
+        .fold(scratch_len, |len, thin| len.max(thin.scratch_len));
     if most_tasks == 1 && scratch_len == 0 && skipping.is_none() {
         blocks.run(left, right, finish, &mut output, &mut []);
         return Ok(());
@@ -79,6 +86,10 @@ pub fn gemm<T: Float>(
     let mut scratch = Scratch::new(most_tasks.min(tl_par::num_threads()), scratch_len)?;
     if let Some(skipping) = skipping.filter(|skipping| skipping.pays(&left)) {
         skipping.run(left, right, finish, output, &mut scratch);
+        return Ok(());
+    }
+    if let Some(thin) = thin.filter(|thin| thin.pays(&left)) {
+        thin.run(left, right, output, &mut scratch);
         return Ok(());
     }
     let cells = output.grid(height, width);

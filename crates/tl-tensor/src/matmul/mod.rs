@@ -5,6 +5,7 @@ mod gemm;
 mod plan;
 mod sparse;
 mod stack;
+mod thin;
 
 pub use gemm::gemm;
 use stack::multiply_stacks;

@@ -2,10 +2,11 @@
 
 use tl_mem::Scratch;
 use tl_par::internal::task_count;
-use tl_simd::internal::{Matrix, Output, Start, multiply_rows, vectorized};
+use tl_simd::internal::{Matrix, Output, Start, multiply_rows};
 
 use super::blocks::Blocks;
 use super::gemm::{gemm, with_unit_strides};
+use super::thin::weighted_sum_of_rows;
 use super::{as_matrix, plan};
 use crate::create::uninit;
 use crate::dtype::Real;
@@ -95,7 +96,9 @@ fn multiply<T: Real>(left: &Stack<T>, right: &Stack<T>, output: &mut [T]) -> Res
         for (index, product) in (task * share..).zip(part.chunks_mut(rows * cols)) {
             let (left, right) = (left.get(index), right.get(index));
             if rows == 1 && !by_dots && right.strides[1] == 1 {
-                weighted_sum_of_rows(left, right, product);
+                // The matrix is read only once, and so isn't worth packing.
+                let weights = (0..shape.depth).map(|k| (k, left.data[k * left.strides[1]]));
+                weighted_sum_of_rows(weights, right, product);
                 continue;
             }
             let product = &mut Output::matrix(product, rows, cols, cols);
@@ -106,34 +109,4 @@ fn multiply<T: Real>(left: &Stack<T>, right: &Stack<T>, output: &mut [T]) -> Res
         }
     });
     Ok(())
-}
-
-/// The product of one row and a matrix, which is read only once and so isn't worth packing.
-fn weighted_sum_of_rows<T: Real>(weights: Matrix<T>, matrix: Matrix<T>, sums: &mut [T]) {
-    let [depth, cols] = matrix.size;
-    let term = |i: usize| {
-        (
-            weights.data[i * weights.strides[1]],
-            &matrix.data[i * matrix.strides[0]..][..cols],
-        )
-    };
-    let sums = &mut sums[..cols];
-    sums.fill(T::ZERO);
-    vectorized(
-        #[inline(always)]
-        || {
-            for i in (0..depth / 4).map(|group| 4 * group) {
-                let [a, b, c, d] = [term(i), term(i + 1), term(i + 2), term(i + 3)];
-                let values = a.1.iter().zip(b.1).zip(c.1.iter().zip(d.1));
-                for (sum, ((&w, &x), (&y, &z))) in sums.iter_mut().zip(values) {
-                    *sum += (a.0 * w + b.0 * x) + (c.0 * y + d.0 * z);
-                }
-            }
-            for (weight, row) in (depth / 4 * 4..depth).map(term) {
-                sums.iter_mut()
-                    .zip(row)
-                    .for_each(|(sum, &x)| *sum += weight * x);
-            }
-        },
-    );
 }
