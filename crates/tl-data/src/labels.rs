@@ -82,6 +82,10 @@ impl LabelTexts {
         Ok(id as u32)
     }
 
+    pub(crate) fn distinct(&self) -> usize {
+        self.spellings.len()
+    }
+
     pub(crate) fn all_differ(&self) -> bool {
         self.spellings.len() == self.ids.len()
     }

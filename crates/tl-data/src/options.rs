@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::images::pixel_count;
 use crate::limits::MAX_PIXELS;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Preparation, Result};
 
 /// Settings for [`DataSource::open_with`](crate::DataSource::open_with). Whatever is left unset is
 /// inferred from the data; where it can't be, the error names the option that settles it.
@@ -30,6 +30,7 @@ pub struct LoadOptions {
     pub(crate) header: Option<bool>,
     pub(crate) index_column: Option<bool>,
     pub(crate) subset: Option<String>,
+    pub(crate) preparation: Option<Preparation>,
 }
 
 impl LoadOptions {
@@ -63,6 +64,13 @@ impl LoadOptions {
     /// 1 if no pixel is above 1, and 0 and 255 if one is.
     pub fn pixel_range(mut self, low: f64, high: f64) -> Self {
         self.pixel_range = Some([low, high]);
+        self
+    }
+
+    /// Makes a folder of pictures fit a trained model. They get its shape and are never transposed,
+    /// and unless they look like its training images already, they are [prepared](Preparation::apply).
+    pub fn preparation(mut self, preparation: Preparation) -> Self {
+        self.preparation = Some(preparation);
         self
     }
 

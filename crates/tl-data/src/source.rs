@@ -10,6 +10,9 @@ use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Result, Split, collect
 pub(crate) trait Form: Send + Sync {
     fn files(&self) -> Vec<PathBuf>;
     fn has_split(&self, split: Split) -> bool;
+    fn transposes(&self, options: &LoadOptions) -> bool {
+        options.transpose
+    }
     fn load(
         &mut self,
         split: Split,
@@ -105,7 +108,7 @@ impl DataSource {
     /// their names, alike in both splits.
     pub fn load(&mut self, split: Split) -> Result<ImageDataset> {
         let mut set = self.form.load(split, &self.options, &mut self.notes)?;
-        if self.options.transpose {
+        if self.form.transposes(&self.options) {
             set.transpose()?;
         }
         Ok(set)
@@ -115,7 +118,7 @@ impl DataSource {
     /// otherwise all.
     pub fn load_images(&mut self) -> Result<Images> {
         let mut images = self.form.load_images(&self.options, &mut self.notes)?;
-        if self.options.transpose {
+        if self.form.transposes(&self.options) {
             images.transpose()?;
         }
         Ok(images)

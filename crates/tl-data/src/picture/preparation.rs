@@ -87,6 +87,11 @@ impl Preparation {
         })
     }
 
+    /// Whether it looks for a character, which `set` doesn't show as light ink on black.
+    pub(super) fn would_redraw(&self, set: &ImageDataset) -> bool {
+        self.style.is_some() && Style::of(set).is_none()
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let mut words = text.split_whitespace();
         let method = words.next()?;

@@ -51,6 +51,13 @@ pub(crate) fn is_blank(cell: &[u8]) -> bool {
     }
 }
 
+/// How R, pandas, spreadsheets and databases write a missing value.
+pub(crate) fn is_missing(cell: &[u8]) -> bool {
+    ["NA", "N/A", "#N/A", "<NA>", "NaN", "null"]
+        .iter()
+        .any(|word| cell.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
+}
+
 /// The start of a cell, quoted for a message.
 pub(crate) fn excerpt(cell: &[u8]) -> String {
     const LETTERS: usize = 40;

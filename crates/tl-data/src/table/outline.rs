@@ -43,8 +43,10 @@ impl Profile {
                 _ => 0,
             };
             (counted, previous) = (counted.max(run), number);
-            numbers += usize::from(number.is_some());
-            words += usize::from(number.is_none() && !cell::is_blank(cell));
+            // A missing value stands for a number, so a row of them is an error and no header.
+            let is_value = number.is_some() || cell::is_missing(cell);
+            numbers += usize::from(is_value);
+            words += usize::from(!is_value && !cell::is_blank(cell));
         }
         Self {
             line: row.line,

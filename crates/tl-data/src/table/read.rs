@@ -5,7 +5,7 @@ use std::io;
 use super::columns::Columns;
 use super::outline::Profile;
 use super::rows::Row;
-use super::{Table, cell};
+use super::{Table, cell, evidence};
 use crate::LoadOptions;
 use crate::gzip::invalid;
 use crate::input::{Progress, make_room, refuse};
@@ -16,6 +16,8 @@ use crate::source::Notes;
 
 /// One of each digit makes a believable table. In a longer one, labels repeat.
 const MOST_UNIQUE_LABELS: usize = 10;
+/// A table may go through the digits or the letters in turn. Longer counts are joined indexes.
+const MOST_CYCLING_LABELS: usize = 27;
 /// After so many pixels, the size of the whole table can be foreseen.
 const FORECAST_PIXELS: usize = 1 << 22;
 
@@ -80,6 +82,15 @@ impl Table<'_> {
         if columns.label_is_inferred && lines.len() > MOST_UNIQUE_LABELS && labels.all_differ() {
             refuse!(
                 "{} differs in every row, so it may be an index and not the labels; if it is the labels, set `LoadOptions::label_column`",
+                self.column_name(column)
+            );
+        }
+        if columns.label_is_inferred
+            && labels.distinct() > MOST_CYCLING_LABELS
+            && evidence::is_index(self, column)?
+        {
+            refuse!(
+                "{} counts up, so it may be an index and not the labels; if it is the labels, set `LoadOptions::label_column`",
                 self.column_name(column)
             );
         }

@@ -196,3 +196,17 @@ fn senseless_options_are_refused() {
         &["no column is named \"kind\""],
     );
 }
+
+#[test]
+fn a_joined_index_is_no_label_and_missing_values_are_no_header() {
+    let set = digits(120);
+    assert_refused(
+        lines(&set, |row, _, pixels| format!("{},{pixels}", row % 60)),
+        &["counts up"],
+    );
+    let first_is_missing = |row, label, pixels| match row {
+        0 => format!("{label}{}", ",NA".repeat(784)),
+        _ => format!("{label},{pixels}"),
+    };
+    assert_refused(lines(&set, first_is_missing), &["line 1"]);
+}

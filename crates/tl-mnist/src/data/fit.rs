@@ -1,6 +1,6 @@
 //! Fitting a set of images to the input and the classes of a network.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use tl_data::ImageDataset;
@@ -37,6 +37,7 @@ impl Fit {
         if one_source && test_names.starts_with(&class_names) {
             class_names = test_names.to_vec();
         }
+        warn_of_empty_classes(&data.train);
         // Digits that happen to lack a 9 still get MNIST's network.
         if image_shape == MNIST_SHAPE && are_numbers(&class_names) {
             class_names = numbered(class_names.len().max(MNIST_CLASSES));
@@ -133,5 +134,23 @@ pub fn shape_text(shape: [usize; 3]) -> String {
     match shape {
         [1, height, width] => format!("{height}×{width}"),
         [channels, height, width] => format!("{channels}×{height}×{width}"),
+    }
+}
+
+/// One mistyped label is enough to make thousands of classes.
+fn warn_of_empty_classes(Part { set, title }: &Part) {
+    let (classes, used) = (
+        set.class_names().len(),
+        set.labels().iter().collect::<HashSet<_>>().len(),
+    );
+    let largest = set
+        .labels()
+        .iter()
+        .max()
+        .map(|&label| &set.class_names()[label as usize]);
+    if let Some(largest) = largest.filter(|_| classes > MNIST_CLASSES.max(2 * used)) {
+        note(format_args!(
+            "warning: only {used} of the {classes} classes occur among {title}; is the label {largest} right?"
+        ));
     }
 }

@@ -130,6 +130,12 @@ pub fn load_test(path: Option<&Path>, reading: &DataArgs, weights: &Weights) -> 
     let mut parts = match path {
         Some(path) => {
             announce_transposing(reading, Some(weights));
+            if weights.is_described()
+                && reading.transpose != Some(true)
+                && reading.image_shape.is_none()
+            {
+                reader.prepare(weights.preparation());
+            }
             reader.read(path, Want::Test)?
         }
         None => reader.read_default(Want::Test, false)?.0,

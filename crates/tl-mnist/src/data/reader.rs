@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
-use tl_data::{DataSource, ErrorKind, ImageDataset, LoadOptions, Split};
+use tl_data::{DataSource, ErrorKind, ImageDataset, LoadOptions, Preparation, Split};
 
 use super::{DefaultData, Part, default_dir};
 use crate::args::{DataArgs, KnownSet};
@@ -46,6 +46,7 @@ pub struct Reader {
     reading: DataArgs,
     /// The shape that the images should have in the files, if that is known.
     expected: Option<[usize; 3]>,
+    preparation: Option<Preparation>,
     files: Vec<PathBuf>,
 }
 
@@ -59,6 +60,7 @@ impl Reader {
         let mut reader = Self {
             reading,
             expected: None,
+            preparation: None,
             files: Vec::new(),
         };
         if let Some(weights) = weights.filter(|weights| weights.is_described()) {
@@ -75,12 +77,21 @@ impl Reader {
         });
     }
 
+    /// Has pictures made ready for trained weights, as `predict` does.
+    pub fn prepare(&mut self, preparation: &Preparation) {
+        self.preparation = Some(preparation.clone());
+    }
+
     pub fn into_files(self) -> Vec<PathBuf> {
         self.files
     }
 
     pub fn read(&mut self, path: &Path, want: Want) -> Result<Vec<Part>> {
-        let options = self.reading.options(None);
+        let options = self
+            .preparation
+            .iter()
+            .cloned()
+            .fold(self.reading.options(None), LoadOptions::preparation);
         if let (None, Some(shape)) = (self.reading.image_shape, self.expected) {
             match self.read_with(path, &options.clone().image_shape(shape), want, true) {
                 // Data that can't take the shape is read as it is, which gives the clearer error.

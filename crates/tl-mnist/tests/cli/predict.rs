@@ -132,3 +132,18 @@ fn class_names_and_the_size_travel_with_the_weights() {
         ["across", "down"]
     );
 }
+
+#[test]
+fn eval_prepares_peoples_pictures_as_predict_does() {
+    let sandbox = Sandbox::new();
+    sandbox.run("--epochs 2 --save w", 0);
+    let set = ImageDataset::mnist_sample(Split::Test);
+    for (row, label) in set.labels().iter().enumerate().take(40) {
+        let digit = set.image(row).unwrap();
+        sandbox.write_picture(&format!("mine/{label}/{row}.png"), 56, |x, y| {
+            255 - digit[y / 2 * 28 + x / 2]
+        });
+    }
+    let events = sandbox.events("eval --load w --data mine");
+    assert!(numbers(&events, "eval", "test_accuracy")[0] >= 0.9);
+}

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::classes::Classes;
 use crate::source::{Form, Notes};
-use crate::{Error, ErrorKind, ImageDataset, Images, LoadOptions, Result, Split};
+use crate::{Error, ErrorKind, ImageDataset, Images, LoadOptions, Preparation, Result, Split};
 use layout::{Layout, Part};
 use read::Shape;
 
@@ -48,12 +48,30 @@ impl ClassFolders {
 
         let others = self.layout.parts().filter(|other| other.path != part.path);
         let others: Vec<_> = others.flat_map(Part::paths).collect();
-        let shape = match (&self.shape, options.image_shape) {
+        let given = options.preparation.as_ref().map(Preparation::image_shape);
+        let shape = match (&self.shape, given.or(options.image_shape)) {
             (Some(shape), _) => shape.clone(),
             (None, Some(shape)) => Shape::given(shape)?,
             (None, None) => Shape::of(paths[0])?,
         };
-        let (images, shape) = read::read(&part.path, &paths, &others, shape, notes)?;
+        let (mut images, shape) = read::read(&part.path, &paths, &others, shape, notes)?;
+        if let Some(preparation) = &options.preparation {
+            let folder = part.path.display();
+            if options.transpose {
+                notes.add(format_args!(
+                    "The pictures in {folder} are taken to be upright, and aren't transposed"
+                ));
+            }
+            let set = ImageDataset::labelled(images, vec![0; paths.len()]);
+            images = if preparation.would_redraw(&set) {
+                notes.add(format_args!(
+                    "Preparing the pictures in {folder} as the training images were"
+                ));
+                read::prepared(&paths, preparation)?
+            } else {
+                set.into()
+            };
+        }
         Ok((images, labels, shape))
     }
 }
@@ -71,6 +89,10 @@ impl Form for ClassFolders {
     fn has_split(&self, split: Split) -> bool {
         matches!(self.layout, Layout::Splits { .. })
             && self.layout.part(split).is_some_and(Part::has_classes)
+    }
+
+    fn transposes(&self, options: &LoadOptions) -> bool {
+        options.transpose && options.preparation.is_none()
     }
 
     fn load(

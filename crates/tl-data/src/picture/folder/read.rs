@@ -11,7 +11,7 @@ use crate::limits::MAX_PIXELS;
 use crate::picture::Picture;
 use crate::picture::preparation::check_picture_shape;
 use crate::source::Notes;
-use crate::{Error, ErrorKind, Images, Result};
+use crate::{Error, ErrorKind, Images, Preparation, Result};
 
 /// Each may hold a whole photo, and the disk keeps no more of them busy.
 const MAX_THREADS: usize = 8;
@@ -147,6 +147,23 @@ fn read_as(
         }
     }
     Images::new(pixels, [channels, height, width]).map_err(Stop::Failed)
+}
+
+/// The pictures as `preparation` makes them. A blank one stays black.
+pub(super) fn prepared(paths: &[&Path], preparation: &Preparation) -> Result<Images> {
+    let image_len: usize = preparation.image_shape().iter().product();
+    let mut pixels = reserved(paths.len() * image_len)?;
+    pixels.resize(paths.len() * image_len, 0);
+    in_parallel(
+        paths.iter().zip(pixels.chunks_exact_mut(image_len)),
+        |(path, slot)| -> Result<()> {
+            if let Some(image) = preparation.apply(&Picture::open(path)?)? {
+                slot.copy_from_slice(&image);
+            }
+            Ok(())
+        },
+    )?;
+    Images::new(pixels, preparation.image_shape())
 }
 
 /// Works through `items` in order until one fails. The error is that of the first to fail in that

@@ -53,14 +53,27 @@ fn find_ink(raster: &Raster) -> Option<Plane> {
         None => search::find(&tones)?.ink,
     };
     let bounds = ink.bounds(VISIBLE)?;
-    if bounds.extent() < MIN_EXTENT {
+    let scale = whole.size[0] / ink.size[0] as f32;
+    // A drawing program's canvas has no specks, so there only the picture's own pixels count.
+    let plain = tones
+        .pixels()
+        .filter(|&(_, tone)| (tone - tones.at([0, 0])).abs() < 1e-3)
+        .count();
+    let is_spotless = 1000 * plain >= 995 * tones.size[0] * tones.size[1];
+    if bounds.extent()
+        * if is_spotless {
+            scale.max(2.0) / 2.0
+        } else {
+            1.0
+        }
+        < MIN_EXTENT
+    {
         return None;
     }
-    let scale = whole.size[0] / ink.size[0] as f32;
     if bounds.extent() >= AMPLE_EXTENT || scale < 1.5 {
         return Some(ink);
     }
-    let around = bounds.grown(bounds.extent() as usize, ink.size);
+    let around = bounds.grown(bounds.extent().max(MIN_EXTENT) as usize, ink.size);
     let scales = [0, 1].map(|axis| whole.size[axis] / ink.size[axis] as f32);
     let closer = Window {
         origin: [0, 1].map(|axis| around.0[axis].start as f32 * scales[axis]),

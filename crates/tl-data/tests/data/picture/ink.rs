@@ -259,3 +259,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_small_character_on_a_large_clean_canvas_is_no_blank() {
+    for row in 0..10 {
+        let set = tl_data::ImageDataset::mnist_sample(tl_data::Split::Test);
+        let digit = set.image(row).unwrap();
+        let mut canvas = vec![255; 1920 * 1080];
+        for (at, ink) in digit.iter().enumerate() {
+            canvas[(700 + at / 28) * 1920 + 301 + row + at % 28] -= ink;
+        }
+        let image = super::prepared(
+            &tl_data::Preparation::mnist(),
+            &super::png([1920, 1080], &canvas),
+        );
+        assert!(
+            image.is_some_and(|image| likeness(&image, digit) > 0.7),
+            "{row}"
+        );
+    }
+}
