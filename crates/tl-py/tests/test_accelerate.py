@@ -291,7 +291,7 @@ def test_pytorchs_own_composite_layers_work():
 
 
 def test_threads_can_share_a_model_from_its_first_call():
-    model, batches = Net(), torch.randn(64, 200, 32)
+    model, batches = Net(), torch.randn(64, 20, 32)
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(accelerate(model), batches))
     assert_close(torch.stack(found), torch.stack([model(x) for x in batches]))

@@ -59,7 +59,7 @@ def test_a_write_before_backward_is_noticed():
 
 
 def test_storage_that_moves_before_backward_is_followed():
-    x, weight = leaves((300, 400), (500, 400))
+    x, weight = leaves((3, 400), (500, 400))
     y = L.linear(x, weight)
     x.share_memory_()
     weight.data = weight.data.t().contiguous().t()
@@ -104,7 +104,7 @@ def test_derivatives_that_are_missing_say_so():
 
 
 def test_other_python_threads_run_during_a_kernel():
-    x, ticks, done = torch.rand(2000, 2000), [], threading.Event()
+    ticks, done = [], threading.Event()
 
     def tick():
         while not done.wait(0.001):
@@ -112,9 +112,13 @@ def test_other_python_threads_run_during_a_kernel():
 
     thread = threading.Thread(target=tick)
     thread.start()
-    start = time.perf_counter()
-    L.linear(x, x)
-    end = time.perf_counter()
+    size, start, end = 64, 0, 0
+    # Until a call is long enough to tell, however the module was built.
+    while end - start < 0.2:
+        size += size // 2
+        x, start = torch.rand(size, size), time.perf_counter()
+        L.linear(x, x)
+        end = time.perf_counter()
     done.set()
     thread.join()
     margin = (end - start) / 4
@@ -122,7 +126,7 @@ def test_other_python_threads_run_during_a_kernel():
 
 
 def test_any_number_of_threads_gives_the_same_bits_on_pytorchs_own_workers():
-    x, weight = leaves((16, 8, 24, 24), (16, 8, 3, 3))
+    x, weight = leaves((8, 8, 16, 16), (16, 8, 3, 3))
     before, results = torch.get_num_threads(), []
     try:
         for threads in (1, 2, 3, 7):
