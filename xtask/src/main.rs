@@ -2,14 +2,20 @@
 
 #![forbid(unsafe_code)]
 
+mod api;
 mod bench;
+mod cross;
+mod package;
+mod process;
+mod rules;
 
 use std::ffi::OsString;
-use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+
+use process::{cargo, workspace_root};
 
 /// Repository tasks
 #[derive(Parser)]
@@ -23,23 +29,32 @@ enum Task {
     },
     /// Time torch-lite against its peers, print the tables and draw the chart
     Bench(bench::Options),
+    /// Run the kernel tests on Arm's NEON, and check that its tiles stay in registers
+    Aarch64(cross::aarch64::Options),
+    /// Train a small net and run the kernel tests as WebAssembly with SIMD, under Node
+    Wasm(cross::wasm::Options),
+    /// Run the tests of `unsafe` code under AddressSanitizer and ThreadSanitizer
+    Sanitize(cross::sanitize::Options),
+    /// Pack the crates, then install and run tl-mnist from the packages and from git
+    Package(package::Options),
+    /// Compare each library's public items with the lists in docs/api
+    Api(api::Options),
+    /// Check the layering and `unsafe` rules of docs/architecture.md
+    Rules,
 }
 
 fn main() -> Result<ExitCode> {
     match Task::parse() {
-        Task::FetchMnist { options } => fetch_mnist(&options),
-        Task::Bench(options) => bench::run(options).map(|()| ExitCode::SUCCESS),
+        Task::FetchMnist { options } => return fetch_mnist(&options),
+        Task::Bench(options) => bench::run(options)?,
+        Task::Aarch64(options) => cross::aarch64::run(&options)?,
+        Task::Wasm(options) => cross::wasm::run(&options)?,
+        Task::Sanitize(options) => cross::sanitize::run(&options)?,
+        Task::Package(options) => package::run(&options)?,
+        Task::Api(options) => api::run(&options)?,
+        Task::Rules => rules::run()?,
     }
-}
-
-fn workspace_root() -> &'static Path {
-    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
-    xtask.parent().expect("xtask lies inside the workspace")
-}
-
-/// The cargo that started this program.
-fn cargo() -> Command {
-    Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Stays in the caller's folder, so that a relative `--dir` means what it says.

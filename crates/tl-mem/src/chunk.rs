@@ -5,9 +5,9 @@ use std::ptr::NonNull;
 
 use bumpalo::Bump;
 
-use crate::ALIGN;
 use crate::error::Cause;
 use crate::system::{self, HUGE_PAGE};
+use crate::{ALIGN, poison};
 
 /// A run of initialised bytes. It has a `Bump` to itself, because a `Bump` frees all or nothing.
 pub(crate) struct Chunk {
@@ -18,6 +18,13 @@ pub(crate) struct Chunk {
 
 // SAFETY: `start` points into `_owner`, which is `Send` and moves along with it.
 unsafe impl Send for Chunk {}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        // A custom global allocator would reuse it without the sanitizer's knowledge.
+        poison::allow(self.start, self.size);
+    }
+}
 
 /// Counts a pool's chunks against its limit.
 pub(crate) struct Budget {
@@ -47,6 +54,7 @@ impl Budget {
         }
         // SAFETY: these `size` bytes have just been allocated.
         unsafe { start.write_bytes(0, size) };
+        poison::forbid(start, size);
         self.reserved += size;
         Ok(Chunk {
             start,

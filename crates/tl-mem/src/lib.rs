@@ -9,6 +9,7 @@ mod chunk;
 mod error;
 mod large;
 mod lock;
+mod poison;
 mod pool;
 mod scratch;
 mod small;

@@ -5,11 +5,11 @@
 
 use std::ptr::NonNull;
 
-use crate::ALIGN;
 use crate::buddy::Buddies;
 use crate::chunk::{Budget, Chunk};
 use crate::error::Cause;
 use crate::system::HUGE_PAGE;
+use crate::{ALIGN, poison};
 
 /// The largest block. Beyond it, rounding up to a power of two would waste too much.
 pub(crate) const MAX_SMALL: usize = 256 << 10;
@@ -82,9 +82,11 @@ impl SmallBlocks {
     pub unsafe fn give_back(&mut self, block: NonNull<u8>, bytes: usize) {
         let order = order_of(bytes);
         let next = self.unmerged[usize::from(order)].replace(block);
+        poison::allow(block, size_of::<Link>());
         // SAFETY: the block is ours again, and is large and aligned enough for a link. A link has no
         // padding, so the block stays initialised.
         unsafe { block.cast::<Link>().write(next) };
+        poison::forbid(block, size_of::<Link>());
         self.in_use -= ALIGN << order;
     }
 
@@ -104,8 +106,10 @@ impl SmallBlocks {
     fn pop(&mut self, order: u8) -> Option<NonNull<u8>> {
         let head = &mut self.unmerged[usize::from(order)];
         let block = (*head)?;
+        poison::allow(block, size_of::<Link>());
         // SAFETY: `give_back` wrote a link here, and nobody has had the block since.
         *head = unsafe { block.cast::<Link>().read() };
+        poison::forbid(block, size_of::<Link>());
         Some(block)
     }
 

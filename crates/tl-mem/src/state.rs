@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use crate::chunk::Budget;
 use crate::error::{AllocError, Cause};
 use crate::large::LargeBlocks;
+use crate::poison;
 use crate::small::{MAX_SMALL, SmallBlocks};
 
 /// No allocator could meet a larger request, and rounding one up could overflow.
@@ -111,6 +112,7 @@ impl State {
                     stats: self.stats(),
                 })?
         };
+        poison::allow(taken.0, bytes);
         self.live += bytes;
         self.peak = self.peak.max(self.live);
         Ok(taken)
@@ -120,6 +122,7 @@ impl State {
     /// `take` on this state returned `block` and `origin` for `bytes`, and the block is not used again.
     #[inline]
     pub unsafe fn give_back(&mut self, block: NonNull<u8>, bytes: usize, origin: Origin) {
+        poison::forbid(block, bytes);
         match origin {
             // SAFETY: the caller's promise.
             Origin::Small(contents) => unsafe {

@@ -2,12 +2,15 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::data::shape_text;
+
+static SILENT: AtomicBool = AtomicBool::new(false);
 
 /// One line of `--json`.
 #[derive(Serialize)]
@@ -25,6 +28,8 @@ pub enum Event<'a> {
         image_shape: [usize; 3],
         classes: usize,
         steps_done: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ranks: Option<usize>,
     },
     Step {
         step: usize,
@@ -112,11 +117,16 @@ impl Console {
             return self.print(|out| Ok(serde_json::to_writer(out, event)?));
         }
         match *event {
-            Event::Start { model, parameters, dtype, isa, threads, train_samples, image_shape, classes, .. } => {
+            Event::Start { model, parameters, dtype, isa, threads, train_samples, image_shape, classes, ranks, .. } => {
                 let plural = if threads == 1 { "" } else { "s" };
+                let ranks = match ranks {
+                    None => String::new(),
+                    Some(1) => " on 1 rank".into(),
+                    Some(ranks) => format!(" on each of {ranks} ranks"),
+                };
                 note(format_args!(
                     "Training {model} ({parameters} parameters, {dtype}) on {train_samples} images \
-                     of {} in {classes} classes with {threads} thread{plural} ({isa})",
+                     of {} in {classes} classes with {threads} thread{plural} ({isa}){ranks}",
                     shape_text(image_shape)
                 ));
             }
@@ -169,7 +179,7 @@ impl Console {
     }
 
     fn print(&mut self, line: impl FnOnce(&mut io::StdoutLock) -> io::Result<()>) {
-        if self.failure.is_none() {
+        if self.failure.is_none() && !SILENT.load(Relaxed) {
             let mut out = io::stdout().lock();
             self.failure = line(&mut out).and_then(|()| writeln!(out)).err();
         }
@@ -178,7 +188,15 @@ impl Console {
 
 /// A line on standard error. Unlike `eprintln!`, it doesn't panic when that is closed.
 pub fn note(line: impl Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    if !SILENT.load(Relaxed) {
+        let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    }
+}
+
+/// From now on, this process prints nothing.
+#[cfg(feature = "mpi")]
+pub fn silence() {
+    SILENT.store(true, Relaxed);
 }
 
 pub fn with_hint(problem: impl Display, hint: impl Display) -> Error {
@@ -188,8 +206,11 @@ pub fn with_hint(problem: impl Display, hint: impl Display) -> Error {
 /// A bar that shows only on a terminal, and vanishes when dropped.
 pub fn progress_bar(label: String, counters: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("{{prefix}}  [{{bar:24}}] {counters}"));
-    ProgressBar::no_length()
-        .with_style(style.expect("the template is valid").progress_chars("=> "))
+    let bar = match SILENT.load(Relaxed) {
+        true => ProgressBar::hidden(),
+        false => ProgressBar::no_length(),
+    };
+    bar.with_style(style.expect("the template is valid").progress_chars("=> "))
         .with_prefix(label)
         .with_finish(ProgressFinish::AndClear)
 }

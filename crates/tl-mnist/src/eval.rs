@@ -9,6 +9,7 @@ use tl_nn::prelude::*;
 use crate::args::EvalArgs;
 use crate::console::{Console, Event};
 use crate::data::{self, Fit};
+use crate::ranks::Ranks;
 use crate::weights::Weights;
 
 /// Larger batches take more memory and are no faster.
@@ -22,7 +23,13 @@ pub fn run(args: &EvalArgs, console: &mut Console) -> Result<()> {
     let dtype = args.run.dtype.map_or(weights.dtype(), DType::from);
     let net = weights.into_net(dtype)?;
     fit.apply(&mut test)?;
-    let score = score(&net, &test.set, dtype, args.run.batch_size())?;
+    let score = score(
+        &net,
+        &test.set,
+        dtype,
+        args.run.batch_size(),
+        &mut Ranks::default(),
+    )?;
     console.report(&score.finite()?.event());
     Ok(())
 }
@@ -39,8 +46,9 @@ pub fn score(
     set: &ImageDataset,
     dtype: DType,
     batch_size: usize,
+    ranks: &mut Ranks,
 ) -> Result<Score> {
-    let rows: Vec<usize> = (0..set.len()).collect();
+    let rows: Vec<usize> = ranks.shard(set.len()).collect();
     let (mut right, mut loss_sum) = (0, 0.0);
     for rows in rows.chunks(batch_size.min(MAX_BATCH)) {
         let (images, labels) = set.batch(rows, dtype)?;
@@ -48,8 +56,9 @@ pub fn score(
         loss_sum += scalar(&cross_entropy(&logits, &labels)?)? * rows.len() as f64;
         right += correct(&logits, &labels)?;
     }
+    let [right, loss_sum] = ranks.sum([right as f64, loss_sum])?;
     Ok(Score {
-        correct: right,
+        correct: right as usize,
         samples: set.len(),
         loss: loss_sum / set.len() as f64,
     })

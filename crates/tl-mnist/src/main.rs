@@ -13,6 +13,7 @@ mod interrupt;
 mod models;
 mod output;
 mod predict;
+mod ranks;
 mod report;
 mod train;
 mod weights;
@@ -23,18 +24,37 @@ use anyhow::Result;
 use clap::Parser;
 use tl_nn::prelude::{Error, ErrorKind, Pool, set_num_threads};
 
-use args::{Cli, Command, RunArgs};
+use args::{Cli, Command, RunArgs, TrainArgs};
 use console::{Console, note};
+use ranks::Ranks;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     interrupt::install();
     let result = match cli.command.unwrap_or(Command::Train(Box::new(cli.train))) {
-        Command::Train(args) => with_settings(&args.run, |console| train::run(&args, console)),
+        Command::Train(args) => return train(&args),
         Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
         Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),
         Command::Fetch(args) => fetch::run(&args),
     };
+    conclude(&result)
+}
+
+fn train(args: &TrainArgs) -> ExitCode {
+    let mut ranks = Ranks::default();
+    let result = Ranks::join(args).and_then(|joined| {
+        ranks = joined;
+        with_settings(&args.run, |console| train::run(args, &mut ranks, console))
+    });
+    // Printed while the other ranks still wait, since the first one to exit ends them all.
+    let status = conclude(&result);
+    if let Err(error) = &result {
+        ranks.fail(error);
+    }
+    status
+}
+
+fn conclude(result: &Result<()>) -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<interrupt::Interrupted>() => {

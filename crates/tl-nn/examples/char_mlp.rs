@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use tl_nn::prelude::*;
 
 /// Eleven kilobytes of English that are at hand.
-const TEXT: &str = include_str!("../../../LICENSE-APACHE");
+const TEXT: &str = include_str!("../LICENSE-APACHE");
 const CONTEXT: usize = 5;
 const EMBEDDING: usize = 24;
 const HIDDEN: usize = 192;

@@ -3,6 +3,8 @@
 
 mod activation;
 mod check;
+#[cfg(feature = "mpi")]
+mod cluster;
 mod conv;
 mod dropout;
 mod embedding;
@@ -24,6 +26,7 @@ mod precision;
 pub mod prelude;
 mod sequential;
 mod setters;
+mod text_hash;
 
 pub use tl_tensor::{
     Axes, BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
@@ -33,6 +36,8 @@ pub use tl_tensor::{
 };
 
 pub use activation::*;
+#[cfg(feature = "mpi")]
+pub use cluster::Cluster;
 pub use conv::*;
 pub use dropout::*;
 pub use embedding::{embedding, embedding_backward, embedding_forward};

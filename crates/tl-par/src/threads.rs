@@ -6,7 +6,8 @@ use std::thread;
 
 use crate::team;
 
-pub(crate) const MAX_THREADS: usize = 256;
+/// WebAssembly has no threads to start, and in a browser no clock to pace them by.
+pub(crate) const MAX_THREADS: usize = if cfg!(target_family = "wasm") { 1 } else { 256 };
 
 /// 0 stands for the default.
 static REQUESTED: AtomicUsize = AtomicUsize::new(0);
@@ -14,7 +15,7 @@ static REQUESTED: AtomicUsize = AtomicUsize::new(0);
 /// Sets how many threads a loop may use, the calling one included, for the whole process.
 ///
 /// 1 means no worker threads at all, and 0 restores the default: one per available core. At most 256
-/// are used. If the system refuses to start a worker, loops make do with the ones that it did start.
+/// are used, and in WebAssembly one. If the system refuses to start a worker, loops make do with the ones that it did start.
 pub fn set_num_threads(threads: usize) {
     REQUESTED.store(threads.min(MAX_THREADS), Ordering::Relaxed);
     team::resize();

@@ -17,6 +17,8 @@ pub enum Isa {
     Avx512,
     /// 64-bit Arm.
     Neon,
+    /// WebAssembly, built with `-C target-feature=+simd128`.
+    Simd128,
 }
 
 impl fmt::Display for Isa {
@@ -26,6 +28,7 @@ impl fmt::Display for Isa {
             Isa::Avx2 => "avx2",
             Isa::Avx512 => "avx512",
             Isa::Neon => "neon",
+            Isa::Simd128 => "simd128",
         })
     }
 }
@@ -39,6 +42,8 @@ pub fn isa() -> Isa {
         Backend::Avx2(_) => Isa::Avx2,
         #[cfg(target_arch = "aarch64")]
         Backend::Neon(_) => Isa::Neon,
+        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+        Backend::Simd128(_) => Isa::Simd128,
         _ => Isa::Portable,
     }
 }
@@ -53,6 +58,8 @@ pub(crate) enum Backend {
     Avx512(pulp::x86::V4),
     #[cfg(target_arch = "aarch64")]
     Neon(pulp::aarch64::Neon),
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    Simd128(pulp::wasm::Simd128),
     #[cfg(feature = "emulate")]
     Emulated128,
     #[cfg(feature = "emulate")]
@@ -60,6 +67,15 @@ pub(crate) enum Backend {
     #[cfg(feature = "emulate")]
     Emulated512,
 }
+
+/// Whether a CPU of this target may lack every instruction set that has kernels of its own.
+pub(crate) const PORTABLE: bool = !cfg!(any(
+    all(target_arch = "aarch64", target_feature = "neon"),
+    all(target_arch = "wasm32", target_feature = "simd128"),
+));
+
+#[cfg(feature = "emulate")]
+pub(crate) const EMULATES: bool = !cfg!(native_widths);
 
 /// What this CPU can run, fastest first.
 fn supported() -> impl Iterator<Item = Backend> {
@@ -70,7 +86,9 @@ fn supported() -> impl Iterator<Item = Backend> {
         pulp::x86::V3::try_new().map(Backend::Avx2),
         #[cfg(target_arch = "aarch64")]
         pulp::aarch64::Neon::try_new().map(Backend::Neon),
-        Some(Backend::Portable),
+        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+        pulp::wasm::Simd128::try_new().map(Backend::Simd128),
+        PORTABLE.then_some(Backend::Portable),
     ]
     .into_iter()
     .flatten()
@@ -114,7 +132,7 @@ pub fn each_isa(mut test: impl FnMut()) {
         Backend::Emulated256,
         Backend::Emulated512,
     ];
-    for backend in supported().chain(emulated) {
+    for backend in supported().chain(emulated.into_iter().filter(|_| EMULATES)) {
         let _restore = Restore(FORCED.replace(Some(backend)));
         test();
     }
@@ -159,20 +177,28 @@ macro_rules! dispatch {
                     move || $body::<T, V>(v, $($arg),*),
                 )
             }
+            // What can never be chosen isn't compiled.
+            macro_rules! on_if {
+                ($possible:ident, $unit:expr) => {
+                    if const { $crate::dispatch::$possible } { on($unit, $($arg),*) } else { unreachable!() }
+                };
+            }
             match $crate::dispatch::backend() {
-                Backend::Portable => on(Unit::<_, 16, false>(pulp::Scalar128b), $($arg),*),
+                Backend::Portable => on_if!(PORTABLE, Unit::<_, 16, false>(pulp::Scalar128b)),
                 #[cfg(target_arch = "x86_64")]
                 Backend::Avx2(simd) => on(Unit::<_, 16, true>(simd), $($arg),*),
                 #[cfg(target_arch = "x86_64")]
                 Backend::Avx512(simd) => on(Unit::<_, 32, true>(simd), $($arg),*),
                 #[cfg(target_arch = "aarch64")]
                 Backend::Neon(simd) => on(Unit::<_, 32, true>(simd), $($arg),*),
+                #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+                Backend::Simd128(simd) => on(Unit::<_, 16, false>(simd), $($arg),*),
                 #[cfg(feature = "emulate")]
-                Backend::Emulated128 => on(Unit::<_, 32, false>(pulp::Scalar128b), $($arg),*),
+                Backend::Emulated128 => on_if!(EMULATES, Unit::<_, 32, false>(pulp::Scalar128b)),
                 #[cfg(feature = "emulate")]
-                Backend::Emulated256 => on(Unit::<_, 16, false>(pulp::Scalar256b), $($arg),*),
+                Backend::Emulated256 => on_if!(EMULATES, Unit::<_, 16, false>(pulp::Scalar256b)),
                 #[cfg(feature = "emulate")]
-                Backend::Emulated512 => on(Unit::<_, 32, false>(pulp::Scalar512b), $($arg),*),
+                Backend::Emulated512 => on_if!(EMULATES, Unit::<_, 32, false>(pulp::Scalar512b)),
             }
         }
         entry as *const ()

@@ -209,6 +209,15 @@ pub(crate) fn prefetch<T>(start: *const T, len: usize) {
 pub(crate) trait Traits: Simd {
     /// Whether a masked store is one cheap instruction. AVX2's takes a dozen cycles on AMD.
     const FAST_MASKED_STORE: bool = false;
+    /// Whether its operations are loops over the lanes, which need no CPU feature.
+    const PLAIN: bool = false;
+
+    /// Runs one operation of a `PLAIN` set. Not forcing this inline has the compiler simplify the
+    /// operation once and not at each use, which makes this crate several times quicker to build.
+    #[inline]
+    fn apart<R>(operation: impl FnOnce() -> R) -> R {
+        operation()
+    }
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
@@ -225,11 +234,22 @@ pub(crate) trait Traits: Simd {
     }
 }
 
-impl Traits for pulp::Scalar128b {}
-impl Traits for pulp::Scalar256b {}
-impl Traits for pulp::Scalar512b {}
+impl Traits for pulp::Scalar128b {
+    const PLAIN: bool = true;
+}
+
+impl Traits for pulp::Scalar256b {
+    const PLAIN: bool = true;
+}
+
+impl Traits for pulp::Scalar512b {
+    const PLAIN: bool = true;
+}
+
 #[cfg(target_arch = "aarch64")]
 impl Traits for pulp::aarch64::Neon {}
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+impl Traits for pulp::wasm::Simd128 {}
 
 #[cfg(target_arch = "x86_64")]
 impl Traits for pulp::x86::V3 {
@@ -254,11 +274,25 @@ impl Traits for pulp::x86::V4 {
 #[derive(Clone, Copy)]
 pub(crate) struct Unit<S, const REGISTERS: usize, const FUSED: bool>(pub S);
 
+/// An expression that calls pulp's instruction set `S`.
+macro_rules! operation {
+    ($body:expr) => {
+        if S::PLAIN {
+            S::apart(
+                #[inline(always)]
+                move || $body,
+            )
+        } else {
+            $body
+        }
+    };
+}
+
 macro_rules! forward_to_pulp {
     ($($name:ident($($arg:ident),*) -> $output:ty = $pulp:ident;)*) => {$(
         #[inline(always)]
         fn $name(self, $($arg: Self::V),*) -> $output {
-            self.0.$pulp($($arg),*)
+            operation!(self.0.$pulp($($arg),*))
         }
     )*};
 }
@@ -292,7 +326,7 @@ macro_rules! impl_vectors {
 
             #[inline(always)]
             fn splat(self, value: $float) -> Self::V {
-                self.0.$splat(value)
+                operation!(self.0.$splat(value))
             }
 
             #[inline(always)]
@@ -309,7 +343,7 @@ macro_rules! impl_vectors {
                 if self.0.is_x86() {
                     self.0.$max(a, b)
                 } else {
-                    self.0.$select(Vectors::<$float>::less(self, b, a), a, b)
+                    Vectors::<$float>::select(self, Vectors::<$float>::less(self, b, a), a, b)
                 }
             }
 
@@ -318,7 +352,7 @@ macro_rules! impl_vectors {
                 if self.0.is_x86() {
                     self.0.$min(a, b)
                 } else {
-                    self.0.$select(Vectors::<$float>::less(self, a, b), a, b)
+                    Vectors::<$float>::select(self, Vectors::<$float>::less(self, a, b), a, b)
                 }
             }
 
@@ -343,21 +377,24 @@ macro_rules! impl_vectors {
 
             #[inline(always)]
             fn greater_or_nan(self, a: Self::V, b: Self::V) -> Self::Mask {
-                let is_nan = self.0.$not(Vectors::<$float>::equal(self, a, a));
-                self.0.$or(Vectors::<$float>::less(self, b, a), is_nan)
+                let is_number = Vectors::<$float>::equal(self, a, a);
+                let is_greater = Vectors::<$float>::less(self, b, a);
+                operation!(self.0.$or(is_greater, self.0.$not(is_number)))
             }
 
             #[inline(always)]
             fn select(self, mask: Self::Mask, if_true: Self::V, if_false: Self::V) -> Self::V {
-                self.0.$select(mask, if_true, if_false)
+                operation!(self.0.$select(mask, if_true, if_false))
             }
 
             #[inline(always)]
             unsafe fn read_first(self, from: *const $float, count: usize) -> Self::V {
-                // `.mask().into()` drops pulp's jump table, whose call would spill every register.
-                let mask = self.0.$between(0, count as $bits).mask().into();
-                // SAFETY: the mask covers only the `count` values that the caller vouches for.
-                unsafe { self.0.$mask_load(mask, from) }
+                operation!({
+                    // `.mask().into()` drops pulp's jump table, whose call would spill every register.
+                    let mask = self.0.$between(0, count as $bits).mask().into();
+                    // SAFETY: the mask covers only the `count` values that the caller vouches for.
+                    unsafe { self.0.$mask_load(mask, from) }
+                })
             }
 
             #[inline(always)]
@@ -368,7 +405,7 @@ macro_rules! impl_vectors {
                         let mask = self.0.$between(0, count as $bits).mask().into();
                         self.0.$mask_store(mask, to, value);
                     } else {
-                        write_in_pieces(to, count, value);
+                        operation!(write_in_pieces(to, count, value));
                     }
                 }
             }

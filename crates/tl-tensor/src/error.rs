@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Io,
     /// A file is damaged, or isn't what it should be.
     Format,
+    /// The processes of an MPI job disagree, or one of them has left.
+    Cluster,
 }
 
 /// Why an operation failed. The message names the operation, what it got and what it expected.

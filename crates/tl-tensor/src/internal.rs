@@ -6,7 +6,7 @@ pub use tl_simd::internal::{Binary, Unary};
 pub use crate::__with_real as with_real;
 pub use crate::autograd::{
     Backward, BackwardContext, LeafId, Source, as_leaf, derivative, is_recording, leaf_id,
-    new_leaf, record, record_from, scale_gradients, with_recording,
+    new_leaf, record, record_from, scale_gradients, set_gradient, with_recording,
 };
 pub use crate::create::{strided_view, uninit, uninit_in_order};
 pub use crate::dtype::{Real, not_float, not_real};

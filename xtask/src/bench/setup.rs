@@ -4,13 +4,13 @@ use std::env::consts::{ARCH, EXE_SUFFIX};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, io, thread};
+use std::{env, fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::program::Program;
 use super::{Options, Section};
-use crate::{cargo, workspace_root};
+use crate::process::{cargo, execute, target_dir, workspace_root};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Peer {
@@ -29,10 +29,8 @@ pub struct Programs {
 impl Programs {
     /// Builds and installs what the chosen sections need.
     pub fn set_up(options: &Options) -> Result<Self> {
-        let target =
-            env::var_os("CARGO_TARGET_DIR").map_or(workspace_root().join("target"), PathBuf::from);
         let programs = Self {
-            target: std::path::absolute(target)?,
+            target: target_dir()?,
         };
         let mnist = options.runs(Section::Mnist) && options.data.is_some();
         let mut build = cargo();
@@ -184,15 +182,6 @@ pub fn run_criterion() -> Result<()> {
             .args(["bench", "--package", "tl-benches"])
             .current_dir(workspace_root()),
     )
-}
-
-/// Keeps the command's output out of the tables.
-fn execute(command: &mut Command) -> Result<()> {
-    let status = command.stdout(io::stderr()).status();
-    let status =
-        status.with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    ensure!(status.success(), "{command:?} failed with {status}");
-    Ok(())
 }
 
 pub fn cores() -> usize {

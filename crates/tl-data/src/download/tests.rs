@@ -11,7 +11,6 @@ use flate2::read::{GzDecoder, GzEncoder};
 use tempfile::tempdir;
 
 use super::*;
-use crate::{ImageDataset, Split};
 
 static SAMPLE: Catalog = Catalog {
     title: "the sample",
@@ -136,11 +135,14 @@ fn file_count(dir: &Path) -> usize {
 }
 
 fn assert_complete(dir: &Path) {
-    for split in [Split::Train, Split::Test] {
-        assert_eq!(
-            ImageDataset::load(dir, split).unwrap(),
-            ImageDataset::mnist_sample(split)
-        );
+    let content = |path: &Path| {
+        let file = GzDecoder::new(fs::File::open(path).unwrap());
+        BufReader::new(file).bytes().map(|byte| byte.unwrap())
+    };
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("sample");
+    for entry in fs::read_dir(dir).unwrap() {
+        let name = entry.unwrap().file_name();
+        assert!(content(&dir.join(&name)).eq(content(&sample.join(&name))));
     }
     assert_eq!(file_count(dir), 4);
 }

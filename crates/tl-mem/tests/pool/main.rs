@@ -1,6 +1,7 @@
 //! The pool, through its public and internal interfaces.
 
 mod blocks;
+mod canaries;
 mod containers;
 mod limits;
 mod reuse;

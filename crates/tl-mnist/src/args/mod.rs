@@ -87,6 +87,13 @@ pub struct TrainArgs {
     /// Write a web page here with curves, mistakes and filters
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
+    /// Share each batch among the processes that mpirun started
+    #[arg(long)]
+    pub mpi: bool,
+    /// End the job when a process keeps the others waiting this long [default: 300]
+    #[arg(long, value_name = "SECONDS", requires = "mpi")]
+    #[arg(value_parser = positive, allow_negative_numbers = true)]
+    pub mpi_timeout: Option<usize>,
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]

@@ -13,6 +13,8 @@ use sha2::{Digest, Sha256};
 use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, StateDict};
 
+pub use checksum::hex;
+
 use crate::args::TrainArgs;
 use crate::console::{note, with_hint};
 use crate::data::{Data, DefaultData};

@@ -20,6 +20,7 @@ use crate::eval::{MAX_BATCH, score};
 use crate::history::History;
 use crate::models::Model;
 use crate::output;
+use crate::ranks::Ranks;
 use crate::weights::Card;
 use confusion::Confusion;
 use html::{Text, grouped};
@@ -132,7 +133,13 @@ impl Report<'_> {
     }
 
     fn write_figures(&self, page: &mut String) -> Result<()> {
-        let score = score(self.net, self.test, self.dtype, self.args.run.batch_size())?;
+        let score = score(
+            self.net,
+            self.test,
+            self.dtype,
+            self.args.run.batch_size(),
+            &mut Ranks::default(),
+        )?;
         let steps = self.history.losses.len();
         let epochs = (100.0 * steps as f64 / self.steps_per_epoch as f64).round() / 100.0;
         let tiles = [

@@ -1,5 +1,6 @@
 //! The `train` command.
 
+mod agree;
 mod recipe;
 mod setup;
 mod trainer;
@@ -17,12 +18,14 @@ use crate::data::Data;
 use crate::eval::{Score, score};
 use crate::history::Test;
 use crate::interrupt::{self, Interrupted};
+use crate::ranks::Ranks;
 use crate::report::Report;
 use crate::weights::{self, Card};
 use trainer::{DIVERGED, Trainer};
 
-pub fn run(args: &TrainArgs, console: &mut Console) -> Result<()> {
-    let mut session = Session::new(args)?;
+pub fn run(args: &TrainArgs, ranks: &mut Ranks, console: &mut Console) -> Result<()> {
+    let mut session = Session::new(args, ranks)?;
+    session.agree()?;
     if let Some(path) = &session.args.checkpoint {
         if !session.saved {
             checkpoint::keep_unfinished(path, [&args.load, &args.resume])?;
@@ -44,19 +47,20 @@ pub fn run(args: &TrainArgs, console: &mut Console) -> Result<()> {
     session.finish(last, console)
 }
 
-struct Session {
+struct Session<'a> {
     /// With every default filled in.
     args: TrainArgs,
     data: Data,
     card: Card,
-    /// Only for a checkpoint or a report, since fingerprints take time.
+    /// Only for a checkpoint, a report or several ranks, since fingerprints take time.
     run: Option<Run>,
     trainer: Trainer,
     /// Whether the checkpoint file holds this run.
     saved: bool,
+    ranks: &'a mut Ranks,
 }
 
-impl Session {
+impl Session<'_> {
     /// Announces the run. Gives the score of a resumed one that has no steps left.
     fn start(&mut self, console: &mut Console) -> Result<Option<Score>> {
         let Trainer {
@@ -78,6 +82,7 @@ impl Session {
             image_shape: self.card.preparation.image_shape(),
             classes: self.card.class_names.len(),
             steps_done: *step,
+            ranks: self.ranks.count(),
         });
         let Some(path) = &self.args.resume else {
             if self.args.load.is_some() {
@@ -85,8 +90,8 @@ impl Session {
             }
             return Ok(None);
         };
-        let (path, steps) = (path.display(), recipe.steps());
-        if *step < steps && !self.is_at_limit() {
+        let (path, step, steps) = (path.display(), *step, recipe.steps());
+        if step < steps && !self.is_at_limit() {
             note(format_args!("Resuming {path} after step {step} of {steps}"));
             return Ok(None);
         }
@@ -106,8 +111,8 @@ impl Session {
         let end = (begin + recipe.steps_per_epoch).min(self.args.max_steps.unwrap_or(usize::MAX));
         console.begin_epoch(epoch, recipe.epochs, self.trainer.step - begin, end - begin);
         let start = Instant::now();
-        while self.trainer.step < end && !interrupt::is_requested() {
-            let loss = self.trainer.step(&self.data.train.set)?;
+        while self.trainer.step < end && !self.ranks.is_stopping() {
+            let loss = self.trainer.step(&self.data.train.set, self.ranks)?;
             console.report(&Event::Step {
                 step: self.trainer.step,
                 loss,
@@ -137,7 +142,7 @@ impl Session {
             test_accuracy: score.accuracy(),
             test_loss: score.loss,
         });
-        if interrupt::is_requested() {
+        if self.ranks.is_stopping() {
             return Err(self.interrupted());
         }
         Ok(Some(score))
@@ -190,7 +195,7 @@ impl Session {
         if let Some(path) = &self.args.checkpoint {
             let file = path.display();
             if step < steps {
-                let command = command_line(&[Setting::path("resume", &self.args.checkpoint)]);
+                let command = self.command(&[Setting::path("resume", &self.args.checkpoint)]);
                 console.summary(format_args!(
                     "Stopped at step {step} of {steps}; to go on: {command}"
                 ));
@@ -207,11 +212,17 @@ impl Session {
         self.args.max_steps == Some(self.trainer.step)
     }
 
-    fn score(&self) -> Result<Score> {
+    fn score(&mut self) -> Result<Score> {
         let Trainer {
             net, dtype, recipe, ..
         } = &self.trainer;
-        score(net, &self.data.test.set, *dtype, recipe.batch_size)
+        score(
+            net,
+            &self.data.test.set,
+            *dtype,
+            recipe.batch_size,
+            self.ranks,
+        )
     }
 
     fn record(&mut self, score: &Score) {
@@ -243,6 +254,15 @@ impl Session {
         Ok(())
     }
 
+    /// The command line with these settings, for as many processes as this run has.
+    fn command(&self, settings: &[Setting]) -> String {
+        let command = command_line(settings);
+        match self.ranks.count() {
+            Some(ranks) => format!("mpirun -n {ranks} {command} --mpi"),
+            None => command,
+        }
+    }
+
     fn interrupted(&self) -> anyhow::Error {
         let TrainArgs {
             checkpoint,
@@ -251,7 +271,7 @@ impl Session {
             ..
         } = &self.args;
         let again = [("resume", checkpoint), ("save", save), ("report", report)];
-        let command = command_line(&again.map(|(name, path)| Setting::path(name, path)));
+        let command = self.command(&again.map(|(name, path)| Setting::path(name, path)));
         let step = self.trainer.step;
         Interrupted(match checkpoint {
             Some(_) => format!("after step {step}, and saved; to go on: {command}"),

@@ -14,10 +14,11 @@ use crate::console::{note, with_hint};
 use crate::data::{Data, DefaultData, Fit, announce_transposing};
 use crate::models::Model;
 use crate::output;
+use crate::ranks::Ranks;
 use crate::weights::{Card, Weights};
 
-impl Session {
-    pub(super) fn new(given: &TrainArgs) -> Result<Self> {
+impl<'a> Session<'a> {
+    pub(super) fn new(given: &TrainArgs, ranks: &'a mut Ranks) -> Result<Self> {
         let (saved, mut weights) = given
             .resume
             .as_deref()
@@ -28,8 +29,11 @@ impl Session {
             Some(saved) => saved.merge(given)?,
             None => given.clone(),
         };
+        if !ranks.is_first() {
+            (args.save, args.checkpoint, args.report) = (None, None, None);
+        }
         check_outputs(&args)?;
-        let tracked = args.checkpoint.is_some() || args.report.is_some();
+        let tracked = args.checkpoint.is_some() || args.report.is_some() || given.mpi;
         let mut loaded = saved.as_ref().and_then(|saved| saved.run.loaded.clone());
         if let (None, Some(path)) = (&saved, &args.load) {
             let weights = weights.insert(Weights::read(path, args.model)?);
@@ -92,6 +96,7 @@ impl Session {
             run,
             trainer,
             saved,
+            ranks,
         })
     }
 }

@@ -9,6 +9,7 @@ use crate::checkpoint::MODEL_PREFIX;
 use crate::console::with_hint;
 use crate::eval::{correct, scalar};
 use crate::history::History;
+use crate::ranks::Ranks;
 
 pub const DIVERGED: &str = "training diverged; try a smaller --lr";
 
@@ -49,7 +50,7 @@ impl Trainer {
     }
 
     /// Learns from the next batch, and returns its loss.
-    pub fn step(&mut self, set: &ImageDataset) -> Result<f64> {
+    pub fn step(&mut self, set: &ImageDataset, ranks: &mut Ranks) -> Result<f64> {
         let Recipe {
             optimizer,
             schedule,
@@ -72,10 +73,19 @@ impl Trainer {
             optimizer.set_lr(schedule.lr(self.step));
         }
         self.step += 1;
-        let (images, labels) = set.batch(rows, self.dtype)?;
-        let logits = self.net.forward(&images, &mut Mode::train(&mut self.rng))?;
-        let loss = cross_entropy_with(&logits, &labels, loss)?;
-        let value = scalar(&loss)?;
+        let own = &rows[ranks.shard(rows.len())];
+        let (mut grads, mut parts) = (Gradients::new(), [0.0; 2]);
+        if !own.is_empty() {
+            let (images, labels) = set.batch(own, self.dtype)?;
+            let logits = self.net.forward(&images, &mut Mode::train(&mut self.rng))?;
+            let loss = cross_entropy_with(&logits, &labels, loss)?;
+            parts[0] = scalar(&loss)? * (own.len() as f64 / rows.len() as f64);
+            if self.recording {
+                parts[1] = correct(&logits, &labels)? as f64;
+            }
+            grads = loss.backward()?;
+        }
+        let [value, right] = ranks.combine(&self.net, &mut grads, own.len(), parts)?;
         if !value.is_finite() {
             return Err(with_hint(
                 format!("the loss is {value} at step {}", self.step),
@@ -86,9 +96,9 @@ impl Trainer {
             self.history.losses.push(value as f32);
             self.history
                 .accuracies
-                .push(correct(&logits, &labels)? as f32 / rows.len() as f32);
+                .push(right as f32 / rows.len() as f32);
         }
-        optimizer.step(&mut self.net, &loss.backward()?)?;
+        optimizer.step(&mut self.net, &grads)?;
         Ok(value)
     }
 

@@ -4,6 +4,7 @@ mod data;
 mod fetch;
 mod formats;
 mod messages;
+mod mpi;
 mod predict;
 mod report;
 mod resume;

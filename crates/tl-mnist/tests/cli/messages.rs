@@ -164,3 +164,10 @@ fn failures_during_training_come_with_a_hint() {
         );
     }
 }
+
+#[test]
+#[cfg(not(feature = "mpi"))]
+fn without_the_feature_mpi_says_how_to_get_it() {
+    let (_, stderr) = Sandbox::new().run("train --mpi", 1);
+    assert!(stderr.contains("--features mpi"), "{stderr}");
+}

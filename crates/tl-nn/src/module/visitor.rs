@@ -1,11 +1,11 @@
 //! The walk over a model. Names are chains of stack frames, so it never allocates.
 
-use std::fmt::{self, Write};
-use std::hash::{DefaultHasher, Hasher};
+use std::fmt;
 
 use tl_tensor::Tensor;
 
 use super::{Buffer, Module, Param};
+use crate::text_hash::TextHash;
 
 /// The path to a parameter or buffer. It displays as PyTorch's dotted name, such as `fc1.weight`.
 #[derive(Clone, Copy)]
@@ -14,21 +14,11 @@ pub struct Name<'a>(Option<(&'a Name<'a>, &'a dyn fmt::Display)>);
 impl Name<'_> {
     /// A hash of the path, made without allocating.
     pub(crate) fn fingerprint(&self) -> u64 {
-        struct Hashing(DefaultHasher);
-
-        impl Write for Hashing {
-            fn write_str(&mut self, text: &str) -> fmt::Result {
-                self.0.write(text.as_bytes());
-                Ok(())
-            }
-        }
-
-        let (mut hashing, mut name) = (Hashing(DefaultHasher::new()), self);
+        let (mut hash, mut name) = (TextHash::default(), self);
         while let Some((parent, last)) = name.0 {
-            let _ = write!(hashing, "{last}.");
-            name = parent;
+            (hash, name) = (hash.add(last), parent);
         }
-        hashing.0.finish()
+        hash.finish()
     }
 }
 

@@ -2,41 +2,20 @@
 //!
 //! The counter is global, so this binary holds one test and nothing runs beside it.
 
+mod counting;
 #[allow(dead_code)]
 #[path = "../pytorch/inputs.rs"]
 mod inputs;
 #[path = "../pytorch/table.rs"]
 mod table;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
+use counting::ALLOCATIONS;
 use tl_nn::prelude::*;
 
 const BATCH: usize = 64;
 const SIDE: usize = 20;
-
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: every call is passed on to the system allocator. The provided `realloc` and
-// `alloc_zeroed` go through `alloc`, so they are counted too.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 struct HandWritten {
     convs: Vec<Conv2d>,

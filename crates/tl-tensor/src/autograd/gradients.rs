@@ -115,6 +115,12 @@ pub fn scale_gradients(grads: &mut Gradients, leaves: &[LeafId], factor: f64) ->
         .try_for_each(|&leaf| grads.change(leaf, |grad| multiply(grad, factor)))
 }
 
+/// Replaces or removes the gradient of `leaf`.
+pub fn set_gradient(grads: &mut Gradients, leaf: LeafId, grad: Option<Tensor>) -> Result<()> {
+    grads.0.remove(leaf.0);
+    grad.map_or(Ok(()), |grad| grads.0.insert(leaf.0, grad))
+}
+
 fn multiply(grad: &mut Tensor, factor: f64) -> Result<()> {
     // A factor beyond f32's range may still give products within it.
     let narrow = Some(factor as f32).filter(|factor| factor.is_normal());

@@ -13,7 +13,7 @@ use std::cell::Cell;
 
 pub use backward::BackwardContext;
 pub use custom::{CustomOp, ForwardContext};
-pub use gradients::{Gradients, scale_gradients};
+pub use gradients::{Gradients, scale_gradients, set_gradient};
 pub(crate) use graph::Link;
 pub use graph::{
     Backward, LeafId, Source, as_leaf, derivative, is_recording, leaf_id, new_leaf, record,

@@ -66,7 +66,7 @@ impl StateDict {
     /// A file that is damaged, of another kind or of a newer format version is refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        read::read(path)
+        read::read_file(path)
             .map_err(|error| error.within(format_args!("can't load {}", path.display())))
     }
 
@@ -75,8 +75,19 @@ impl StateDict {
     /// An existing file is replaced only once the new one is complete.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        write::write(self, path)
+        write::write_file(self, path)
             .map_err(|error| error.within(format_args!("can't save {}", path.display())))
+    }
+
+    /// As [`load`](Self::load), from a file's content: for `include_bytes!`, or in a browser.
+    pub fn from_bytes(mut bytes: &[u8]) -> Result<Self> {
+        let len = bytes.len() as u64;
+        read::read(&mut bytes, len).map_err(|error| error.within("StateDict::from_bytes"))
+    }
+
+    /// The content of the file that [`save`](Self::save) writes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        write::to_bytes(self).map_err(|error| error.within("StateDict::to_bytes"))
     }
 
     /// Stores `tensor`, detached. A tensor that had this name is returned, and its place is kept.

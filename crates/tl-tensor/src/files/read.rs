@@ -19,9 +19,12 @@ pub(super) const LFS_POINTER: &str =
     "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`";
 pub(super) const GZIP: &str = "it is compressed with gzip; unpack it first";
 
-pub(super) fn read(path: &Path) -> Result<StateDict> {
+pub(super) fn read_file(path: &Path) -> Result<StateDict> {
     let (file, len) = open(path)?;
-    let mut file = BufReader::new(file);
+    read(&mut BufReader::new(file), len)
+}
+
+pub(super) fn read(mut file: &mut dyn Read, len: u64) -> Result<StateDict> {
     let text = read_header(&mut file, len)?;
     let header = serde_json::from_slice::<Metadata>(&text);
     let header = header.map_err(|error| explain_bad_header(&text, &error))?;

@@ -2,6 +2,7 @@
 //! put together here.
 
 use std::cmp::Reverse;
+use std::io::Write;
 use std::path::Path;
 
 use serde_json::json;
@@ -15,23 +16,51 @@ use crate::tensor::Tensor;
 
 const METADATA_NAME: &str = "__metadata__";
 
-pub(super) fn write(state: &StateDict, path: &Path) -> Result<()> {
-    // With the widest elements first, every tensor is aligned, for readers that map the file.
-    let mut tensors: Vec<_> = state.iter().collect();
-    tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size_in_bytes()));
-    let header = header(state, &tensors)?;
-    replace_file(path, |file| {
-        file.write_all(&(header.len() as u64).to_le_bytes())
-            .map_err(io_error)?;
-        file.write_all(&header).map_err(io_error)?;
-        tensors.iter().try_for_each(|(_, tensor)| {
-            file.write_all(as_stored(tensor)?.dense_bytes())
-                .map_err(io_error)
-        })
-    })
+pub(super) fn write_file(state: &StateDict, path: &Path) -> Result<()> {
+    let contents = Contents::of(state)?;
+    replace_file(path, |file| contents.write(file))
 }
 
-fn header(state: &StateDict, tensors: &[(&str, &Tensor)]) -> Result<Vec<u8>> {
+pub(super) fn to_bytes(state: &StateDict) -> Result<Vec<u8>> {
+    let contents = Contents::of(state)?;
+    let (mut bytes, len) = (Vec::new(), contents.len);
+    if !usize::try_from(len).is_ok_and(|len| bytes.try_reserve_exact(len).is_ok()) {
+        bail!(OutOfMemory, "there is no memory for {len} bytes");
+    }
+    contents.write(&mut bytes)?;
+    Ok(bytes)
+}
+
+struct Contents<'a> {
+    header: Vec<u8>,
+    tensors: Vec<(&'a str, &'a Tensor)>,
+    /// The bytes of the whole file.
+    len: u64,
+}
+
+impl<'a> Contents<'a> {
+    fn of(state: &'a StateDict) -> Result<Self> {
+        // With the widest elements first, every tensor is aligned, for readers that map the file.
+        let mut tensors: Vec<_> = state.iter().collect();
+        tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size_in_bytes()));
+        let (header, data_len) = header(state, &tensors)?;
+        Ok(Self {
+            len: data_len.saturating_add((size_of::<u64>() + header.len()) as u64),
+            header,
+            tensors,
+        })
+    }
+
+    fn write(&self, file: &mut dyn Write) -> Result<()> {
+        let mut write = |bytes: &[u8]| file.write_all(bytes).map_err(io_error);
+        write(&(self.header.len() as u64).to_le_bytes())?;
+        write(&self.header)?;
+        (self.tensors.iter()).try_for_each(|(_, tensor)| write(as_stored(tensor)?.dense_bytes()))
+    }
+}
+
+/// The header, and how many bytes of tensors it describes.
+fn header(state: &StateDict, tensors: &[(&str, &Tensor)]) -> Result<(Vec<u8>, u64)> {
     if state.get(METADATA_NAME).is_some() {
         bail!(
             InvalidArgument,
@@ -78,7 +107,7 @@ fn header(state: &StateDict, tensors: &[(&str, &Tensor)]) -> Result<Vec<u8>> {
             header.len()
         );
     }
-    Ok(header)
+    Ok((header, start))
 }
 
 /// The elements in row-major order, little-endian.

@@ -1,0 +1,49 @@
+//! `cargo xtask wasm`: trains a small net as WebAssembly with SIMD, under Node.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Build;
+use crate::process::{execute, require, workspace_root};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Don't optimise, and leave out the kernel tests, which take minutes
+    #[arg(long)]
+    quick: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    require("node", "nodejs")?;
+    let scripts = workspace_root().join("xtask/wasm");
+    let build = |target| {
+        let flags = "-Ctarget-feature=+simd128 --cfg native_widths";
+        let build =
+            Build::new("wasm", target, flags)?.building_std_if_missing("std,panic_abort")?;
+        anyhow::Ok(match options.quick {
+            true => build,
+            false => build.optimising(&["tl-simd", "tl-tensor", "tl-nn"], 2),
+        })
+    };
+
+    let browser = build("wasm32-unknown-unknown")?;
+    execute(&mut browser.cargo("build -p tl-wasm-demo"))?;
+    let module = browser.output().join("tl_wasm_demo.wasm");
+    execute(
+        Command::new("node")
+            .arg(scripts.join("run.mjs"))
+            .arg(module),
+    )?;
+    if options.quick {
+        return Ok(());
+    }
+
+    // The test harness needs a system to print through.
+    let mut wasi = build("wasm32-wasip1")?;
+    let runner = serde_json::json!(["node", "--no-warnings", scripts.join("wasi.mjs")]);
+    wasi.settings
+        .push(format!("target.wasm32-wasip1.runner={runner}"));
+    wasi.test("-p tl-simd --tests")?;
+    wasi.test("-p tl-nn --test kernels --test pytorch")
+}
