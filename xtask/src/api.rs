@@ -1,10 +1,12 @@
 //! `cargo xtask api`: each library's public items, against the lists in `docs/api`.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use public_api::PublicApi;
 
 use crate::process::{cargo_line, execute, target_dir, workspace_root};
 
@@ -17,6 +19,9 @@ pub const LIBRARIES: [&str; 6] = [
     "tl-nn",
 ];
 
+/// Set when cargo runs this program in the place of rustdoc.
+pub const AS_RUSTDOC: &str = "XTASK_AS_RUSTDOC";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Write the lists instead of comparing with them
@@ -28,11 +33,22 @@ pub fn list_path(library: &str) -> PathBuf {
     workspace_root().join(format!("docs/api/{library}.txt"))
 }
 
+/// Runs rustdoc with this program's arguments, and allows it the unstable JSON output.
+pub fn forward_to_rustdoc() -> Result<()> {
+    let mut rustdoc = Command::new("rustdoc");
+    rustdoc
+        .args(env::args_os().skip(1))
+        .env("RUSTC_BOOTSTRAP", "1");
+    ensure!(rustdoc.status()?.success(), "rustdoc failed");
+    Ok(())
+}
+
 pub fn run(options: &Options) -> Result<()> {
-    let mut rustdoc = cargo_line("doc --locked --no-deps --lib --all-features");
-    rustdoc.args(LIBRARIES.iter().flat_map(|library| ["-p", library]));
-    // Only JSON output is unstable; the code is compiled as always.
-    rustdoc.env("RUSTC_BOOTSTRAP", "1");
+    let mut rustdoc = cargo_line("doc --locked --no-deps --workspace --lib --features tl-nn/mpi");
+    // Setting RUSTC_BOOTSTRAP for cargo as a whole would rebuild the dependencies.
+    rustdoc
+        .env(AS_RUSTDOC, "1")
+        .env("RUSTDOC", env::current_exe()?);
     rustdoc.env("RUSTDOCFLAGS", "-Zunstable-options --output-format json");
     let docs = target_dir()?.join("doc");
     execute(&mut rustdoc)?;
@@ -45,7 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
             .include_function_parameter_names(true)
             .build()
             .context("cannot read rustdoc's output; `public-api` has to match the compiler, which is Rust 1.95 for these lists")?;
-        let list = condense(api.items().map(ToString::to_string));
+        let list = list(&api);
         let path = list_path(library);
         let changes = changes(&fs::read_to_string(&path).unwrap_or_default(), &list);
         changes.iter().for_each(|change| println!("{change}"));
@@ -64,20 +80,46 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Lists each line once, since the prelude repeats the members of what it exports.
-fn condense(items: impl Iterator<Item = String>) -> String {
-    let mut seen = HashSet::new();
-    let is_noise = |item: &str| {
-        [
-            "marker::Freeze ",
-            "marker::UnsafeUnpin ",
-            "marker::StructuralPartialEq ",
-        ]
-        .iter()
-        .any(|unstable| item.contains(unstable))
+fn list(api: &PublicApi) -> String {
+    let implements = |item: &str| item.starts_with("impl") && item.contains(" for ");
+    let trait_impls = api.items().filter(|item| implements(&item.to_string()));
+    let trait_impls: HashSet<_> = trait_impls.map(|item| item.id()).collect();
+    let (mut list, mut seen) = (String::new(), HashSet::new());
+    for item in api.items() {
+        let line = without_modules(&item.to_string());
+        // The trait says which methods there are.
+        let is_implied = !line.starts_with("pub type")
+            && item
+                .parent_id()
+                .is_some_and(|parent| trait_impls.contains(&parent));
+        let is_unstable = ["Freeze for", "UnsafeUnpin for", "StructuralPartialEq for"]
+            .iter()
+            .any(|marker| line.contains(marker));
+        // The prelude repeats the members of what it exports.
+        if !is_implied && !is_unstable && seen.insert(line.clone()) {
+            list += &(line + "\n");
+        }
+    }
+    list
+}
+
+/// Shortens `tl_tensor::error::Result` to `tl_tensor::Result`, so that private modules may move.
+fn without_modules(item: &str) -> String {
+    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    let shorten = |piece: &str| {
+        let mut segments: Vec<_> = piece.split("::").collect();
+        if let Some(at @ 2..) = segments
+            .iter()
+            .position(|name| name.starts_with(char::is_uppercase))
+            && segments[1] != "prelude"
+        {
+            segments.drain(1..at);
+        }
+        segments.join("::")
     };
-    let kept = items.filter(|item| !is_noise(item) && seen.insert(item.clone()));
-    kept.map(|item| item + "\n").collect()
+    item.split_inclusive(|c| !is_in_path(c))
+        .map(shorten)
+        .collect()
 }
 
 fn changes(old: &str, new: &str) -> Vec<String> {
@@ -91,6 +133,15 @@ fn changes(old: &str, new: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_private_modules_are_left_out() {
+        let item = "fn a::prelude::B::c(x: &d::e::f::G<h::i::J>) -> Self::K";
+        assert_eq!(
+            super::without_modules(item),
+            "fn a::prelude::B::c(x: &d::G<h::J>) -> Self::K"
+        );
+    }
+
     #[test]
     fn a_changed_signature_is_a_removal_and_an_addition() {
         let changes = super::changes("fn a()\nfn b()\n", "fn b()\nfn a(u8)\n");

@@ -44,6 +44,9 @@ enum Task {
 }
 
 fn main() -> Result<ExitCode> {
+    if std::env::var_os(api::AS_RUSTDOC).is_some() {
+        return api::forward_to_rustdoc().map(|()| ExitCode::SUCCESS);
+    }
     match Task::parse() {
         Task::FetchMnist { options } => return fetch_mnist(&options),
         Task::Bench(options) => bench::run(options)?,

@@ -194,7 +194,6 @@ pub fn note(line: impl Display) {
 }
 
 /// From now on, this process prints nothing.
-#[cfg(feature = "mpi")]
 pub fn silence() {
     SILENT.store(true, Relaxed);
 }

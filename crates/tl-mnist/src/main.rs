@@ -29,7 +29,13 @@ use console::{Console, note};
 use ranks::Ranks;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // If the first rank has the same complaint, its exit ends this one meanwhile.
+        if error.use_stderr() && ranks::launched_rank() > 0 {
+            std::thread::sleep(std::time::Duration::from_secs(5));
+        }
+        error.exit()
+    });
     interrupt::install();
     let result = match cli.command.unwrap_or(Command::Train(Box::new(cli.train))) {
         Command::Train(args) => return train(&args),

@@ -9,7 +9,7 @@ use anyhow::{Error, Result};
 use tl_nn::prelude::{Gradients, Sequential};
 
 use crate::args::TrainArgs;
-use crate::console::note;
+use crate::console::{self, note};
 use crate::interrupt;
 
 #[derive(Default)]
@@ -22,14 +22,21 @@ pub struct Ranks {
     signalled: bool,
 }
 
+/// This process's number according to Open MPI's or MPICH's launcher, for when MPI isn't running.
+pub fn launched_rank() -> usize {
+    let rank = |name| std::env::var(name).ok()?.parse().ok();
+    rank("OMPI_COMM_WORLD_RANK")
+        .or(rank("PMI_RANK"))
+        .unwrap_or(0)
+}
+
 impl Ranks {
     /// With `--mpi`, also silences every rank but the first, and divides the cores.
     pub fn join(args: &TrainArgs) -> Result<Self> {
         if args.mpi {
             return Self::join_job(args);
         }
-        let launched = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"].map(std::env::var_os);
-        if launched.into_iter().flatten().any(|rank| rank == "1") {
+        if launched_rank() == 1 {
             note("warning: without --mpi, each process of this job trains on its own");
         }
         Ok(Self::default())
@@ -37,7 +44,10 @@ impl Ranks {
 
     #[cfg(not(feature = "mpi"))]
     fn join_job(_: &TrainArgs) -> Result<Self> {
-        Err(crate::console::with_hint(
+        if launched_rank() > 0 {
+            console::silence();
+        }
+        Err(console::with_hint(
             "this tl-mnist was built without MPI",
             "install MPI and libclang (on Debian: apt install openmpi-bin libopenmpi-dev libclang-dev), \
              and add `--features mpi` to `cargo install` or `cargo build -p tl-mnist`",
@@ -50,7 +60,7 @@ impl Ranks {
         let seconds = args.mpi_timeout.unwrap_or(300);
         cluster.set_timeout(std::time::Duration::from_secs(seconds as u64));
         if cluster.rank() > 0 {
-            crate::console::silence();
+            console::silence();
             // The first rank decides whether there is anything to save.
             interrupt::postpone();
         }
@@ -101,7 +111,7 @@ impl Ranks {
         #[cfg(feature = "mpi")]
         if let Some(cluster) = &mut self.cluster {
             let mut sums = [parts[0], parts[1], interrupt::is_requested().into()];
-            cluster.average_and_sum(net, grads, rows, &mut sums)?;
+            cluster.average_and_sum(net, grads, rows as f64, &mut sums)?;
             self.signalled = sums[2] > 0.0;
             return Ok([sums[0], sums[1]]);
         }
@@ -124,6 +134,12 @@ impl Ranks {
             cluster.expect_same(value)?;
         }
         Ok(())
+    }
+
+    /// Lets the others go, so that they don't give up on the first while it writes its files.
+    pub fn disband(&mut self) {
+        #[cfg(feature = "mpi")]
+        drop(self.cluster.take());
     }
 
     /// Hands `error` to the other ranks, so that the first can print it.

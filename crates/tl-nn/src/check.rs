@@ -79,13 +79,19 @@ pub(crate) fn operand(
     Ok(())
 }
 
-/// Refuses destinations for the gradients of a norm's `weight` and bias that aren't like the weight.
-pub(crate) fn param_grads(
+/// Refuses the gradients of a norm unless they are like its input and its `weight`.
+pub(crate) fn norm_grads(
     op: &str,
+    [input, grad_output]: [&Tensor; 2],
     weight: &Tensor,
     for_weight: &Tensor,
     for_bias: Option<&Tensor>,
 ) -> Result<()> {
+    alike(
+        op,
+        ("the input", input),
+        ("the output's gradient", grad_output),
+    )?;
     alike(op, ("the weight", weight), ("its gradient", for_weight))?;
     for_bias.map_or(Ok(()), |for_bias| {
         alike(

@@ -8,7 +8,7 @@ use tl_tensor::{Result, Tensor};
 use crate::conv::conv2d_then;
 use crate::linear::linear_then;
 use crate::sequential::AnyLayer;
-use crate::{Conv2d, Conv2dOptions, Layer, Linear, MaxPool2d, MaxPool2dOptions, Mode, Relu};
+use crate::{Conv2d, Layer, Linear, MaxPool2d, Mode, Relu};
 
 pub(crate) fn forward(
     mut layers: &[Box<dyn AnyLayer>],
@@ -39,28 +39,6 @@ pub(crate) fn forward(
         });
     }
     Ok(x.into_owned())
-}
-
-/// A convolution, perhaps with ReLU and max pooling, for chains that are no `Sequential`.
-pub fn conv2d_relu_pool(
-    x: &Tensor,
-    weight: &Tensor,
-    bias: Option<&Tensor>,
-    options: Conv2dOptions,
-    relu: bool,
-    pool: Option<MaxPool2dOptions>,
-) -> Result<Tensor> {
-    conv2d_then(x, weight, bias, options, relu, pool)
-}
-
-/// A linear layer, perhaps with ReLU, for chains that are no `Sequential`.
-pub fn linear_relu(
-    x: &Tensor,
-    weight: &Tensor,
-    bias: Option<&Tensor>,
-    relu: bool,
-) -> Result<Tensor> {
-    linear_then(x, weight, bias, relu)
 }
 
 /// Takes the first of `layers` if it is an `L`.

@@ -38,7 +38,10 @@ pub use tl_tensor::{
 pub use activation::*;
 #[cfg(feature = "mpi")]
 pub use cluster::Cluster;
-pub use conv::*;
+pub use conv::{
+    Conv1dOptions, Conv2dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight,
+    conv1d_forward, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
+};
 pub use dropout::*;
 pub use embedding::{embedding, embedding_backward, embedding_forward};
 pub use geometry::Size2;
@@ -58,5 +61,6 @@ pub use sequential::Sequential;
 /// Plumbing for the sibling crates, which pin this one's exact version. Not part of the API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::fusion::{conv2d_relu_pool, linear_relu};
+    pub use crate::conv::conv2d_then;
+    pub use crate::linear::linear_then;
 }

@@ -24,7 +24,7 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
 }
 
 /// [`linear`], optionally followed by ReLU in the same pass.
-pub(crate) fn linear_then(
+pub fn linear_then(
     input: &Tensor,
     weight: &Tensor,
     bias: Option<&Tensor>,

@@ -16,10 +16,9 @@ pub use crate::{
     Tanh,
 };
 
-pub use crate::{
-    Dropout, Embedding, dropout, dropout_backward, dropout_forward, embedding, embedding_backward,
-    embedding_forward,
-};
+pub use crate::dropout::*;
+pub use crate::embedding::{embedding, embedding_backward, embedding_forward};
+pub use crate::{Dropout, Embedding};
 
 pub use crate::norm::*;
 pub use crate::{BatchNorm1d, BatchNorm2d, LayerNorm};
@@ -31,12 +30,15 @@ pub use crate::{
     clip_grad_norm, sgd_step, sgd_step_momentum, soft_update,
 };
 
-pub use crate::{
-    GradWrite, Linear, linear, linear_backward, linear_backward_input, linear_backward_weight,
-    linear_forward,
+pub use crate::linear::{
+    linear, linear_backward, linear_backward_input, linear_backward_weight, linear_forward,
 };
+pub use crate::{GradWrite, Linear};
 
-pub use crate::conv::*;
+pub use crate::conv::{
+    Conv1dOptions, Conv2dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight,
+    conv1d_forward, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
+};
 pub use crate::{Conv1d, Conv2d};
 
 pub use crate::pool::*;

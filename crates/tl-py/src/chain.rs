@@ -1,6 +1,6 @@
 //! Running steps one after another, with or without a graph.
 
-use tl_nn::internal::conv2d_relu_pool;
+use tl_nn::internal::conv2d_then;
 use tl_nn::prelude::*;
 use tl_tensor::internal::{in_order, make_writable};
 
@@ -25,7 +25,7 @@ fn run(mut steps: &[Step], tensors: &[Tensor]) -> Result<Tensor> {
                     _ => None,
                 });
                 let relu = relu_first || take_relu(&mut steps);
-                conv2d_relu_pool(&x, &weight, bias.as_ref(), options, relu, pool)?
+                conv2d_then(&x, &weight, bias.as_ref(), options, relu, pool)?
             }
             Step::Linear { bias } => {
                 let (weight, bias) = operands.parameters(&x, bias)?;

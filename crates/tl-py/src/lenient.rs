@@ -1,6 +1,6 @@
 //! Arguments that PyTorch takes, and that the Rust API refuses as likely mistakes.
 
-use tl_nn::internal::linear_relu;
+use tl_nn::internal::linear_then;
 use tl_nn::{CrossEntropyOptions, DType, Error, Result, Tensor, cross_entropy_with};
 
 /// The weight may be a vector, and the bias may broadcast.
@@ -10,7 +10,7 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<Tensor>, relu: bool) -> 
             .as_ref()
             .is_none_or(|bias| bias.shape().first() == weight.shape().first() && bias.ndim() == 1);
     if is_usual {
-        return linear_relu(x, weight, bias.as_ref(), relu);
+        return linear_then(x, weight, bias.as_ref(), relu);
     }
     let mut output = match weight.ndim() {
         1 => tl_nn::linear(x, &weight.unsqueeze(0)?, None)?.squeeze(-1)?,

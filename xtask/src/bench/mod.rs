@@ -7,6 +7,7 @@ mod mnist;
 mod ops;
 mod program;
 mod python;
+mod ranks;
 mod resnet;
 mod scaling;
 mod setup;
@@ -17,17 +18,18 @@ mod warm;
 mod workloads;
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use crate::process::is_installed;
 use setup::{Peer, Programs};
 use workloads::{WORKLOADS, Workload};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Sections to run [default: all; `mnist` only with --data]
+    /// Sections to run [default: all; `mnist` and `ranks` only with --data]
     #[arg(long = "section", value_name = "SECTION", value_delimiter = ',')]
     sections: Vec<Section>,
     /// Reference workloads to run [default: all]
@@ -52,7 +54,7 @@ pub struct Options {
     #[arg(long, default_value_t = 1.0)]
     seconds: f64,
     /// A folder with the four gzipped files of full MNIST
-    #[arg(long, value_name = "DIR", required_if_eq("sections", "mnist"))]
+    #[arg(long, value_name = "DIR", required_if_eq_any([("sections", "mnist"), ("sections", "ranks")]))]
     data: Option<PathBuf>,
     /// Where to draw the chart [default: docs/speed.svg, if no workload or peer is left out]
     #[arg(long, value_name = "FILE")]
@@ -82,6 +84,8 @@ enum Section {
     Contention,
     /// Time to 99% and resident memory
     Mnist,
+    /// Two MPI ranks against one process; needs Open MPI
+    Ranks,
     /// The criterion benchmarks
     Kernels,
 }
@@ -89,6 +93,10 @@ enum Section {
 impl Options {
     fn runs(&self, section: Section) -> bool {
         self.sections.is_empty() || self.sections.contains(&section)
+    }
+
+    fn data_for_ranks(&self) -> Option<&Path> {
+        (self.data.as_deref()).filter(|_| self.runs(Section::Ranks) && is_installed("mpirun"))
     }
 
     fn uses(&self, peer: Peer) -> bool {
@@ -167,6 +175,11 @@ pub fn run(options: Options) -> Result<()> {
                 println!("\nTime to 99% and resident memory were not measured: they need `--data`.")
             }
         }
+    }
+    if let Some(data) = options.data_for_ranks() {
+        ranks::run(&options, &programs, data)?;
+    } else if options.runs(Section::Ranks) {
+        println!("\nTwo ranks were not measured: they need `--data` and Open MPI.");
     }
     if options.runs(Section::Kernels) {
         setup::run_criterion()?;

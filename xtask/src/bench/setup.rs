@@ -35,7 +35,9 @@ impl Programs {
         let mnist = options.runs(Section::Mnist) && options.data.is_some();
         let mut build = cargo();
         build.args(["build", "--release", "--package", "tl-benches"]);
-        if mnist {
+        if options.data_for_ranks().is_some() {
+            build.args(["--package", "tl-mnist", "--features", "tl-mnist/mpi"]);
+        } else if mnist {
             build.args(["--package", "tl-mnist"]);
         }
         execute(

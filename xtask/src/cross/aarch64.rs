@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Build, registers};
+use super::{Build, KERNEL_TESTS, registers};
 use crate::process::{capture, require};
 
 const TARGET: &str = "aarch64-unknown-linux-gnu";
@@ -35,7 +35,7 @@ pub fn run(options: &Options) -> Result<()> {
     )?
     .building_std_if_missing("std")?
     .optimising(&["tl-simd"], 3)
-    .optimising(&["tl-tensor", "tl-nn"], 1);
+    .optimising(&["tl-tensor", "tl-nn"], 2);
     let unchecked = ["debug-assertions", "overflow-checks"];
     let unchecked = unchecked.map(|checks| format!("profile.cross.package.tl-simd.{checks}=false"));
     build.settings.extend(unchecked);
@@ -50,17 +50,17 @@ pub fn run(options: &Options) -> Result<()> {
             .push(format!("target.{TARGET}.runner='{runner}'"));
     }
 
-    build.test("-p tl-simd --tests")?;
-    check_tiles(&build)?;
-    if !options.quick {
-        build.test("-p tl-nn --test kernels --test pytorch")?;
-    }
-    Ok(())
+    let tests = if options.quick {
+        "-p tl-simd --tests"
+    } else {
+        KERNEL_TESTS
+    };
+    check_tiles(&build, tests)?;
+    build.test(tests)
 }
 
-fn check_tiles(build: &Build) -> Result<()> {
-    let built =
-        capture(&mut build.cargo("test -p tl-simd --tests --no-run --message-format json"))?;
+fn check_tiles(build: &Build, tests: &str) -> Result<()> {
+    let built = capture(&mut build.cargo(&format!("test {tests} --no-run --message-format json")))?;
     let mut messages = serde_json::Deserializer::from_str(&built)
         .into_iter::<Value>()
         .flatten();
@@ -72,10 +72,11 @@ fn check_tiles(build: &Build) -> Result<()> {
     disassemble.args(["--disassemble", "--no-show-raw-insn"]);
     let listing = capture(disassemble.arg(program.context("cargo built no kernel tests")?))?;
     let tiles = registers::tiles(&listing);
-    for tile in &tiles {
-        println!("{tile}");
-        ensure!(tile.spills == 0, "a tile doesn't fit NEON's 32 registers");
-    }
+    tiles.iter().for_each(|tile| println!("{tile}"));
+    ensure!(
+        tiles.iter().all(|tile| tile.spills == 0),
+        "a tile doesn't fit NEON's 32 registers"
+    );
     // Six rows of four vectors, the largest.
     for lanes in ["4s", "2d"] {
         ensure!(

@@ -16,6 +16,9 @@ use crate::process::{capture, cargo_line, execute, is_installed, target_dir};
 /// Tells cargo where the standard library's source is.
 const SOURCE_VARIABLE: &str = "__CARGO_TESTS_ONLY_SRC_ROOT";
 
+/// Every test that runs a kernel against a reference.
+const KERNEL_TESTS: &str = "-p tl-simd -p tl-nn --lib --test kernels --test pytorch";
+
 struct Build {
     target: String,
     /// A target folder of its own, so that the usual build stays as it is.
@@ -50,13 +53,20 @@ impl Build {
     }
 
     fn building_std_if_missing(self, crates: &'static str) -> Result<Self> {
-        let target = self.target.clone();
-        if Path::new(&rustc(&["--print", "target-libdir", "--target", &target])?).is_dir() {
-            return Ok(self);
+        match self.require_std() {
+            Ok(()) => Ok(self),
+            Err(missing) => self.building_std(crates).context(missing),
         }
-        self.building_std(crates).with_context(|| {
-            format!("{target} isn't installed; `rustup target add {target}` adds it")
-        })
+    }
+
+    fn require_std(&self) -> Result<()> {
+        let target = &self.target;
+        let folder = rustc(&["--print", "target-libdir", "--target", target])?;
+        ensure!(
+            Path::new(&folder).is_dir(),
+            "{target} isn't installed; `rustup target add {target}` adds it"
+        );
+        Ok(())
     }
 
     fn cargo(&self, line: &str) -> Command {

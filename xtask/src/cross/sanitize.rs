@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Build, rustc};
+use super::{Build, KERNEL_TESTS, rustc};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only this sanitizer
     sanitizer: Option<Sanitizer>,
-    /// Leave out the tests of `tl-nn`, which take minutes to build
+    /// Test only `tl-mem` and `tl-par`; the kernels take minutes to build
     #[arg(long)]
     quick: bool,
 }
@@ -38,7 +38,7 @@ fn flags(sanitizer: &str) -> String {
 
 fn address(host: &str, quick: bool) -> Result<()> {
     let build = Build::new("address", host, &flags("address"))?;
-    build.test("-p tl-mem -p tl-par -p tl-simd --tests")?;
+    build.test("-p tl-mem -p tl-par --tests")?;
     for canary in [
         "use_after_free",
         "use_of_a_large_block_after_free",
@@ -47,9 +47,9 @@ fn address(host: &str, quick: bool) -> Result<()> {
         expect_report(&build, canary, "AddressSanitizer: use-after-poison")?;
     }
     if !quick {
-        // These drive the kernels of convolution and pooling, and put them in the pool's blocks.
-        let build = build.optimising(&["tl-simd", "tl-tensor", "tl-nn"], 1);
-        build.test("-p tl-nn --test kernels --test pytorch --test stress")?;
+        let build = build.optimising(&["tl-simd"], 1).optimising(&["tl-nn"], 2);
+        // Those of `tl-nn` drive the kernels of convolution and pooling, inside the pool's blocks.
+        build.test(&format!("{KERNEL_TESTS} --test stress"))?;
     }
     println!("AddressSanitizer found nothing but the planted faults.");
     Ok(())
@@ -61,7 +61,6 @@ fn thread(host: &str, quick: bool) -> Result<()> {
     build.test("-p tl-mem -p tl-par --tests")?;
     expect_report(&build, "data_race", "ThreadSanitizer: data race")?;
     if !quick {
-        let build = build.optimising(&["tl-simd"], 1);
         build.test("-p tl-nn --test stress")?;
     }
     println!("ThreadSanitizer found nothing but the planted race.");

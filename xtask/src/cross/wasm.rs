@@ -4,12 +4,12 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::Build;
+use super::{Build, KERNEL_TESTS};
 use crate::process::{execute, require, workspace_root};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Don't optimise, and leave out the kernel tests, which take minutes
+    /// Leave out the kernel tests, which take minutes
     #[arg(long)]
     quick: bool,
 }
@@ -18,16 +18,14 @@ pub fn run(options: &Options) -> Result<()> {
     require("node", "nodejs")?;
     let scripts = workspace_root().join("xtask/wasm");
     let build = |target| {
-        let flags = "-Ctarget-feature=+simd128 --cfg native_widths";
-        let build =
-            Build::new("wasm", target, flags)?.building_std_if_missing("std,panic_abort")?;
-        anyhow::Ok(match options.quick {
-            true => build,
-            false => build.optimising(&["tl-simd", "tl-tensor", "tl-nn"], 2),
-        })
+        Build::new(
+            "wasm",
+            target,
+            "-Ctarget-feature=+simd128 --cfg native_widths",
+        )
     };
 
-    let browser = build("wasm32-unknown-unknown")?;
+    let browser = build("wasm32-unknown-unknown")?.building_std_if_missing("std,panic_abort")?;
     execute(&mut browser.cargo("build -p tl-wasm-demo"))?;
     let module = browser.output().join("tl_wasm_demo.wasm");
     execute(
@@ -40,10 +38,10 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     // The test harness needs a system to print through.
-    let mut wasi = build("wasm32-wasip1")?;
+    let mut wasi = build("wasm32-wasip1")?.optimising(&["tl-simd", "tl-tensor", "tl-nn"], 2);
+    wasi.require_std()?;
     let runner = serde_json::json!(["node", "--no-warnings", scripts.join("wasi.mjs")]);
     wasi.settings
         .push(format!("target.wasm32-wasip1.runner={runner}"));
-    wasi.test("-p tl-simd --tests")?;
-    wasi.test("-p tl-nn --test kernels --test pytorch")
+    wasi.test(KERNEL_TESTS)
 }

@@ -149,6 +149,7 @@ impl Session<'_> {
     }
 
     fn finish(mut self, last: Option<Score>, console: &mut Console) -> Result<()> {
+        self.ranks.disband();
         let Trainer {
             net,
             history,

@@ -1,5 +1,5 @@
-//! A model's gradients as one message: the samples, the caller's values, and for each parameter a
-//! count of the ranks that have its gradient, followed by that gradient times the samples.
+//! A model's gradients as one message: the weight, the caller's values, and for each parameter a
+//! count of the ranks that have its gradient, followed by that gradient times the weight.
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -48,10 +48,10 @@ impl Outline {
         link: &mut Link,
         model: &dyn Module,
         grads: &mut Gradients,
-        samples: usize,
+        weight: f64,
         values: &mut [f64],
     ) -> Result<()> {
-        let (head, weight) = (1 + values.len(), T::narrowed(samples as f64));
+        let (head, weight) = (1 + values.len(), T::narrowed(weight));
         let len = head + self.params + self.gradients;
         let body = link.body::<T>(len)?;
         body[0] = weight;
@@ -60,7 +60,7 @@ impl Outline {
         }
         for_each_place(model, head, |param, at| {
             let place = &mut body[at..][..1 + param.numel()];
-            let Some(grad) = grads.get(param).filter(|_| samples > 0) else {
+            let Some(grad) = grads.get(param).filter(|_| weight > T::ZERO) else {
                 place.fill(T::ZERO);
                 return Ok(());
             };

@@ -1,13 +1,14 @@
 //! All-reduces that notice when the ranks are out of step.
 //!
 //! MPI hangs or corrupts memory unless all ranks send messages of one size. So a rank never picks
-//! the size: it sends what followed the previous message the last time, on which all agreed. A
+//! the size: it sends what followed the latest three calls the last time, on which all agreed. A
 //! header holds the bits of a hash of the call, and each of their sums must be none or all. If the
 //! ranks agree on a call of another size, they send again.
 
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use mpi::collective::SystemOperation;
 use mpi::environment::{Threading, Universe};
@@ -20,6 +21,10 @@ use tl_tensor::{DType, Error, ErrorKind, Result};
 use super::watchdog::Watchdog;
 use crate::text_hash::TextHash;
 
+const START_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+/// PyTorch's default for its CPU backend.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
 const HEADER: usize = u64::BITS as usize;
 /// MPI counts values in an `i32`.
 const MAX_COUNT: usize = i32::MAX as usize;
@@ -28,6 +33,7 @@ const DESCRIPTION: usize = 2048;
 
 /// The type and the number of the values after the header.
 type Format = (DType, usize);
+const EMPTY: Format = (DType::F64, 0);
 
 pub(super) struct Link {
     pub rank: usize,
@@ -36,8 +42,8 @@ pub(super) struct Link {
     pub watchdog: Watchdog,
     single: Buffers<f32>,
     double: Buffers<f64>,
-    previous: Format,
-    followers: HashMap<Format, Format>,
+    latest: [Format; 3],
+    followers: HashMap<[Format; 3], Format>,
     /// Set once a rank has left. Nothing is sent after that.
     end: Option<Error>,
     /// Taken when MPI ends. The communicator has to go first.
@@ -96,7 +102,7 @@ impl<T: Wire> Buffers<T> {
 impl Link {
     pub fn open() -> Result<Self> {
         let (single, double) = (Buffers::new(HEADER)?, Buffers::new(HEADER)?);
-        let watchdog = Watchdog::start()?;
+        let watchdog = Watchdog::start(START_TIMEOUT)?;
         let waiting = watchdog.waiting();
         let Some((universe, _)) = mpi::initialize_with_threading(Threading::Funneled) else {
             let message = "Cluster::join: this process has already started MPI, and can do so once";
@@ -106,6 +112,7 @@ impl Link {
         let ranks = universe.world().duplicate();
         let local_size = ranks.split_shared(0).size() as usize;
         drop(waiting);
+        watchdog.set_timeout(DEFAULT_TIMEOUT);
         Ok(Self {
             rank: ranks.rank() as usize,
             size: ranks.size() as usize,
@@ -113,7 +120,7 @@ impl Link {
             watchdog,
             single,
             double,
-            previous: (DType::F64, 0),
+            latest: [EMPTY; 3],
             followers: HashMap::new(),
             end: None,
             session: Some((ranks, universe)),
@@ -138,19 +145,17 @@ impl Link {
     pub fn sum<T: Wire>(&mut self, call: &dyn Display, len: usize) -> Result<&[T]> {
         let format = (T::DTYPE, len);
         let sent = self.announce(call, false)?;
-        if len > 0 {
-            if sent != format {
-                self.send(format, 0);
-            }
-            self.followers.insert(self.previous, format);
-            self.previous = format;
+        if len > 0 && sent != format {
+            self.send(format, 0);
         }
+        self.followers.insert(self.latest, format);
+        self.latest = [self.latest[1], self.latest[2], format];
         Ok(&T::buffers(self).received[HEADER..][..len])
     }
 
     /// Fails unless every rank makes this `call`.
     pub fn agree(&mut self, call: &dyn Display) -> Result<()> {
-        self.announce(call, false).map(drop)
+        self.sum::<f64>(call, 0).map(drop)
     }
 
     /// Overwrites `bytes` with rank 0's. `call` must determine their number.
@@ -178,7 +183,7 @@ impl Link {
         if let Some(error) = &self.end {
             return Err(error.clone());
         }
-        let expected = *self.followers.get(&self.previous).unwrap_or(&self.previous);
+        let expected = *self.followers.get(&self.latest).unwrap_or(&self.latest[2]);
         if self.send(
             expected,
             TextHash::default().add(&leaves).add(call).finish(),

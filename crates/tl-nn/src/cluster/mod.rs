@@ -12,6 +12,7 @@ use std::time::Duration;
 use tl_tensor::{DType, Gradients, Result, StateDict};
 
 use crate::Module;
+use crate::check::{self, Allowed};
 use link::Link;
 
 /// This process's place in an MPI job that trains one model on shares of each batch. It needs the
@@ -24,19 +25,23 @@ use link::Link;
 ///
 /// let mut cluster = Cluster::join()?;
 /// let mut rng = Rng::new(0); // The same weights and batches on every rank.
+/// let mut own_rng = Rng::new(1 + cluster.rank() as u64); // For dropout.
 /// let mut model = Linear::new(8, 1, &mut rng)?;
 /// let mut optimizer = Sgd::new(0.1);
 /// for _ in 0..100 {
 ///     let batch = Tensor::randn([64, 8], DType::F32, &mut rng)?;
 ///     let rows = cluster.shard(64);
 ///     let x = batch.narrow(0, rows.start, rows.len())?;
-///     let loss = mse_loss(&model.forward(&x, &mut Mode::eval())?, &x.sum(KeepDim(1))?)?;
-///     let mut grads = loss.backward()?;
-///     cluster.average(&model, &mut grads, rows.len())?;
+///     let output = model.forward(&x, &mut Mode::train(&mut own_rng))?;
+///     let mut grads = mse_loss(&output, &x.sum(KeepDim(1))?)?.backward()?;
+///     cluster.average(&model, &mut grads, rows.len() as f64)?;
 ///     optimizer.step(&mut model, &grads)?;
 /// }
 /// # Ok::<(), Error>(())
 /// ```
+///
+/// That gives one process's weights, up to rounding, except with dropout, which each rank draws for
+/// itself, and batch norm, which sees only a rank's share of the batch.
 ///
 /// # When ranks disagree
 ///
@@ -44,7 +49,7 @@ use link::Link;
 /// dropped its `Cluster`, the call fails on all of them with [`ErrorKind::Cluster`], and the
 /// message says what each was doing. Dropping waits for the others' next call, and ends MPI. A
 /// process that dies ends the job through `mpirun`, and one that freezes through the
-/// [timeout](Self::set_timeout).
+/// [timeout](Self::set_timeout). So drop the `Cluster` before long work that one rank does alone.
 ///
 /// [`ErrorKind::Cluster`]: crate::ErrorKind::Cluster
 pub struct Cluster(Link);
@@ -52,7 +57,8 @@ pub struct Cluster(Link);
 impl Cluster {
     /// Starts MPI, which a process can do once. Without `mpirun`, the job has this one rank.
     ///
-    /// The `Cluster` stays on the calling thread, which should be the main one.
+    /// The `Cluster` stays on the calling thread, which should be the main one. If MPI hasn't
+    /// started within five minutes, the process exits.
     pub fn join() -> Result<Self> {
         Link::open().map(Self)
     }
@@ -67,7 +73,7 @@ impl Cluster {
         self.0.size
     }
 
-    /// How many ranks share this machine, and so its cores: see [`set_num_threads`].
+    /// How many ranks share this machine. Divide its cores among them with [`set_num_threads`].
     ///
     /// [`set_num_threads`]: crate::set_num_threads
     pub fn local_size(&self) -> usize {
@@ -86,22 +92,26 @@ impl Cluster {
         self.0.watchdog.set_timeout(timeout);
     }
 
-    /// Turns the gradients of a loss that is a mean over this rank's `samples` into those of the
-    /// mean over all ranks' samples. Every rank gets the same values.
+    /// Turns the gradients of a loss that is a mean over this rank's samples into those of the mean
+    /// over all ranks' samples. Every rank gets the same values.
     ///
-    /// The gradients of a rank with no samples are ignored, so it may pass [`Gradients::new`]. A
+    /// `weight` is what this rank's mean divides by: its number of samples, or with class weights
+    /// or an ignored label, the sum of the weights of those that count.
+    ///
+    /// The gradients of a rank of weight 0 are ignored, so it may pass [`Gradients::new`]. A
     /// parameter gets a gradient if any other rank had one for it. Gradients of tensors outside
     /// `model` are left alone, and so are its buffers.
     ///
-    /// Once a loop repeats itself, this is one all-reduce and makes no heap allocation. The message
-    /// is in f32, or in f64 if a parameter is. After an error, don't use `grads`.
+    /// In a loop that makes up to four calls of a `Cluster`, each is one all-reduce after the first
+    /// few steps, and makes no heap allocation. The message is in f32, or in f64 if a parameter is.
+    /// After an error, don't use `grads`.
     pub fn average(
         &mut self,
         model: &dyn Module,
         grads: &mut Gradients,
-        samples: usize,
+        weight: f64,
     ) -> Result<()> {
-        self.average_and_sum(model, grads, samples, &mut [])
+        self.average_and_sum(model, grads, weight, &mut [])
     }
 
     /// [`average`](Self::average) and [`sum`](Self::sum) in one message, so that a loss or a count
@@ -110,13 +120,17 @@ impl Cluster {
         &mut self,
         model: &dyn Module,
         grads: &mut Gradients,
-        samples: usize,
+        weight: f64,
         values: &mut [f64],
     ) -> Result<()> {
+        check::settings(
+            "Cluster::average",
+            &[("the weight", weight, Allowed::NonNegative)],
+        )?;
         let outline = average::Outline::of(model, values.len());
         match outline.dtype {
-            DType::F64 => outline.run::<f64>(&mut self.0, model, grads, samples, values),
-            _ => outline.run::<f32>(&mut self.0, model, grads, samples, values),
+            DType::F64 => outline.run::<f64>(&mut self.0, model, grads, weight, values),
+            _ => outline.run::<f32>(&mut self.0, model, grads, weight, values),
         }
     }
 
@@ -129,7 +143,7 @@ impl Cluster {
     }
 
     /// Gives `model` the parameters and buffers that it has on rank 0.
-    pub fn broadcast(&mut self, model: &mut dyn Module) -> Result<()> {
+    pub fn broadcast_model(&mut self, model: &mut dyn Module) -> Result<()> {
         let state = model.state_dict();
         let mut form = DefaultHasher::new();
         for (name, tensor) in state.iter() {

@@ -8,8 +8,6 @@ use std::time::Duration;
 
 use tl_tensor::{Error, ErrorKind, Result};
 
-/// PyTorch's default for its CPU backend.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// Time is counted in ticks and not by the clock, so a job that is suspended as a whole survives.
 const TICK: Duration = Duration::from_millis(250);
 
@@ -26,9 +24,9 @@ struct State {
 pub(super) struct Waiting(Arc<State>);
 
 impl Watchdog {
-    pub fn start() -> Result<Self> {
+    pub fn start(timeout: Duration) -> Result<Self> {
         let watchdog = Self(Arc::default());
-        watchdog.set_timeout(DEFAULT_TIMEOUT);
+        watchdog.set_timeout(timeout);
         let state = Arc::downgrade(&watchdog.0);
         let thread = thread::Builder::new().name("tl-watchdog".into());
         thread.spawn(move || watch(&state)).map_err(|error| {

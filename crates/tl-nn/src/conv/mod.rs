@@ -58,7 +58,7 @@ pub fn conv2d(
 }
 
 /// [`conv2d`], optionally followed by ReLU and by max pooling in the same pass.
-pub(crate) fn conv2d_then(
+pub fn conv2d_then(
     input: &Tensor,
     weight: &Tensor,
     bias: Option<&Tensor>,

@@ -66,12 +66,13 @@ pub fn batch_norm_backward(
     write: GradWrite,
 ) -> Result<Tensor> {
     const OP: &str = "batch_norm_backward";
-    check::alike(
+    check::norm_grads(
         OP,
-        ("the input", input),
-        ("the output's gradient", grad_output),
+        [input, grad_output],
+        weight,
+        grad_weight,
+        grad_bias.as_deref(),
     )?;
-    check::param_grads(OP, weight, grad_weight, grad_bias.as_deref())?;
     let (norm, _) = Norm::new(OP, input, running.unzip(), [Some(weight), None], eps)?;
     with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, true))?.store(
         write,

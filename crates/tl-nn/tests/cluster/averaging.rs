@@ -35,7 +35,7 @@ fn uneven_and_empty_shards_train_as_one_process_does() {
                 let rows = cluster.shard(batch);
                 let mut grads = gradients(&shared, dtype, seed, rows.clone())?;
                 let mut sums = [rows.len() as f64, rows.clone().sum::<usize>() as f64];
-                cluster.average_and_sum(&shared, &mut grads, rows.len(), &mut sums)?;
+                cluster.average_and_sum(&shared, &mut grads, rows.len() as f64, &mut sums)?;
                 assert_eq!(sums, [batch, (0..batch).sum()].map(|sum| sum as f64));
                 optimizer.step(&mut shared, &grads)?;
             }
@@ -62,7 +62,7 @@ fn a_parameter_has_a_gradient_if_any_rank_used_it() {
         let (outsider, rank) = (one(DType::F32)?, cluster.rank());
         let mut grads = (&model[rank] * 8.0).backward()?;
         grads.accumulate((&outsider * rank as f64).backward()?)?;
-        cluster.average(&model, &mut grads, [1, 3][rank])?;
+        cluster.average(&model, &mut grads, [0.5, 1.5][rank])?;
         let found = model.iter().chain([&outsider]);
         let found: Vec<_> = found
             .map(|param| grads.get(param).map(|grad| values(grad)[0]))
@@ -70,7 +70,8 @@ fn a_parameter_has_a_gradient_if_any_rank_used_it() {
         assert_eq!(found, [Some(2.0), Some(6.0), None, None, Some(rank as f64)]);
         assert_eq!(grads.get(&model[0]).unwrap().dtype(), DType::F32);
 
-        cluster.average(&model, &mut grads, 0)?;
+        cluster.average(&model, &mut grads, 0.0)?;
+        assert!(cluster.average(&model, &mut grads, f64::NAN).is_err());
         assert_eq!(grads.len(), 1);
         Ok(())
     });
@@ -89,7 +90,7 @@ fn a_broadcast_copies_parameters_and_buffers() {
             Result::<_>::Ok(model)
         };
         let mut model = trained(cluster.rank() as u64)?;
-        cluster.broadcast(&mut model)?;
+        cluster.broadcast_model(&mut model)?;
         assert_eq!(weights(&model), weights(&trained(0)?));
         assert_eq!(Cluster::join().unwrap_err().kind(), ErrorKind::Cluster);
         Ok(())
@@ -131,13 +132,13 @@ fn in_a_loop_each_call_is_one_all_reduce_and_no_allocation() {
     succeeds(2, |mut cluster| {
         let dtypes = [DType::F32, DType::F64];
         let nets = [net(dtypes[0], 0)?, net(dtypes[1], 0)?];
-        for calls in [1, 2, 3] {
+        for calls in [1, 2, 3, 4] {
             let mut counts_after = |steps| {
                 for _ in 0..steps {
                     for (net, dtype) in nets.iter().zip(dtypes).take(calls) {
-                        cluster.average(net, &mut gradients(net, dtype, 0, 0..4)?, 4)?;
+                        cluster.average(net, &mut gradients(net, dtype, 0, 0..4)?, 4.0)?;
                     }
-                    if calls == 3 {
+                    for _ in 2..calls {
                         let mut sums = [1.5];
                         cluster.sum(&mut sums)?;
                         assert_eq!(sums, [3.0]);
@@ -145,7 +146,7 @@ fn in_a_loop_each_call_is_one_all_reduce_and_no_allocation() {
                 }
                 Result::<_>::Ok([ALL_REDUCES.load(Relaxed), ALLOCATIONS.load(Relaxed)])
             };
-            let [all_reduces, allocations] = counts_after(3)?;
+            let [all_reduces, allocations] = counts_after(6)?;
             assert_eq!(counts_after(10)?, [all_reduces + 10 * calls, allocations]);
         }
         Ok(())

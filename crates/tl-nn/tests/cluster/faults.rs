@@ -11,7 +11,7 @@ use crate::{gradients, job, net, succeeds};
 fn train(cluster: &mut Cluster, steps: usize) -> Result<()> {
     let net = net(DType::F32, 0)?;
     (0..steps)
-        .try_for_each(|_| cluster.average(&net, &mut gradients(&net, DType::F32, 0, 0..2)?, 2))
+        .try_for_each(|_| cluster.average(&net, &mut gradients(&net, DType::F32, 0, 0..2)?, 2.0))
 }
 
 #[track_caller]
@@ -35,10 +35,10 @@ fn different_calls_fail_on_every_rank_and_the_job_can_go_on() {
             let shape = if odd { [2, 3] } else { [3, 2] };
             let mut param = Param::new(Tensor::zeros(shape, DType::F32)?)?;
             assert_refused(
-                cluster.average(&param, &mut Gradients::new(), 1),
+                cluster.average(&param, &mut Gradients::new(), 1.0),
                 &["rank 0 averages", "rank 2 averages"],
             );
-            assert_refused(cluster.broadcast(&mut param), &["rank 2 broadcasts"]);
+            assert_refused(cluster.broadcast_model(&mut param), &["rank 2 broadcasts"]);
             let outcome = match odd {
                 true => cluster.sum(&mut [0.0; 100_000]),
                 false => train(&mut cluster, 1),

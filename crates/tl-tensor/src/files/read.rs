@@ -80,24 +80,29 @@ fn read_header(file: &mut impl Read, len: u64) -> Result<Vec<u8>> {
         bail!(Format, "{}", describe_other_format(&start));
     }
     let present = len.saturating_sub(PREFIX);
-    if claimed > present {
-        bail!(
-            Format,
-            "it is cut short: the header should take {claimed} bytes, and {present} follow"
-        );
-    }
-    if claimed > MAX_HEADER_BYTES {
-        bail!(
-            Format,
-            "its header takes {claimed} bytes, and the limit is {MAX_HEADER_BYTES}"
-        );
-    }
+    check_header_len(claimed, present, MAX_HEADER_BYTES)?;
     let mut text = vec![0; claimed as usize];
     start[PREFIX as usize..]
         .chain(file)
         .read_exact(&mut text)
         .map_err(io_error)?;
     Ok(text)
+}
+
+pub(super) fn check_header_len(claimed: u64, present: u64, limit: u64) -> Result<()> {
+    if claimed > present {
+        bail!(
+            Format,
+            "it is cut short: the header should take {claimed} bytes, and {present} follow"
+        );
+    }
+    if claimed > limit {
+        bail!(
+            Format,
+            "its header takes {claimed} bytes, and the limit is {limit}"
+        );
+    }
+    Ok(())
 }
 
 fn describe_other_format(start: &[u8]) -> &'static str {

@@ -170,6 +170,23 @@ fn unaligned_data_loads_after_a_header_of_any_length() -> Result<()> {
 }
 
 #[test]
+fn bytes_are_the_content_of_the_file() -> Result<()> {
+    let (_folder, path) = scratch();
+    let matrix = Tensor::arange(0, 6, 1, DType::F64)?.reshape([2, 3])?;
+    let mut state = StateDict::from_iter([("mask", matrix.gt(2)?), ("view", matrix.transpose(0, 1)?)]);
+    state.set_metadata("epoch", "3");
+    state.save(&path)?;
+    let bytes = state.to_bytes()?;
+    assert_eq!(bytes, fs::read(&path).unwrap());
+    assert_eq!(StateDict::from_bytes(&bytes)?.to_bytes()?, bytes);
+    for len in 0..bytes.len() {
+        let error = StateDict::from_bytes(&bytes[..len]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Format, "{error}");
+    }
+    Ok(())
+}
+
+#[test]
 fn bad_files_are_refused_with_their_cause() {
     let versioned = |version: &str, rest: &str| {
         file(

@@ -8,7 +8,7 @@ use crate::create::uninit;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::files::disk::io_error;
-use crate::files::read::{GZIP, LFS_POINTER};
+use crate::files::read::{GZIP, LFS_POINTER, check_header_len};
 use crate::shape::Shape;
 use crate::tensor::{Tensor, data_mut};
 
@@ -79,18 +79,7 @@ fn read_header(input: &mut impl Read, len: u64) -> Result<(Vec<u8>, u64)> {
     let claimed = claimed
         .iter()
         .rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
-    if claimed > present {
-        bail!(
-            Format,
-            "it is cut short: the header should take {claimed} bytes, and {present} follow"
-        );
-    }
-    if claimed > MAX_HEADER_BYTES {
-        bail!(
-            Format,
-            "its header takes {claimed} bytes, and the limit is {MAX_HEADER_BYTES}"
-        );
-    }
+    check_header_len(claimed, present, MAX_HEADER_BYTES)?;
     take(claimed)
 }
 
