@@ -28,7 +28,7 @@ enum Task {
         options: Vec<OsString>,
     },
     /// Time torch-lite against its peers, print the tables and draw the chart
-    Bench(bench::Options),
+    Bench(Box<bench::Options>),
     /// Run the kernel tests on Arm's NEON, and check that its tiles stay in registers
     Aarch64(cross::aarch64::Options),
     /// Train a small net and run the kernel tests as WebAssembly with SIMD, under Node
@@ -49,7 +49,7 @@ fn main() -> Result<ExitCode> {
     }
     match Task::parse() {
         Task::FetchMnist { options } => return fetch_mnist(&options),
-        Task::Bench(options) => bench::run(options)?,
+        Task::Bench(options) => bench::run(*options)?,
         Task::Aarch64(options) => cross::aarch64::run(&options)?,
         Task::Wasm(options) => cross::wasm::run(&options)?,
         Task::Sanitize(options) => cross::sanitize::run(&options)?,

@@ -5,6 +5,6 @@ import { WASI } from "node:wasi";
 
 const args = process.argv.slice(2);
 const here = process.cwd();
-const wasi = new WASI({ version: "preview1", args, preopens: { [here]: here } });
+const wasi = new WASI({ version: "preview1", args, env: process.env, preopens: { [here]: here } });
 const { instance } = await WebAssembly.instantiate(await readFile(args[0]), wasi.getImportObject());
 process.exit(wasi.start(instance));

@@ -40,7 +40,15 @@ pub fn run(options: &Options) -> Result<()> {
     // The test harness needs a system to print through.
     let mut wasi = build("wasm32-wasip1")?.optimising(&["tl-simd", "tl-tensor", "tl-nn"], 2);
     wasi.require_std()?;
-    let runner = serde_json::json!(["node", "--no-warnings", scripts.join("wasi.mjs")]);
+    // A panic aborts there, and would take a captured message with it.
+    wasi.settings.push("env.RUST_TEST_NOCAPTURE='1'".into());
+    // With fast calls, Node 20 crashes when a WASI program's memory grows.
+    let runner = serde_json::json!([
+        "node",
+        "--no-warnings",
+        "--no-turbo-fast-api-calls",
+        scripts.join("wasi.mjs")
+    ]);
     wasi.settings
         .push(format!("target.wasm32-wasip1.runner={runner}"));
     wasi.test(KERNEL_TESTS)

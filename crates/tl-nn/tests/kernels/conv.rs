@@ -256,7 +256,10 @@ fn impossible_geometry_is_an_error() {
         ),
         (options.dilation(0), "the dilation must be at least 1"),
         (options.padding(usize::MAX), "the padding must be smaller"),
-        (options.padding(1 << 30), "can't fit in memory"),
+        (
+            options.padding(1 << (usize::BITS / 2 - 2)),
+            "can't fit in memory",
+        ),
         (options.groups(0), "multiples of the number of groups (0)"),
         (
             options.groups(2),

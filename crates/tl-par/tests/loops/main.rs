@@ -26,6 +26,16 @@ fn eventually(mut attempt: impl FnMut() -> bool) {
     }
 }
 
+/// As `eventually`, with new workers for each attempt. On a busy machine old ones rest ever longer.
+fn with_new_workers(mut attempt: impl FnMut() -> bool) {
+    let threads = num_threads();
+    eventually(|| {
+        set_num_threads(1);
+        set_num_threads(threads);
+        attempt()
+    });
+}
+
 /// Makes an item long enough for a sleeping worker to arrive.
 fn dawdle() {
     thread::sleep(Duration::from_millis(1));
@@ -65,7 +75,7 @@ fn the_iterator_need_not_know_its_length() {
 #[test]
 fn each_thread_keeps_one_state_and_starts_on_its_own_share() {
     let _turn = with_threads(7);
-    eventually(|| {
+    with_new_workers(|| {
         let mut logs = [const { Vec::new() }; 3];
         for_each_with(&mut logs, 0..12, |log, item| {
             log.push((thread::current().id(), item));
@@ -84,7 +94,7 @@ fn each_thread_keeps_one_state_and_starts_on_its_own_share() {
 #[test]
 fn a_slow_thread_s_share_is_taken_over() {
     let _turn = with_threads(2);
-    eventually(|| {
+    with_new_workers(|| {
         let mut counts = [0; 2];
         for_each_with(counts.iter_mut().enumerate(), 0..8, |(thread, count), _| {
             **count += 1;
@@ -119,7 +129,7 @@ fn nested_loops_concurrent_callers_and_resizing_get_along() {
 fn a_panic_on_any_thread_reaches_the_caller_and_leaks_nothing() {
     let _turn = with_threads(2);
     for guilty in [0, 1] {
-        eventually(|| {
+        with_new_workers(|| {
             let (token, panicked) = (Arc::new(()), AtomicBool::new(false));
             let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
                 for_each_with(0..2, vec![token.clone(); 6], |thread, _item| {

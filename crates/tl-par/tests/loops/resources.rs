@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::{dawdle, eventually, with_threads};
+use crate::{dawdle, with_new_workers, with_threads};
 
 // Counted per thread, because the test harness allocates on threads of its own meanwhile.
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -32,27 +32,22 @@ static TALLY: Tally = Tally;
 #[test]
 fn neither_the_caller_nor_a_worker_allocates() {
     let _turn = with_threads(2);
-    let first_counts = [
-        AtomicUsize::new(ALLOCATIONS.get()),
-        AtomicUsize::new(usize::MAX),
-    ];
-    let mut loops_with_worker = 0;
-    eventually(|| {
-        let mut took_part = [false; 2];
-        tl_par::for_each_with(
-            first_counts.iter().zip(&mut took_part),
-            0..4,
-            |(first, seen), _| {
+    with_new_workers(|| {
+        let first_counts = [ALLOCATIONS.get(), usize::MAX].map(AtomicUsize::new);
+        let worker_takes_part = || {
+            let mut took_part = [false; 2];
+            let states = first_counts.iter().zip(&mut took_part);
+            tl_par::for_each_with(states, 0..16, |(first, seen), _| {
                 first.fetch_min(ALLOCATIONS.get(), SeqCst);
                 assert_eq!(ALLOCATIONS.get(), first.load(SeqCst));
                 **seen = true;
                 dawdle();
-            },
-        );
-        // The worker falls asleep.
-        dawdle();
-        loops_with_worker += usize::from(took_part[1]);
-        loops_with_worker == 5
+            });
+            // The worker falls asleep.
+            dawdle();
+            took_part[1]
+        };
+        (0..8).filter(|_| worker_takes_part()).count() >= 3
     });
 }
 
@@ -79,8 +74,8 @@ fn worker_states() -> String {
 fn idle_workers_sleep_and_one_thread_has_none() {
     let _turn = with_threads(4);
     tl_par::for_each(0..8, |_| dawdle());
-    eventually(|| (0..20).all(|_| worker_states() == "SSS"));
+    crate::eventually(|| (0..20).all(|_| worker_states() == "SSS"));
     tl_par::set_num_threads(1);
     tl_par::for_each(0..8, |_| dawdle());
-    eventually(|| worker_states().is_empty());
+    crate::eventually(|| worker_states().is_empty());
 }

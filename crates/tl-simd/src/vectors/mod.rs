@@ -2,7 +2,7 @@
 
 mod unit;
 
-use bytemuck::{Pod, cast};
+use bytemuck::Pod;
 
 use crate::Float;
 pub(crate) use unit::Unit;
@@ -149,6 +149,8 @@ pub(crate) trait Vectors<T: Float>: Copy {
         #[cfg(target_arch = "x86_64")]
         if let Some(pulp::x86::V3 { avx, .. }) = self.avx2() {
             use std::arch::x86_64::{__m256, _CMP_NEQ_UQ};
+
+            use bytemuck::cast;
             let mut bits = 0;
             for &half in bytemuck::cast_slice::<_, [f32; 8]>(&vector).iter().rev() {
                 let half: __m256 = cast(half);

@@ -30,6 +30,6 @@ use on_every_width;
 
 /// Small multiples of ¼, so that sums and products of them are exact in any order.
 fn quarters<T: Float>(len: usize, seed: usize) -> Vec<T> {
-    let quarter = |i: usize| ((i + seed) * (i + 7 * seed + 3) % 29) as f64 / 4.0 - 3.5;
+    let quarter = |i: usize| ((i + seed) % 29 * (i + 7 * seed + 3) % 29) as f64 / 4.0 - 3.5;
     (0..len).map(|i| T::narrowed(quarter(i))).collect()
 }

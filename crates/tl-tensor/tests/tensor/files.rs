@@ -173,7 +173,8 @@ fn unaligned_data_loads_after_a_header_of_any_length() -> Result<()> {
 fn bytes_are_the_content_of_the_file() -> Result<()> {
     let (_folder, path) = scratch();
     let matrix = Tensor::arange(0, 6, 1, DType::F64)?.reshape([2, 3])?;
-    let mut state = StateDict::from_iter([("mask", matrix.gt(2)?), ("view", matrix.transpose(0, 1)?)]);
+    let mut state =
+        StateDict::from_iter([("mask", matrix.gt(2)?), ("view", matrix.transpose(0, 1)?)]);
     state.set_metadata("epoch", "3");
     state.save(&path)?;
     let bytes = state.to_bytes()?;
