@@ -136,13 +136,17 @@ fn file_count(dir: &Path) -> usize {
 
 fn assert_complete(dir: &Path) {
     let content = |path: &Path| {
-        let file = GzDecoder::new(fs::File::open(path).unwrap());
-        BufReader::new(file).bytes().map(|byte| byte.unwrap())
+        let (stored, mut unpacked) = (fs::read(path).unwrap(), Vec::new());
+        match GzDecoder::new(&stored[..]).read_to_end(&mut unpacked) {
+            Ok(_) => unpacked,
+            Err(_) => stored,
+        }
     };
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("sample");
     for entry in fs::read_dir(dir).unwrap() {
-        let name = entry.unwrap().file_name();
-        assert!(content(&dir.join(&name)).eq(content(&sample.join(&name))));
+        let path = entry.unwrap().path();
+        let original = sample.join(path.with_extension("gz").file_name().unwrap());
+        assert!(content(&path) == content(&original));
     }
     assert_eq!(file_count(dir), 4);
 }
