@@ -11,6 +11,7 @@ use flate2::read::{GzDecoder, GzEncoder};
 use tempfile::tempdir;
 
 use super::*;
+use crate::{ImageDataset, Split};
 
 static SAMPLE: Catalog = Catalog {
     title: "the sample",
@@ -135,18 +136,11 @@ fn file_count(dir: &Path) -> usize {
 }
 
 fn assert_complete(dir: &Path) {
-    let content = |path: &Path| {
-        let (stored, mut unpacked) = (fs::read(path).unwrap(), Vec::new());
-        match GzDecoder::new(&stored[..]).read_to_end(&mut unpacked) {
-            Ok(_) => unpacked,
-            Err(_) => stored,
-        }
-    };
-    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("sample");
-    for entry in fs::read_dir(dir).unwrap() {
-        let path = entry.unwrap().path();
-        let original = sample.join(path.with_extension("gz").file_name().unwrap());
-        assert!(content(&path) == content(&original));
+    for split in [Split::Train, Split::Test] {
+        assert_eq!(
+            ImageDataset::load(dir, split).unwrap(),
+            ImageDataset::mnist_sample(split)
+        );
     }
     assert_eq!(file_count(dir), 4);
 }
