@@ -56,7 +56,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
     install_and_train(
         scratch,
-        from_packages("install --path").arg(unpacked(scratch, PROGRAM)),
+        from_packages("install")
+            .arg("--path")
+            .arg(unpacked(scratch, PROGRAM)),
         "the packages",
     )?;
 
