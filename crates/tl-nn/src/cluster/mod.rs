@@ -136,9 +136,9 @@ impl Cluster {
 
     /// Replaces each of `values` with its sum over the ranks.
     pub fn sum(&mut self, values: &mut [f64]) -> Result<()> {
-        let call = format_args!("sums {} values", values.len());
-        self.0.body::<f64>(values.len())?.copy_from_slice(values);
-        values.copy_from_slice(self.0.sum(&call, values.len())?);
+        let len = values.len();
+        self.0.body::<f64>(len)?.copy_from_slice(values);
+        values.copy_from_slice(self.0.sum(&format_args!("sums {len} values"), len)?);
         Ok(())
     }
 
