@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::images::pixel_count;
 use crate::limits::MAX_CLASSES;
-use crate::{DataSource, Error, ErrorKind, Images, Result, Rng, Tensor};
+use crate::memory::reserved;
+use crate::{Error, ErrorKind, Images, Result, Rng, Tensor};
 
 /// Which part of a data set to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,17 +61,6 @@ impl ImageDataset {
             labels,
             class_names: classes.map(|class| class.to_string()).collect(),
         }
-    }
-
-    /// Reads one split of whatever is at `path`: IDX files, NumPy arrays, tables or folders of
-    /// pictures. A source without splits, such as a single table, gives all its rows for either.
-    ///
-    /// This is short for [`DataSource::open`] and [`DataSource::load`]. Use those to set options,
-    /// or to learn what was inferred.
-    ///
-    /// A file that is damaged or ambiguous, or holds no images or over 2³⁰ pixels, is an error.
-    pub fn load(path: impl AsRef<Path>, split: Split) -> Result<Self> {
-        DataSource::open(path)?.load(split)
     }
 
     /// The number of images.
@@ -128,7 +117,7 @@ impl ImageDataset {
     pub fn subset(&self, rows: &[usize]) -> Result<Self> {
         Ok(Self {
             images: self.images.subset(rows)?,
-            labels: rows.iter().map(|&row| self.labels[row]).collect(),
+            labels: self.labels_of(rows)?,
             class_names: self.class_names.clone(),
         })
     }
@@ -147,11 +136,25 @@ impl ImageDataset {
         }
         let count = ((len as f64 * share).round() as usize).clamp(1, len - 1);
         let ranks = Tensor::randperm(len, rng)?.to_vec::<i64>()?;
-        let (held, rest): (Vec<_>, Vec<_>) = (0..len).partition(|&row| ranks[row] < count as i64);
+        let (mut held, mut rest) = (reserved(count)?, reserved(len - count)?);
+        for (row, rank) in ranks.into_iter().enumerate() {
+            let part = if rank < count as i64 {
+                &mut held
+            } else {
+                &mut rest
+            };
+            part.push(row);
+        }
         let held = self.subset(&held)?;
         self.images.retain(&rest);
-        self.labels = rest.iter().map(|&row| self.labels[row]).collect();
+        self.labels = self.labels_of(&rest)?;
         Ok((self, held))
+    }
+
+    fn labels_of(&self, rows: &[usize]) -> Result<Vec<u32>> {
+        let mut labels = reserved(rows.len())?;
+        labels.extend(rows.iter().map(|&row| self.labels[row]));
+        Ok(labels)
     }
 
     pub(crate) fn images(&self) -> &Images {

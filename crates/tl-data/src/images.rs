@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::memory::reserved;
 use crate::{Error, ErrorKind, Result};
 
 /// Images of one size, held as bytes.
@@ -48,6 +49,10 @@ impl Images {
     /// The pixels of one image, channel by channel and row by row; `None` past the end.
     pub fn image(&self, row: usize) -> Option<&[u8]> {
         self.pixels.chunks_exact(self.image_len()).nth(row)
+    }
+
+    pub(crate) fn pixels(&self) -> &[u8] {
+        &self.pixels
     }
 
     pub(crate) fn image_len(&self) -> usize {
@@ -106,15 +111,14 @@ pub(crate) fn pixel_count(dims: &[usize]) -> Option<usize> {
     dims.iter().copied().try_fold(1, usize::checked_mul)
 }
 
-/// An empty vector with room for `len` items.
-pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(len).map_err(|_| {
-        let bytes = len.saturating_mul(size_of::<T>());
-        let message = format_args!("no memory for {bytes} bytes of images and labels");
-        Error::new(ErrorKind::OutOfMemory, message)
-    })?;
-    Ok(items)
+/// `shape`, with the height and width swapped if `transposed`.
+pub(crate) fn transposed_if(transposed: bool, shape: [usize; 3]) -> [usize; 3] {
+    let [channels, height, width] = shape;
+    if transposed {
+        [channels, width, height]
+    } else {
+        shape
+    }
 }
 
 /// Transposes each of the `rows` × `columns` matrices that lie end to end in `bytes`.

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::io;
 
+use crate::cell;
 use crate::classes::is_whole_number;
-use crate::input::{make_room, refuse};
+use crate::error::refuse;
 use crate::limits::{MAX_CLASSES, MAX_LABEL_BYTES};
+use crate::memory::make_room;
 use crate::pixels::Place;
-use crate::table::cell;
 
 /// What pandas, R and spreadsheets write for a missing value.
 const MISSING: [&str; 9] = [

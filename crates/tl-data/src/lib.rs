@@ -3,21 +3,31 @@
 
 mod array;
 mod batch;
+mod cell;
+mod cifar;
 mod classes;
 mod collection;
+mod conventions;
 mod dataset;
 #[cfg(feature = "download")]
 mod download;
+mod error;
+mod folders;
+mod form;
 mod gzip;
 mod images;
 mod input;
 mod labels;
 mod limits;
+mod memory;
 mod mnist_names;
+mod notes;
 mod options;
 mod picture;
 mod pixels;
+mod preparation;
 mod sample;
+mod shape;
 mod source;
 mod table;
 
@@ -26,6 +36,7 @@ pub use dataset::{ImageDataset, Split};
 pub use download::{Download, DownloadEvent};
 pub use images::Images;
 pub use options::{LabelColumn, LoadOptions};
-pub use picture::{Picture, Preparation};
+pub use picture::Picture;
+pub use preparation::Preparation;
 pub use source::DataSource;
 pub use tl_tensor::{DType, Error, ErrorKind, Result, Rng, Tensor};

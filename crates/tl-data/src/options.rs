@@ -4,8 +4,10 @@ use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::images::pixel_count;
+use crate::conventions::{Conventions, Scale, is_pixel_range};
+use crate::images::{pixel_count, transposed_if};
 use crate::limits::MAX_PIXELS;
+use crate::notes::Notes;
 use crate::{Error, ErrorKind, Preparation, Result};
 
 /// Settings for [`DataSource::open_with`](crate::DataSource::open_with). Whatever is left unset is
@@ -30,7 +32,50 @@ pub struct LoadOptions {
     pub(crate) header: Option<bool>,
     pub(crate) index_column: Option<bool>,
     pub(crate) subset: Option<String>,
-    pub(crate) preparation: Option<Preparation>,
+    pub(crate) skip_unreadable: bool,
+    preparation: Option<Preparation>,
+    /// The preparation that these options repeat. Any setter overrules it.
+    repeated: Option<Preparation>,
+    /// Whether `transpose` overrules `repeated`.
+    overrules_transpose: bool,
+    /// The shape of the training images, after any transposing.
+    pub(crate) trained_shape: Option<[usize; 3]>,
+    /// Those of the training data.
+    pub(crate) conventions: Conventions,
+}
+
+impl Preparation {
+    /// Options that read more data as the training data was read: with its shape, transposition,
+    /// pixel range and order of channels, with a table's columns matched by name, and with pictures
+    /// [prepared](LoadOptions::preparation). Any setter overrules what is repeated.
+    ///
+    /// An array or a table that can't take the shape keeps its own, so compare the two.
+    ///
+    /// ```no_run
+    /// use tl_data::{DataSource, LoadOptions, Preparation, Split};
+    ///
+    /// let options = LoadOptions::new().pixel_range(0.0, 16.0);
+    /// let mut source = DataSource::open_with("digits.csv", &options)?;
+    /// let train = source.load(Split::Train)?;
+    /// let saved = source.preparation(&train).to_string();
+    ///
+    /// let options = saved.parse::<Preparation>()?.load_options();
+    /// let images = DataSource::open_with("more.csv", &options)?.load_images()?;
+    /// # Ok::<(), tl_data::Error>(())
+    /// ```
+    pub fn load_options(&self) -> LoadOptions {
+        LoadOptions {
+            transpose: self.is_transposed(),
+            repeated: Some(self.clone()),
+            trained_shape: Some(self.image_shape()).filter(is_image_shape),
+            conventions: self.conventions.clone(),
+            ..LoadOptions::new()
+        }
+    }
+}
+
+fn is_image_shape(shape: &[usize; 3]) -> bool {
+    matches!(pixel_count(shape), Some(1..=MAX_PIXELS))
 }
 
 impl LoadOptions {
@@ -42,6 +87,7 @@ impl LoadOptions {
     /// Swaps the rows and columns of every image, which turns EMNIST upright.
     pub fn transpose(mut self, transpose: bool) -> Self {
         self.transpose = transpose;
+        self.overrules_transpose = self.repeated.is_some();
         self
     }
 
@@ -67,8 +113,10 @@ impl LoadOptions {
         self
     }
 
-    /// Makes a folder of pictures fit a trained model. They get its shape and are never transposed,
-    /// and unless they look like its training images already, they are [prepared](Preparation::apply).
+    /// Makes a folder of pictures fit a trained model. They get its shape, and unless they look
+    /// like its training images already, they are [prepared](Preparation::apply). They are
+    /// transposed only if its own pictures were. [`Preparation::load_options`] covers arrays and
+    /// tables too.
     pub fn preparation(mut self, preparation: Preparation) -> Self {
         self.preparation = Some(preparation);
         self
@@ -99,14 +147,74 @@ impl LoadOptions {
         self
     }
 
+    /// Leaves out the pictures in a folder that can't be read, and counts them in a
+    /// [note](crate::DataSource::notes). Otherwise the first is an error.
+    pub fn skip_unreadable(mut self, skip: bool) -> Self {
+        self.skip_unreadable = skip;
+        self
+    }
+
+    /// The shape that the training images had in their files.
+    pub(crate) fn expected_shape(&self) -> Option<[usize; 3]> {
+        Some(transposed_if(self.transpose, self.trained_shape?))
+    }
+
+    /// Whether flat rows keep the colours of each pixel together, if that is known.
+    pub(crate) fn flat_channels_last(&self) -> Option<bool> {
+        self.channels_last.or(self.conventions.channels_last)
+    }
+
+    /// The training data's conventions, after more data has turned out to have `scale`.
+    pub(crate) fn conventions_with(&self, scale: Option<Scale>) -> Conventions {
+        Conventions {
+            scale,
+            ..self.conventions.clone()
+        }
+    }
+
+    /// The preparation for a folder of pictures.
+    pub(crate) fn picture_preparation(&self) -> Option<&Preparation> {
+        let has_its_shape = |repeated: &&Preparation| {
+            let stored = transposed_if(self.transpose, repeated.image_shape());
+            self.image_shape.is_none_or(|shape| shape == stored)
+        };
+        (self.preparation.as_ref()).or(self.repeated.as_ref().filter(has_its_shape))
+    }
+
+    pub(crate) fn transposes_pictures(&self) -> bool {
+        match self.picture_preparation() {
+            Some(preparation) if !self.overrules_transpose => {
+                preparation.conventions.transposed_pictures
+            }
+            _ => self.transpose,
+        }
+    }
+
+    /// Notes the options that contradict how the training data was read.
+    pub(crate) fn note_overruled(&self, notes: &mut Notes) {
+        if let (Some(given), Some(Scale::Range(trained @ [low, high]))) =
+            (self.pixel_range, self.conventions.scale)
+            && given != trained
+        {
+            notes.add(format_args!(
+                "`LoadOptions::pixel_range` overrules the training data's {low} to {high}"
+            ));
+        }
+        if (self.channels_last.zip(self.conventions.channels_last))
+            .is_some_and(|(given, trained)| given != trained)
+        {
+            notes.add(
+                "`LoadOptions::channels_last` overrules the training data's order of channels",
+            );
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
-        let fits = |shape: &[usize; 3]| matches!(pixel_count(shape), Some(1..=MAX_PIXELS));
-        let ascends = |&[low, high]: &[f64; 2]| ((high - low) as f32).is_normal() && low < high;
-        let problem = if let Some(shape) = self.image_shape.filter(|shape| !fits(shape)) {
+        let problem = if let Some(shape) = self.image_shape.filter(|shape| !is_image_shape(shape)) {
             format!(
                 "`LoadOptions::image_shape` should have 1 to {MAX_PIXELS} pixels, but is {shape:?}"
             )
-        } else if let Some([low, high]) = self.pixel_range.filter(|range| !ascends(range)) {
+        } else if let Some([low, high]) = self.pixel_range.filter(|range| !is_pixel_range(range)) {
             format!(
                 "`LoadOptions::pixel_range` should be two finite numbers that ascend, but is {low} to {high}"
             )

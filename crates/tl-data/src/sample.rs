@@ -2,7 +2,7 @@
 
 use crate::array::Array;
 use crate::input::Stream;
-use crate::source::Notes;
+use crate::notes::Notes;
 use crate::{ImageDataset, LoadOptions, Split};
 
 impl ImageDataset {
@@ -26,7 +26,7 @@ impl ImageDataset {
         };
         let read =
             || open(images)?.with_labels(open(labels)?, &LoadOptions::new(), &mut Notes::default());
-        let (images, labels) = read().expect("the bundled sample is valid");
+        let (images, labels, _) = read().expect("the bundled sample is valid");
         Self::labelled(images, labels.ids)
     }
 }

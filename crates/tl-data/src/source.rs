@@ -3,52 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
-use crate::picture::class_folders;
-use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Result, Split, collection};
+use crate::error::failure;
+use crate::folders::class_folders;
+use crate::form::Form;
+use crate::notes::Notes;
+use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Preparation, Result, Split, collection};
 
-/// One way of keeping a data set. Transposing is left to [`DataSource`].
-pub(crate) trait Form: Send + Sync {
-    fn files(&self) -> Vec<PathBuf>;
-    fn has_split(&self, split: Split) -> bool;
-    fn transposes(&self, options: &LoadOptions) -> bool {
-        options.transpose
-    }
-    fn load(
-        &mut self,
-        split: Split,
-        options: &LoadOptions,
-        notes: &mut Notes,
-    ) -> Result<ImageDataset>;
-    fn load_images(&mut self, options: &LoadOptions, notes: &mut Notes) -> Result<Images>;
-}
-
-/// What was inferred or skipped, each said once.
-#[derive(Default)]
-pub(crate) struct Notes(Vec<String>);
-
-impl Notes {
-    pub(crate) fn add(&mut self, note: impl fmt::Display) {
-        let note = note.to_string();
-        if !self.0.contains(&note) {
-            self.0.push(note);
-        }
-    }
-}
-
-/// Such as `a, b and c`, or the first few of many.
-pub(crate) fn listed(items: &[impl fmt::Display]) -> String {
-    const SHOWN: usize = 12;
-    let mut shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
-    if items.len() > SHOWN {
-        shown.push(format!("{} more", items.len() - SHOWN));
-    }
-    match shown.split_last() {
-        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
-        _ => shown.concat(),
-    }
-}
-
-/// A data set on disk: IDX files, NumPy arrays, CSV or TSV tables, or folders of pictures.
+/// A data set on disk: IDX files, NumPy arrays, CSV or TSV tables, CIFAR-10's batches, or folders
+/// of pictures.
 ///
 /// The path may be a file, a folder or a zip archive, and any file may be gzipped.
 ///
@@ -83,6 +45,7 @@ impl DataSource {
         options.check()?;
         let path = path.as_ref();
         let mut notes = Notes::default();
+        options.note_overruled(&mut notes);
         Ok(Self {
             form: recognise(path, options, &mut notes)?,
             path: path.into(),
@@ -105,13 +68,34 @@ impl DataSource {
     /// Reads the images and labels of `split`. A source with neither split gives all that it has.
     ///
     /// Labels that are whole numbers stay those numbers. Others are numbered in the sorted order of
-    /// their names, alike in both splits.
+    /// their names, alike in both splits. Whatever is loaded after the training split is read as
+    /// that was.
     pub fn load(&mut self, split: Split) -> Result<ImageDataset> {
-        let mut set = self.form.load(split, &self.options, &mut self.notes)?;
+        let (mut set, conventions) = self.form.load(split, &self.options, &mut self.notes)?;
         if self.form.transposes(&self.options) {
             set.transpose()?;
         }
+        if split == Split::Train {
+            self.options.trained_shape = Some(set.image_shape());
+            self.options.conventions = conventions;
+        }
         Ok(set)
+    }
+
+    /// Everything that decided how `train` was read, to be saved with a model. `train` is the
+    /// training split that this source has loaded, or a part of it.
+    ///
+    /// [`Preparation::load_options`] repeats it on other data, and [`Preparation::apply`] on a
+    /// picture.
+    pub fn preparation(&self, train: &ImageDataset) -> Preparation {
+        let options = &self.options;
+        let mut preparation = match self.form.preparation(options) {
+            Some(applied) => applied.clone(),
+            None => Preparation::for_dataset(train, false),
+        };
+        preparation.transposed = options.transpose;
+        preparation.conventions = options.conventions.clone();
+        preparation
     }
 
     /// Reads images to predict from, which need no labels: the test images if there are any, and
@@ -127,7 +111,20 @@ impl DataSource {
     /// What has been inferred or skipped so far, a sentence each, for showing to the user. Loading
     /// adds to the end.
     pub fn notes(&self) -> &[String] {
-        &self.notes.0
+        self.notes.as_slice()
+    }
+}
+
+impl ImageDataset {
+    /// Reads one split of whatever is at `path`: IDX files, NumPy arrays, tables or folders of
+    /// pictures. A source without splits, such as a single table, gives all its rows for either.
+    ///
+    /// This is short for [`DataSource::open`] and [`DataSource::load`]. Use those to set options,
+    /// or to learn what was inferred.
+    ///
+    /// A file that is damaged or ambiguous, or holds no images or over 2³⁰ pixels, is an error.
+    pub fn load(path: impl AsRef<Path>, split: Split) -> Result<Self> {
+        DataSource::open(path)?.load(split)
     }
 }
 
@@ -141,13 +138,7 @@ impl fmt::Debug for DataSource {
 }
 
 fn recognise(path: &Path, options: &LoadOptions, notes: &mut Notes) -> Result<Box<dyn Form>> {
-    let unreadable = |error: io::Error| {
-        collection::failure(
-            ErrorKind::Io,
-            &path.display().to_string(),
-            &error.to_string(),
-        )
-    };
+    let unreadable = |error: io::Error| failure(ErrorKind::Io, path.display(), error);
     if !fs::metadata(path).map_err(unreadable)?.is_dir() {
         return Ok(Box::new(collection::open_file(path, options, notes)?));
     }

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use tl_tensor::internal::parse_npy_header;
 
 use super::element::{Class, Element};
-use crate::gzip::{invalid, read_up_to};
-use crate::input::refuse;
+use crate::error::{invalid, refuse};
 use crate::limits::MAX_LABEL_BYTES;
+use crate::memory::read_up_to;
 
 /// NumPy writes about 100 bytes for the arrays that can be read here.
 const MAX_NPY_HEADER: u32 = 1 << 16;

@@ -4,10 +4,14 @@ use std::io;
 
 use super::Array;
 use super::element::Class;
-use crate::images::{reserved, transpose_each};
-use crate::input::{Kind, make_room, refuse, wrong_shape};
-use crate::pixels::{self, Pixels, describe, square};
-use crate::source::Notes;
+use crate::conventions::{Conventions, Scale};
+use crate::error::{refuse, wrong_shape};
+use crate::images::transpose_each;
+use crate::input::Kind;
+use crate::memory::{make_room, reserved};
+use crate::notes::Notes;
+use crate::pixels::{self, Pixels, Scaled};
+use crate::shape::{describe, describe_flat, oblong, square};
 use crate::{Images, LoadOptions, Result};
 
 /// How the values of one item make an image.
@@ -28,17 +32,18 @@ impl Array {
                 refuse!("it is empty: {count} images of {height}×{width} pixels")
             }
             [_, _, ..] if dims.contains(&0) => refuse!("it is empty: it has shape {dims:?}"),
-            [_, len] => match options.image_shape.or(square(len, 1)).or(square(len, 3)) {
+            [_, len] => match flat_shape(len, options) {
                 Some(shape) if shape.iter().product::<usize>() == len => {
-                    (shape, options.channels_last == Some(true))
+                    (shape, options.flat_channels_last() == Some(true))
                 }
                 Some(shape) => {
                     let problem = format!("its rows of {len} pixels aren't {}", describe(shape));
                     return Err(wrong_shape(problem));
                 }
-                None => refuse!(
-                    "its rows of {len} pixels make no square image; set `LoadOptions::image_shape`"
+                None if oblong(len).is_some() => refuse!(
+                    "its rows of {len} values make no square image; if they are pixels, set `LoadOptions::image_shape`"
                 ),
+                None => refuse!("its rows of {len} values make no image"),
             },
             [_, height, width] => ([1, height, width], false),
             [_, a, b, c] => match has_channels_last([a, b, c], options) {
@@ -64,14 +69,14 @@ impl Array {
         &mut self,
         options: &LoadOptions,
         notes: &mut Notes,
-    ) -> Result<Images> {
+    ) -> Result<(Images, Conventions)> {
         let mut read = || {
             Ok((
                 self.arrangement(options)?,
                 self.read_pixels(options, notes)?,
             ))
         };
-        let (arrangement, mut pixels) = read().map_err(|error| self.error(error))?;
+        let (arrangement, (mut pixels, scale)) = read().map_err(|error| self.error(error))?;
         let shape @ [channels, height, width] = arrangement.shape;
         if self.header.fortran_order {
             pixels = to_row_major(&pixels, self.dims())?;
@@ -80,16 +85,21 @@ impl Array {
             transpose_each(&mut pixels, height * width, channels)?;
         }
         if self.dims().len() == 2 && options.image_shape.is_none() {
-            let reading = pixels::describe_flat(shape, options.channels_last);
+            let reading = describe_flat(shape, options.flat_channels_last());
             notes.add(format_args!("{}: {reading}", self.name));
         }
-        Images::new(pixels, shape)
+        let mut conventions = options.conventions_with(scale);
+        if channels > 1 && (self.dims().len() > 2 || options.channels_last.is_some()) {
+            conventions.channels_last = Some(arrangement.channels_last);
+        }
+        Ok((Images::new(pixels, shape)?, conventions))
     }
 
-    fn read_pixels(&mut self, options: &LoadOptions, notes: &mut Notes) -> io::Result<Vec<u8>> {
+    fn read_pixels(&mut self, options: &LoadOptions, notes: &mut Notes) -> io::Result<Scaled> {
         let (len, element) = (self.checked_len()?, self.header.element);
-        if element.size == 1 && element.class != Class::Bool && options.pixel_range.is_none() {
-            return self.read_bytes(len, notes);
+        let (mut pixels, mut values) = (Pixels::new(options), Vec::new());
+        if element.size == 1 && element.class != Class::Bool && !pixels.has_range() {
+            return self.read_bytes(len, options.conventions.scale, notes);
         }
         let (count, fortran_order) = (self.dims()[0], self.header.fortran_order);
         let place = |at| {
@@ -100,16 +110,20 @@ impl Array {
             };
             format!("a pixel of image {image} (counting from 0)")
         };
-        let (mut pixels, mut values) = (Pixels::new(options.pixel_range), Vec::new());
         pixels.reserve(len)?;
         self.for_each_chunk(|chunk| {
             element.decode(chunk, &mut values);
             pixels.push(&values, &place)
         })?;
-        pixels.finish(&self.name, &place, notes)
+        pixels.finish(len / count, &self.name, &place, notes)
     }
 
-    fn read_bytes(&mut self, len: usize, notes: &mut Notes) -> io::Result<Vec<u8>> {
+    fn read_bytes(
+        &mut self,
+        len: usize,
+        trained: Option<Scale>,
+        notes: &mut Notes,
+    ) -> io::Result<Scaled> {
         // Reserved pages cost nothing until written, so a header that lies wastes no memory.
         let mut bytes = Vec::new();
         make_room(&mut bytes, len)?;
@@ -118,8 +132,10 @@ impl Array {
             Ok(())
         })?;
         let class = self.header.element.class;
-        if class == Class::Signed {
-            make_unsigned(&mut bytes, &self.name, notes)?;
+        if class == Class::Signed
+            && let Some(scale) = make_unsigned(&mut bytes, trained, &self.name, notes)?
+        {
+            return Ok((bytes, Some(scale)));
         }
         // IDX defines its unsigned bytes as running to 255.
         let is_defined = self.kind == Kind::Idx && class == Class::Unsigned;
@@ -127,9 +143,18 @@ impl Array {
             bytes.iter_mut().for_each(|byte| *byte *= 255);
             pixels::note_unit_range(&self.name, notes);
         }
-        pixels::note_if_dim(&bytes, &self.name, notes);
-        Ok(bytes)
+        let scale = pixels::byte_scale(&bytes, len / self.dims()[0], &self.name, notes);
+        Ok((bytes, scale))
     }
+}
+
+fn flat_shape(len: usize, options: &LoadOptions) -> Option<[usize; 3]> {
+    let expected = options.expected_shape();
+    (options.image_shape)
+        .or(expected.filter(|shape| shape.iter().product::<usize>() == len))
+        .or(square(len, 1))
+        .or(square(len, 3))
+        .or(expected)
 }
 
 fn has_channels_last(dims @ [a, b, c]: [usize; 3], options: &LoadOptions) -> Option<bool> {
@@ -137,33 +162,41 @@ fn has_channels_last(dims @ [a, b, c]: [usize; 3], options: &LoadOptions) -> Opt
     let by_shape = |shape| only_one(shape == dims, shape == [c, a, b]);
     (options.channels_last)
         .or(options.image_shape.and_then(by_shape))
+        .or(options.expected_shape().and_then(by_shape))
         .or(only_one(matches!(a, 1 | 3), matches!(c, 1 | 3)))
         .or(only_one(a <= 4, c <= 4))
+        .or(options.conventions.channels_last)
 }
 
 /// Signed bytes can't hold 0 to 255, so people either subtract 128 or let them wrap around. The
-/// blank background tells which.
-fn make_unsigned(bytes: &mut [u8], name: &str, notes: &mut Notes) -> io::Result<()> {
-    let Some(&negative) = bytes.iter().find(|&&byte| byte >= 0x80) else {
-        return Ok(());
-    };
+/// training data tells which, or else the blank background.
+fn make_unsigned(
+    bytes: &mut [u8],
+    trained: Option<Scale>,
+    name: &str,
+    notes: &mut Notes,
+) -> io::Result<Option<Scale>> {
     let is_common = |value| bytes.iter().filter(|&&byte| byte == value).count() > bytes.len() / 3;
-    match (is_common(0x80), is_common(0)) {
-        (true, false) => {
-            bytes.iter_mut().for_each(|byte| *byte ^= 0x80);
-            notes.add(format_args!(
-                "{name}: the background is -128, so pixels are taken to run from -128 to 127"
-            ));
-        }
-        (false, true) => notes.add(format_args!(
-            "{name}: the background is 0, so negative bytes are taken as 128 to 255, wrapped around"
-        )),
-        _ => refuse!(
-            "it has negative pixels, such as {}; `LoadOptions::pixel_range` sets the values of black and white",
-            negative as i8
-        ),
-    }
-    Ok(())
+    let (scale, reason) = match (trained, bytes.iter().find(|&&byte| byte >= 0x80)) {
+        (Some(scale), _) => (scale, "the training data had signed bytes too"),
+        (None, None) => return Ok(None),
+        (None, Some(&negative)) => match (is_common(0x80), is_common(0)) {
+            (true, false) => (Scale::Shifted, "the background is -128"),
+            (false, true) => (Scale::Wrapped, "the background is 0"),
+            _ => refuse!(
+                "it has negative pixels, such as {}; `LoadOptions::pixel_range` sets the values of black and white",
+                negative as i8
+            ),
+        },
+    };
+    let reading = if scale == Scale::Shifted {
+        bytes.iter_mut().for_each(|byte| *byte ^= 0x80);
+        "pixels are taken to run from -128 to 127"
+    } else {
+        "negative bytes are taken as 128 to 255, wrapped around"
+    };
+    notes.add(format_args!("{name}: {reason}, so {reading}"));
+    Ok(Some(scale))
 }
 
 /// `pixels` has the first of its two to four `dims` changing fastest.

@@ -4,9 +4,11 @@ use std::io;
 
 use super::Array;
 use super::element::Class;
-use crate::input::{Kind, make_room, refuse};
+use crate::error::refuse;
+use crate::input::Kind;
 use crate::labels::{LabelTexts, Labels, class_of};
 use crate::limits::MAX_CLASSES;
+use crate::memory::make_room;
 
 /// QMNIST follows each class with seven numbers about its writer.
 const QMNIST_COLUMNS: usize = 8;

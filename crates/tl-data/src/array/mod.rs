@@ -9,12 +9,14 @@ use std::io::{self, Read};
 
 use element::Element;
 
-use crate::gzip::{invalid, read_up_to};
+use crate::conventions::Conventions;
+use crate::error::{invalid, read_error, refuse};
 use crate::images::pixel_count;
-use crate::input::{Input, Kind, Stream, read_error, refuse};
+use crate::input::{Input, Kind, Stream};
 use crate::labels::Labels;
 use crate::limits::{FREE_ARRAY_BYTES, MAX_EXPANSION, MAX_IMAGES, MAX_PIXELS};
-use crate::source::Notes;
+use crate::memory::read_up_to;
+use crate::notes::Notes;
 use crate::{Error, Images, LoadOptions, Result};
 
 /// Elements that are converted at a time: few enough to stay in the cache.
@@ -79,7 +81,7 @@ impl Array {
         mut labels: Self,
         options: &LoadOptions,
         notes: &mut Notes,
-    ) -> Result<(Images, Labels)> {
+    ) -> Result<(Images, Labels, Conventions)> {
         self.arrangement(options)
             .map_err(|error| self.error(error))?;
         let label_count = labels.label_count().map_err(|error| labels.error(error))?;
@@ -91,14 +93,15 @@ impl Array {
         }
         self.checked_len().map_err(|error| self.error(error))?;
         let labels = labels.read_labels().map_err(|error| labels.error(error))?;
-        Ok((self.into_images(options, notes)?, labels))
+        let (images, conventions) = self.into_images(options, notes)?;
+        Ok((images, labels, conventions))
     }
 
     pub(crate) fn into_images(
         mut self,
         options: &LoadOptions,
         notes: &mut Notes,
-    ) -> Result<Images> {
+    ) -> Result<(Images, Conventions)> {
         self.read_images(options, notes)
     }
 

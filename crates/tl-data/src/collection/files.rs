@@ -1,18 +1,25 @@
-//! The one or two files that hold a split.
+//! The files that hold a split.
 
 use super::name::{Part, Role};
 use super::sets::Set;
 use super::survey::Format;
 use crate::array::Array;
-use crate::gzip::invalid;
+use crate::conventions::Conventions;
+use crate::error::failure;
 use crate::input::Input;
 use crate::labels::Labels;
-use crate::source::{Notes, listed};
-use crate::{Error, ErrorKind, Images, LoadOptions, Result, table};
+use crate::notes::{Notes, listed};
+use crate::{Error, ErrorKind, Images, LoadOptions, Result, cifar, table};
 
 #[derive(Clone)]
 pub(super) enum Files {
-    Table(Input),
+    Table {
+        images: Input,
+        /// Used if the table has no labels of its own.
+        labels: Option<Input>,
+    },
+    /// CIFAR-10's batches, in order.
+    Batches(Vec<Input>),
     Arrays {
         images: Input,
         labels: Option<Input>,
@@ -21,16 +28,15 @@ pub(super) enum Files {
     Faulty(Error),
 }
 
-/// The data set at `place` can't be put together.
-pub(crate) fn failure(kind: ErrorKind, place: &str, problem: &str) -> Error {
-    Error::new(
-        kind,
-        format_args!("cannot read a data set from {place}: {problem}"),
-    )
-}
-
 impl Files {
     pub(super) fn of(set: &Set, part: Part, place: &str, notes: &mut Notes) -> Option<Self> {
+        if set.format == Format::Cifar {
+            let mut batches = Vec::from_iter(set.find(part, Role::Images));
+            batches.sort_by_key(|piece| piece.name.batch);
+            batches.dedup_by_key(|piece| piece.name.batch);
+            let batches = Vec::from_iter(batches.iter().map(|piece| piece.input.clone()));
+            return (!batches.is_empty()).then_some(Self::Batches(batches));
+        }
         let mut pick = |role| {
             let mut pieces = set.find(part, role);
             let Some(first) = pieces.next() else {
@@ -58,7 +64,9 @@ impl Files {
         };
         Some(match (pick(Role::Images), pick(Role::Labels)) {
             (Err(error), _) | (_, Err(error)) => Self::Faulty(error),
-            (Ok(Some(table)), _) if set.format == Format::Table => Self::Table(table),
+            (Ok(Some(images)), Ok(labels)) if set.format == Format::Table => {
+                Self::Table { images, labels }
+            }
             (Ok(Some(images)), Ok(labels)) => Self::Arrays { images, labels },
             (Ok(None), Ok(Some(labels))) => Self::Faulty(lone(&labels, Role::Images, place)),
             (Ok(None), Ok(None)) => return None,
@@ -67,8 +75,10 @@ impl Files {
 
     pub(super) fn inputs(&self) -> Vec<&Input> {
         match self {
-            Self::Table(table) => vec![table],
-            Self::Arrays { images, labels } => [images].into_iter().chain(labels).collect(),
+            Self::Batches(batches) => batches.iter().collect(),
+            Self::Table { images, labels } | Self::Arrays { images, labels } => {
+                [images].into_iter().chain(labels).collect()
+            }
             Self::Faulty(_) => Vec::new(),
         }
     }
@@ -82,10 +92,12 @@ impl Files {
     /// Whether these are images that were never meant to have labels, as in a competition.
     pub(super) fn are_unlabelled(&self, format: Format, options: &LoadOptions) -> bool {
         match self {
-            Self::Table(table) => matches!(table::has_labels(table, options), Ok(false)),
+            Self::Table { images, labels } => {
+                labels.is_none() && matches!(table::has_labels(images, options), Ok(false))
+            }
             // IDX files come in pairs, so a lone one has lost its partner.
             Self::Arrays { labels, .. } => labels.is_none() && format != Format::Idx,
-            Self::Faulty(_) => false,
+            Self::Batches(_) | Self::Faulty(_) => false,
         }
     }
 
@@ -94,20 +106,22 @@ impl Files {
         place: &str,
         options: &LoadOptions,
         notes: &mut Notes,
-    ) -> Result<(Images, Labels)> {
+    ) -> Result<(Images, Labels, Conventions)> {
         match self {
-            Self::Table(table) if !table::has_labels(table, options)? => Err(table.error(invalid(
-                "it has pixels but no labels, so it can only be predicted from; if that is wrong, see `LoadOptions::label_column` and `LoadOptions::index_column`",
-            ))),
-            Self::Table(table) => {
-                let (images, labels) = table::read(table, true, options, notes)?;
-                let changed = || table.error(invalid("it changed while it was read"));
-                Ok((images, labels.ok_or_else(changed)?))
-            }
-            Self::Arrays { images, labels: Some(labels) } => {
-                Array::open_to_read(images)?.with_labels(Array::open_to_read(labels)?, options, notes)
-            }
-            Self::Arrays { images, labels: None } => {
+            Self::Table { images, labels } => table::read(images, labels.as_ref(), options, notes),
+            Self::Batches(batches) => cifar::read(batches, options, notes),
+            Self::Arrays {
+                images,
+                labels: Some(labels),
+            } => Array::open_to_read(images)?.with_labels(
+                Array::open_to_read(labels)?,
+                options,
+                notes,
+            ),
+            Self::Arrays {
+                images,
+                labels: None,
+            } => {
                 Array::open(images)?;
                 Err(lone(images, Role::Labels, place))
             }
@@ -117,8 +131,11 @@ impl Files {
 
     pub(super) fn read_images(&self, options: &LoadOptions, notes: &mut Notes) -> Result<Images> {
         match self {
-            Self::Table(table) => Ok(table::read(table, false, options, notes)?.0),
-            Self::Arrays { images, .. } => Array::open_to_read(images)?.into_images(options, notes),
+            Self::Table { images, .. } => table::read_images(images, options, notes),
+            Self::Batches(batches) => Ok(cifar::read(batches, options, notes)?.0),
+            Self::Arrays { images, .. } => {
+                Ok(Array::open_to_read(images)?.into_images(options, notes)?.0)
+            }
             Self::Faulty(error) => Err(error.clone()),
         }
     }
@@ -139,6 +156,6 @@ fn lone(found: &Input, missing: Role, place: &str) -> Error {
     failure(
         ErrorKind::Io,
         place,
-        &format!("found {}, but not {partner}", found.name),
+        format!("found {}, but not {partner}", found.name),
     )
 }

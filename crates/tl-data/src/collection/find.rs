@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::Collection;
-use super::files::{Files, failure};
+use super::files::Files;
 use super::name::{Name, Part, Role};
 use super::sets::{self, Set};
 use super::survey::{Format, MAX_DEPTH, Piece, Survey};
-use crate::gzip::invalid;
+use crate::error::{failure, invalid};
 use crate::input::{Input, Kind};
-use crate::source::Notes;
+use crate::notes::Notes;
 use crate::{ErrorKind, LoadOptions, Result, Split, mnist_names, table};
 
 /// What a folder or an archive was found to hold.
@@ -101,11 +101,11 @@ impl Contents {
                 failure(
                     ErrorKind::Io,
                     place,
-                    &looked_for(self.survey.saw_packed_pictures),
+                    looked_for(self.survey.saw_packed_pictures),
                 )
             }));
         }
-        let set = sets::choose(self.sets, options.subset.as_deref(), is_usual, place, notes)
+        let set = sets::choose(self.sets, options, is_usual, place, notes)
             .map_err(|problem| failure(ErrorKind::Format, place, &problem))?;
         if usual.is_none() {
             for error in &self.survey.failures {
@@ -135,7 +135,7 @@ fn looked_for(saw_packed_pictures: bool) -> String {
         return "pictures are read from a folder, not from an archive; unpack it first".into();
     }
     format!(
-        "{}, nor other IDX files, NumPy arrays, tables of pixels or folders of pictures",
+        "{}, nor other IDX files, NumPy arrays, tables of pixels, CIFAR-10 batches or folders of pictures",
         mnist_names::looked_for()
     )
 }
@@ -148,7 +148,10 @@ pub(crate) fn open_file(
 ) -> Result<Collection> {
     let input = Input::file(path);
     let kind = input.open().and_then(|mut stream| stream.kind());
+    let file = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = Name::of(&file);
     let format = match kind.map_err(|error| input.error(error))? {
+        _ if name.batch.is_some() => Format::Cifar,
         Kind::Foreign(what) => return Err(input.error(invalid(what))),
         Kind::Text => Format::Table,
         Kind::Idx => Format::Idx,
@@ -176,8 +179,7 @@ pub(crate) fn open_file(
             Format::Npy
         }
     };
-    let file = path.file_name().unwrap_or_default().to_string_lossy();
-    let (name, mut survey) = (Name::of(&file), Survey::new());
+    let mut survey = Survey::new();
     let mut set = Set {
         words: name.set.clone(),
         format,
@@ -198,7 +200,14 @@ pub(crate) fn open_file(
             set.pieces.extend(partners.cloned());
             Files::of(&set, part, &input.name, notes)
         }
-        None => Some(Files::Table(input.clone())),
+        None => {
+            let is_partner = |piece: &&Piece| piece.format == format && piece.input.path != path;
+            let labels = survey.pieces.iter().find(is_partner);
+            Some(Files::Table {
+                images: input.clone(),
+                labels: labels.map(|piece| piece.input.clone()),
+            })
+        }
     };
     let mut collection = Collection::new(&input.name, &set, &survey, options, notes);
     collection.assign([None, None, None, files], format, options, notes);
@@ -208,7 +217,8 @@ pub(crate) fn open_file(
 /// Looks beside `path` for its partner and for the names of its classes.
 fn add_siblings(survey: &mut Survey, path: &Path, name: &Name, format: Format) {
     let wanted = |other: &Name| {
-        let is_partner = format != Format::Table && other.part == name.part;
+        let is_labels = other.role == Some(Role::Labels) && name.role != other.role;
+        let is_partner = other.part == name.part && (format != Format::Table || is_labels);
         other.set == name.set && (is_partner || other.role == Some(Role::Mapping))
     };
     let folder = path.parent().unwrap_or(path);

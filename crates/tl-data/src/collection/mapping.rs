@@ -1,23 +1,29 @@
-//! The names of classes that come beside EMNIST and KMNIST.
+//! The names of classes that come beside EMNIST, KMNIST and CIFAR-10.
 
 use std::collections::HashSet;
 use std::io;
 
-use crate::gzip::read_up_to;
-use crate::input::{Input, refuse};
+use crate::error::refuse;
+use crate::input::Input;
 use crate::limits::MAX_CLASSES;
+use crate::memory::read_up_to;
 
 /// Kuzushiji-Kanji's 3,832 classes would take 60 kB.
 const MAX_BYTES: usize = 1 << 20;
 
 /// Reads lines of a class and a character's code: `10 65` in EMNIST, `0,U+304A,お` in KMNIST. A class
-/// that is left out, as 0 is from EMNIST's letters, is named by its number.
-pub(super) fn read(input: &Input, classes: usize) -> io::Result<Vec<String>> {
+/// that is left out, as 0 is from EMNIST's letters, is named by its number. If `is_list`,
+/// each line is only a name.
+pub(super) fn read(input: &Input, is_list: bool, classes: usize) -> io::Result<Vec<String>> {
     let bytes = read_up_to(&mut input.open()?, MAX_BYTES)?;
     let mut names = Vec::new();
     for (at, line) in String::from_utf8_lossy(&bytes).lines().enumerate() {
         let is_header = at == 0 && line.contains("codepoint");
         if is_header || line.trim().is_empty() {
+            continue;
+        }
+        if is_list {
+            names.push(line.trim_start_matches('\u{feff}').trim().into());
             continue;
         }
         let Some((class, letter)) = parse(line) else {

@@ -10,15 +10,18 @@ mod survey;
 use std::path::PathBuf;
 
 use files::Files;
-pub(crate) use files::failure;
 pub(crate) use find::{Contents, open_file};
+use name::Name;
 use sets::Set;
 use survey::{Format, Survey};
 
 use crate::classes::{Classes, is_whole_number};
+use crate::conventions::Conventions;
+use crate::error::failure;
+use crate::form::Form;
 use crate::input::Input;
 use crate::labels::Labels;
-use crate::source::{Form, Notes, listed};
+use crate::notes::{Notes, listed};
 use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Result, Split};
 
 pub(crate) struct Collection {
@@ -29,7 +32,7 @@ pub(crate) struct Collection {
     whole: Option<Files>,
     /// Test images that have no labels.
     unlabelled: Option<Files>,
-    mapping: Option<Input>,
+    mapping: Option<(Name, Input)>,
     /// The numbering of both splits, once one has turned out to have names for labels.
     classes: Option<Classes>,
 }
@@ -42,7 +45,10 @@ impl Collection {
         options: &LoadOptions,
         notes: &mut Notes,
     ) -> Self {
-        if set.words.iter().any(|word| word == "emnist") && !options.transpose {
+        if set.words.iter().any(|word| word == "emnist")
+            && !options.transpose
+            && options.trained_shape.is_none()
+        {
             notes.add("EMNIST is stored transposed; `LoadOptions::transpose` turns it upright");
         }
         let mapping = survey
@@ -55,7 +61,7 @@ impl Collection {
             test: None,
             whole: None,
             unlabelled: None,
-            mapping: mapping.map(|(_, input)| input.clone()),
+            mapping: mapping.cloned(),
             classes: None,
         }
     }
@@ -126,7 +132,7 @@ impl Collection {
         };
         let mut names = own.to_vec();
         if let Some(files) = self.split(other) {
-            let (_, labels) = files.read(&self.place, options, notes)?;
+            let (_, labels, _) = files.read(&self.place, options, notes)?;
             if other == Split::Train && labels.names.is_none() {
                 let word = own.iter().find(|name| !is_whole_number(name));
                 let problem = format!(
@@ -153,10 +159,10 @@ impl Collection {
     }
 
     fn apply_mapping(&self, set: ImageDataset, notes: &mut Notes) -> Result<ImageDataset> {
-        let Some(input) = &self.mapping else {
+        let Some((name, input)) = &self.mapping else {
             return Ok(set);
         };
-        match mapping::read(input, set.class_names().len()) {
+        match mapping::read(input, name.lists_classes, set.class_names().len()) {
             Ok(names) => {
                 notes.add(format_args!("naming the classes as {} does", input.name));
                 set.with_class_names(names)
@@ -191,7 +197,7 @@ impl Form for Collection {
             .into_iter()
             .flatten()
             .flat_map(Files::inputs)
-            .chain(&self.mapping);
+            .chain(self.mapping.iter().map(|(_, input)| input));
         let mut paths: Vec<_> = inputs.map(|input| input.path.clone()).collect();
         paths.dedup();
         paths
@@ -206,7 +212,7 @@ impl Form for Collection {
         split: Split,
         options: &LoadOptions,
         notes: &mut Notes,
-    ) -> Result<ImageDataset> {
+    ) -> Result<(ImageDataset, Conventions)> {
         let unlabelled = self
             .unlabelled
             .as_ref()
@@ -222,12 +228,13 @@ impl Form for Collection {
             }
             return Err(failure(ErrorKind::Io, &self.place, &problem));
         };
-        let (images, labels) = files.read(&self.place, options, notes)?;
+        let (images, labels, conventions) = files.read(&self.place, options, notes)?;
         if let (None, Some(names)) = (&self.classes, &labels.names) {
             self.classes = Some(self.number_classes(split, names, options, notes)?);
         }
         let Some(classes) = &self.classes else {
-            return self.apply_mapping(ImageDataset::labelled(images, labels.ids), notes);
+            let set = ImageDataset::labelled(images, labels.ids);
+            return Ok((self.apply_mapping(set, notes)?, conventions));
         };
         let (mut ids, names) = spelled(labels);
         if !names
@@ -242,7 +249,8 @@ impl Form for Collection {
         }
         let numbers: Vec<_> = names.iter().map(|name| classes.label(name)).collect();
         ids.iter_mut().for_each(|id| *id = numbers[*id as usize]);
-        ImageDataset::labelled(images, ids).with_class_names(classes.names().to_vec())
+        let set = ImageDataset::labelled(images, ids);
+        Ok((set.with_class_names(classes.names().to_vec())?, conventions))
     }
 
     fn load_images(&mut self, options: &LoadOptions, notes: &mut Notes) -> Result<Images> {

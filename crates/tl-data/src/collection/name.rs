@@ -1,5 +1,7 @@
 //! What the name of an array or a table says about it.
 
+use crate::classes::is_whole_number;
+
 /// The part of a data set that a file belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Part {
@@ -32,16 +34,41 @@ pub(super) struct Name {
     pub role: Option<Role>,
     /// Every word but those about packing, so that copies of a file have the same.
     pub identity: Vec<String>,
+    /// The number of a batch of CIFAR-10, which is 0 for the test batch.
+    pub batch: Option<usize>,
+    /// Whether it is CIFAR-10's list of classes.
+    pub lists_classes: bool,
 }
 
 impl Name {
-    /// Where words disagree the later one counts, so a file overrules its folder.
     pub(super) fn of(path: &str) -> Self {
+        let (folder, file) = path.rsplit_once(['/', '\\']).unwrap_or(("", path));
+        let file = file.strip_suffix(".gz").unwrap_or(file);
+        let number = file
+            .strip_prefix("data_batch_")
+            .and_then(|rest| rest.strip_suffix(".bin"));
+        let (batch, meaning) = match (file, number.map(str::parse)) {
+            (_, Some(Ok(number))) => (Some(number), "train"),
+            ("test_batch.bin", _) => (Some(0), "test"),
+            ("batches.meta.txt", _) => (None, "mapping"),
+            _ => return Self::by_words(path),
+        };
+        Self {
+            batch,
+            lists_classes: batch.is_none(),
+            ..Self::by_words(&format!("{folder}/{meaning}"))
+        }
+    }
+
+    /// Where words disagree the later one counts, so a file overrules its folder.
+    fn by_words(path: &str) -> Self {
         let mut name = Self {
             set: Vec::new(),
             part: Part::Whole,
             role: None,
             identity: Vec::new(),
+            batch: None,
+            lists_classes: false,
         };
         let mut after_arr = false;
         for word in words(path)
@@ -60,6 +87,9 @@ impl Name {
                 name.identity.push(word);
             }
         }
+        if name.role.is_some() {
+            name.set.retain(|word| !is_table_size(word));
+        }
         name
     }
 
@@ -68,6 +98,15 @@ impl Name {
             .iter()
             .any(|word| word.starts_with("idx") && is_idx_word(word))
     }
+}
+
+/// Rows by columns, such as `300x1024`, which differs between the files of one set. `28x28` is
+/// the size of the images, and may tell two sets apart.
+fn is_table_size(word: &str) -> bool {
+    let sizes = word.split_once('x');
+    sizes.is_some_and(|(rows, columns)| {
+        rows != columns && is_whole_number(rows) && is_whole_number(columns)
+    })
 }
 
 fn is_idx_word(word: &str) -> bool {

@@ -2,7 +2,8 @@
 
 use super::name::{Part, Role, words};
 use super::survey::{Format, Piece};
-use crate::source::{Notes, listed};
+use crate::notes::{Notes, listed};
+use crate::{LoadOptions, table};
 
 /// Files of one format whose names differ only in split and role.
 pub(super) struct Set {
@@ -18,10 +19,27 @@ impl Set {
 
     /// Whether it surely has images, and may have labels for them.
     pub(super) fn is_complete(&self) -> bool {
-        let has_labels =
-            |part| self.format == Format::Table || self.find(part, Role::Labels).count() > 0;
+        let has_labels = |part| {
+            matches!(self.format, Format::Table | Format::Cifar)
+                || self.find(part, Role::Labels).count() > 0
+        };
         (self.pieces.iter())
             .any(|piece| piece.role == Role::Images && piece.is_sure && has_labels(piece.name.part))
+    }
+
+    /// Whether choosing it could lead to training.
+    fn is_usable(&self, options: &LoadOptions) -> bool {
+        let is_labelled = |piece: &Piece| match self.find(piece.name.part, Role::Labels).next() {
+            Some(_) => table::has_images(&piece.input, options),
+            None => matches!(table::has_labels(&piece.input, options), Ok(true)),
+        };
+        match self.format {
+            Format::Table => self
+                .pieces
+                .iter()
+                .any(|piece| piece.role == Role::Images && is_labelled(piece)),
+            _ => self.is_complete() || self.pieces.is_empty(),
+        }
     }
 
     fn has_images(&self) -> bool {
@@ -42,6 +60,7 @@ impl Set {
             Format::Idx => "idx",
             Format::Npy => "npz",
             Format::Table => "csv",
+            Format::Cifar => "bin",
         }
     }
 
@@ -81,6 +100,7 @@ impl Set {
 /// The sets that are worth choosing from: the complete ones if there are any.
 pub(super) fn gather(mut pieces: Vec<Piece>) -> Vec<Set> {
     find_one_hot(&mut pieces);
+    pair_tables(&mut pieces);
     // Plain files come first, as they are quicker to read.
     pieces.sort_by_key(|piece| (!piece.is_sure, piece.input.is_member()));
     let any_is_sure = pieces.first().is_some_and(|piece| piece.is_sure);
@@ -114,6 +134,33 @@ pub(super) fn gather(mut pieces: Vec<Piece>) -> Vec<Set> {
     sets
 }
 
+/// Makes each table that is named for labels the partner of a table of images. A narrow one without
+/// a partner is dropped, as it lists pictures or classes.
+fn pair_tables(pieces: &mut Vec<Piece>) {
+    let is_labels =
+        |piece: &Piece| piece.format == Format::Table && piece.name.role == Some(Role::Labels);
+    let images = pieces
+        .iter()
+        .filter(|piece| piece.format == Format::Table && !is_labels(piece));
+    let images = Vec::from_iter(images.map(|piece| piece.name.clone()));
+    pieces.retain_mut(|piece| {
+        if !is_labels(piece) {
+            return true;
+        }
+        let own = &piece.name;
+        let in_part = Vec::from_iter(images.iter().filter(|name| name.part == own.part));
+        // Such as `labels.csv` beside `digits.csv`.
+        let only = in_part
+            .first()
+            .filter(|_| in_part.len() == 1 && own.set.is_empty() && !piece.is_sure);
+        let Some(partner) = in_part.iter().find(|name| name.set == own.set).or(only) else {
+            return piece.is_sure;
+        };
+        (piece.role, piece.name.set) = (Role::Labels, partner.set.clone());
+        true
+    });
+}
+
 /// Of two arrays that could both be images, unnamed rows that are the shorter are one-hot labels.
 fn find_one_hot(pieces: &mut [Piece]) {
     let [a, b] = pieces else { return };
@@ -126,11 +173,11 @@ fn find_one_hot(pieces: &mut [Piece]) {
     }
 }
 
-/// The set that `wanted` names, else the one that `is_usual`, else the only one. The error is a
+/// The set that the options name, else the one that `is_usual`, else the only one. The error is a
 /// clause about the choice.
 pub(super) fn choose(
     mut sets: Vec<Set>,
-    wanted: Option<&str>,
+    options: &LoadOptions,
     is_usual: impl Fn(&Set) -> bool,
     place: &str,
     notes: &mut Notes,
@@ -140,25 +187,44 @@ pub(super) fn choose(
         let mut matches = (0..sets.len()).filter(|&at| is_match(at, &sets[at]));
         matches.next().filter(|_| matches.next().is_none())
     };
-    let choices = listed(&titles);
-    if let Some(wanted) = wanted {
+    let usable = || {
+        let usable = sets
+            .iter()
+            .zip(&titles)
+            .filter(|(set, _)| set.is_usable(options));
+        Vec::from_iter(usable.map(|(_, title)| title))
+    };
+    let advice = || match &usable()[..] {
+        [] => format!(
+            "none of {} has both images and labels, so give the path of one file",
+            listed(&titles)
+        ),
+        choices => format!("set `LoadOptions::subset` to one of {}", listed(choices)),
+    };
+    if let Some(wanted) = &options.subset {
         let asked = words(wanted);
         let has = |set: &Set, word: &String| set.words.contains(word) || word == set.format_word();
         let chosen = only(&|at, _| titles[at].replace('-', "") == asked.concat())
             .or_else(|| only(&|_, set| asked.iter().all(|word| has(set, word))));
-        return chosen.map(|at| sets.swap_remove(at)).ok_or_else(|| {
-            format!("{wanted:?} doesn't single out one of its data sets; set `LoadOptions::subset` to one of {choices}")
-        });
+        return match chosen {
+            Some(at) => Ok(sets.swap_remove(at)),
+            None => Err(format!(
+                "{wanted:?} doesn't single out one of its data sets; {}",
+                advice()
+            )),
+        };
     }
     let chosen = only(&|_, set| is_usual(set))
         .or_else(|| only(&|_, set| !set.is_packed()))
         .or_else(|| only(&|_, set| set.words.is_empty() && !set.is_all(Part::Whole)))
         .or_else(|| only(&|_, _| true))
-        .ok_or_else(|| {
-            format!("it holds several data sets; set `LoadOptions::subset` to one of {choices}")
-        })?;
-    if sets.len() > 1 {
-        let title = &titles[chosen];
+        .ok_or_else(|| format!("it holds several data sets; {}", advice()))?;
+    let (title, choices) = (
+        &titles[chosen],
+        if sets.len() > 1 { usable() } else { Vec::new() },
+    );
+    if choices.iter().any(|&choice| choice != title) {
+        let choices = listed(&choices);
         notes.add(format_args!(
             "{place}: reading the data set {title}; `LoadOptions::subset` chooses among {choices}"
         ));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::name::{Name, Role};
 use crate::array::Array;
-use crate::gzip::invalid;
+use crate::error::invalid;
 use crate::input::{Input, Kind};
 use crate::limits::MAX_NESTED_BYTES;
 use crate::{Error, table};
@@ -25,6 +25,7 @@ pub(super) enum Format {
     Idx,
     Npy,
     Table,
+    Cifar,
 }
 
 /// An array or a table.
@@ -139,6 +140,8 @@ impl Survey {
         let name = Name::of(path);
         let kind = input.open().and_then(|mut stream| stream.kind());
         let (format, is_sure) = match (kind.as_ref().ok(), &*ending(path)) {
+            // Batches have no header, and may begin like anything.
+            _ if name.batch.is_some() => (Format::Cifar, true),
             (Some(Kind::Idx), _) => (Format::Idx, true),
             (Some(Kind::Npy), _) => (Format::Npy, true),
             (Some(Kind::Zip), _) | (_, "npz" | "zip") => {
@@ -149,19 +152,21 @@ impl Survey {
             }
             (Some(Kind::Text), _) if table::looks_like_images(&input) => (Format::Table, true),
             (_, "csv" | "tsv") => (Format::Table, false),
+            (Some(Kind::Text), "txt") if name.role == Some(Role::Labels) => (Format::Table, false),
             (_, "npy") => (Format::Npy, false),
             _ if name.mentions_idx() => (Format::Idx, false),
             _ => return,
         };
-        let array = (format != Format::Table)
+        let array = matches!(format, Format::Idx | Format::Npy)
             .then(|| Array::open(&input).ok())
             .flatten();
         // The shape decides, unless it is flat rows, which may be images or one-hot labels.
         let (role, row_len) = match (format, array.as_ref().map(Array::dims)) {
-            // A narrow table such as `train_labels.csv` lists pictures.
-            (Format::Table, _) if !is_sure && name.role == Some(Role::Labels) => return,
+            (Format::Table, _) if !is_sure && name.role == Some(Role::Labels) => {
+                (Role::Labels, None)
+            }
             (_, Some([])) => return,
-            (Format::Table, _) | (_, Some([_, _, _, ..])) => (Role::Images, None),
+            (Format::Table | Format::Cifar, _) | (_, Some([_, _, _, ..])) => (Role::Images, None),
             (_, Some([_] | [_, 1])) => (Role::Labels, None),
             (_, dims) => (name.role.unwrap_or(Role::Images), dims.map(|dims| dims[1])),
         };

@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use sha2::{Digest, Sha256};
 
 use crate::Split;
-use crate::gzip::{self, invalid, read_up_to};
+use crate::error::invalid;
+use crate::gzip;
+use crate::memory::read_up_to;
 use crate::mnist_names;
 
 #[derive(Debug)]

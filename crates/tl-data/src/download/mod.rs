@@ -2,6 +2,8 @@
 
 mod catalog;
 #[cfg(test)]
+mod proxy_tests;
+#[cfg(test)]
 mod tests;
 mod transfer;
 
@@ -202,9 +204,21 @@ fn write_whole(dir: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
     // Unlike a plain temporary file, this gets the permissions of any other new file.
     let mut partial = tempfile::Builder::new().make_in(dir, |path| File::create_new(path))?;
     partial.write_all(bytes)?;
-    partial.as_file().sync_all()?;
+    synced(partial.as_file().sync_all())?;
     partial.persist(path)?;
     Ok(())
+}
+
+/// Some file systems, such as network volumes on macOS, can't sync. The bytes are written anyway.
+fn synced(result: io::Result<()>) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, Unsupported};
+    /// ENOTSUP and ENOTTY, which have no `ErrorKind`.
+    const APPLE_CODES: [Option<i32>; 2] = [Some(45), Some(25)];
+    result.or_else(|error| match error.kind() {
+        Unsupported | InvalidInput => Ok(()),
+        _ if cfg!(target_vendor = "apple") && APPLE_CODES.contains(&error.raw_os_error()) => Ok(()),
+        _ => Err(error),
+    })
 }
 
 /// Whether `path` is where a download goes, and holds nothing that could be loaded.

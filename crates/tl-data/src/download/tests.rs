@@ -268,3 +268,10 @@ fn another_data_set_is_not_overwritten() {
     assert_eq!(fs::read(dir.path().join(LAST)).unwrap(), theirs);
     assert_eq!((mirror.requests(), file_count(dir.path())), (0, 1));
 }
+
+#[test]
+fn only_a_sync_that_is_unsupported_is_forgiven() {
+    use io::ErrorKind::{InvalidInput, StorageFull, Unsupported};
+    let results = [Unsupported, InvalidInput, StorageFull].map(|kind| synced(Err(kind.into())));
+    assert_eq!(results.map(|result| result.is_ok()), [true, true, false]);
+}

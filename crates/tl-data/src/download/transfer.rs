@@ -1,5 +1,6 @@
 //! One HTTP request, bounded in time and size.
 
+use std::env;
 use std::io::{self, Read};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -7,12 +8,23 @@ use std::time::{Duration, Instant};
 
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
-use ureq::{Agent, Timeout};
+use ureq::{Agent, Proxy, Timeout};
+
+use crate::memory::make_room;
 
 /// Slower than a dial-up modem.
 const MIN_BYTES_PER_SECOND: u64 = 4096;
 /// Keeps deadlines from overflowing.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+/// In the order in which ureq reads them.
+const PROXY_VARIABLES: [&str; 6] = [
+    "ALL_PROXY",
+    "all_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+];
 
 /// The body at `url`, or the reason why not. `progress` gets the bytes so far and the length.
 ///
@@ -24,13 +36,16 @@ pub(super) fn get(
     mut progress: impl FnMut(u64, Option<u64>),
 ) -> Result<Vec<u8>, String> {
     let timeout = timeout.min(MAX_TIMEOUT);
-    let failed = |error| describe(error, timeout);
     let uri = url
         .parse::<Uri>()
         .ok()
         .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     let uri = uri.ok_or("not a valid http:// or https:// address")?;
-    let response = agent(&uri, timeout, max_bytes)
+    let proxy = proxy_for(&uri)?;
+    let route = (proxy.as_ref().filter(|proxy| !proxy.is_no_proxy(&uri)))
+        .map(|proxy| format!(" (through the proxy {}:{})", proxy.host(), proxy.port()));
+    let failed = |error| describe(error, timeout) + route.as_deref().unwrap_or_default();
+    let response = agent(proxy, timeout, max_bytes)
         .get(uri)
         .call()
         .map_err(failed)?;
@@ -47,6 +62,7 @@ pub(super) fn get(
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             Err(error) => return Err(failed(error.into())),
         };
+        make_room(&mut content, count).map_err(|error| error.to_string())?;
         content.extend_from_slice(&buffer[..count]);
         let received = content.len() as u64;
         if received > max_bytes {
@@ -67,12 +83,40 @@ pub(super) fn get(
     }
 }
 
-fn agent(uri: &Uri, timeout: Duration, max_bytes: u64) -> Agent {
+/// The proxy that the environment names. ureq would pass over one that it can't parse.
+fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, String> {
+    let set = |name| Some((name, env::var_os(name).filter(|value| !value.is_empty())?));
+    let Some((name, value)) = PROXY_VARIABLES.into_iter().find_map(set) else {
+        return Ok(None);
+    };
+    // The value may hold a password, so it isn't shown.
+    let unusable = || format!("{name} is not the address of an HTTP or SOCKS proxy");
+    let proxy = value.to_str().and_then(|value| Proxy::new(value).ok());
+    let proxy = proxy.and_then(|_| Proxy::try_from_env());
+    let Some(host) = uri.host().filter(|host| is_loopback(host)) else {
+        return proxy.map(Some).ok_or_else(unusable);
+    };
+    // A proxy can't reach this machine's loopback, but a redirect from there must still use it.
+    let Some(proxy) = proxy else { return Ok(None) };
+    let builder = Proxy::builder(proxy.protocol())
+        .host(proxy.host())
+        .port(proxy.port());
+    let builder = (proxy.username().into_iter()).fold(builder, |own, name| own.username(name));
+    let builder = (proxy.password().into_iter()).fold(builder, |own, word| own.password(word));
+    builder
+        .no_proxy(host)
+        .build()
+        .map(Some)
+        .map_err(|_| unusable())
+}
+
+fn agent(proxy: Option<Proxy>, timeout: Duration, max_bytes: u64) -> Agent {
     // Deprecated for lacking post-quantum key exchange, which public files with known checksums don't
     // need. The alternative, aws-lc, takes minutes to build.
     #[allow(deprecated)]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = Agent::config_builder()
+    let config = Agent::config_builder()
+        .proxy(proxy)
         .tls_config(
             TlsConfig::builder()
                 .unversioned_rustls_crypto_provider(crypto)
@@ -88,10 +132,6 @@ fn agent(uri: &Uri, timeout: Duration, max_bytes: u64) -> Agent {
         .timeout_recv_body(Some(
             2 * timeout + Duration::from_secs(max_bytes / MIN_BYTES_PER_SECOND),
         ));
-    if uri.host().is_some_and(is_loopback) {
-        // A proxy named in the environment can't reach this machine's loopback.
-        config = config.proxy(None);
-    }
     config.build().into()
 }
 

@@ -11,18 +11,11 @@ use std::rc::Rc;
 
 pub(crate) use kind::Kind;
 
-use crate::gzip::{self, read_up_to};
+use crate::Error;
+use crate::error::{read_error, refuse};
+use crate::gzip;
 use crate::limits::MAX_FILE_BYTES;
-use crate::{Error, ErrorKind};
-
-/// Returns an error in the content of a stream from the enclosing function.
-macro_rules! refuse {
-    ($($message:tt)+) => {
-        return Err($crate::gzip::invalid(format!($($message)+)))
-    };
-}
-
-pub(crate) use refuse;
+use crate::memory::read_up_to;
 
 /// Something that can be read from its start, any number of times.
 #[derive(Clone)]
@@ -70,35 +63,6 @@ impl Input {
     pub(crate) fn error(&self, error: io::Error) -> Error {
         read_error(&self.name, error)
     }
-}
-
-pub(crate) fn read_error(name: &str, error: io::Error) -> Error {
-    let kind = match error.kind() {
-        io::ErrorKind::InvalidData => ErrorKind::Format,
-        io::ErrorKind::InvalidInput => ErrorKind::Shape,
-        io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
-        _ => ErrorKind::Io,
-    };
-    Error::new(kind, format_args!("cannot read {name}: {error}"))
-}
-
-/// Content that may be sound, but isn't of the shape that was asked for.
-pub(crate) fn wrong_shape(message: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
-}
-
-/// Makes room for `more` items, with an error where `Vec` would abort.
-pub(crate) fn make_room<T>(items: &mut Vec<T>, more: usize) -> io::Result<()> {
-    if items.capacity() - items.len() >= more {
-        return Ok(());
-    }
-    // Doubling would take up to twice the memory that the largest sets need.
-    let step = more.max(items.len() / 4);
-    items.try_reserve_exact(step).map_err(|_| {
-        let bytes = (items.len() + step).saturating_mul(size_of::<T>());
-        let problem = format!("no memory for {bytes} bytes of it");
-        io::Error::new(io::ErrorKind::OutOfMemory, problem)
-    })
 }
 
 /// The content of an input, with all compression removed.

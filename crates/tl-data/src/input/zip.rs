@@ -8,9 +8,10 @@ use flate2::Crc;
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, FileReader, RangeReader, ReaderAt, ZipLocator};
 
-use super::{Input, Progress, Stream, make_room, refuse};
-use crate::gzip::invalid;
+use super::{Input, Progress, Stream};
+use crate::error::{invalid, refuse};
 use crate::limits::MAX_NESTED_BYTES;
+use crate::memory::make_room;
 
 pub(super) const WORKBOOK: &str = "it is a spreadsheet's own file; save the sheet as CSV";
 /// An archive of arrays or tables has a few dozen.

@@ -1,15 +1,17 @@
 //! From a file's bytes to its samples, within limits.
 
+use std::borrow::Cow;
 use std::io::{self, Cursor};
 
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 
-use super::exif::Turn;
 use super::format::Format;
+use super::orientation::Turn;
 use super::raster::Raster;
-use crate::gzip::invalid;
+use crate::error::invalid;
+use crate::memory::{check_available, make_room};
 
 const MAX_SIDE: usize = 65_535;
 /// The largest phone cameras take 200 megapixels.
@@ -19,10 +21,14 @@ const MAX_DECODING_BYTES: u64 = 1 << 30;
 const MAX_DEFLATE_RATIO: u64 = 1032;
 /// A block of 8×8 pixels takes at least a bit in the first pass.
 const MAX_JPEG_PIXELS_PER_BYTE: u64 = 64 * 8;
+const PNG_SIGNATURE_LEN: usize = 8;
+/// A PNG chunk's length, type and checksum.
+const CHUNK_OVERHEAD: usize = 12;
+const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
 pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
     match Format::of(bytes) {
-        Some(Format::Png) => decode_png(bytes),
+        Some(Format::Png) => decode_png(&with_end_chunk(bytes)?),
         Some(Format::Jpeg) => decode_jpeg(bytes),
         Some(Format::Other(name)) => Err(invalid(format!(
             "it is in the {name} format; save it as PNG or JPEG"
@@ -30,6 +36,30 @@ pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
         None if bytes.is_empty() => Err(invalid("it is empty")),
         None => Err(invalid("it is neither a PNG nor a JPEG picture")),
     }
+}
+
+/// The whole chunks of a PNG, and then an end chunk, without which the decoder waits for more pixels.
+fn with_end_chunk(png: &[u8]) -> io::Result<Cow<'_, [u8]>> {
+    let mut end = PNG_SIGNATURE_LEN.min(png.len());
+    while let Some(&len) = png[end..].first_chunk() {
+        if png[end..].starts_with(END_CHUNK) {
+            return Ok(png.into());
+        }
+        let len = (u32::from_be_bytes(len) as usize).saturating_add(CHUNK_OVERHEAD);
+        if len > png.len() - end {
+            // The decoder has the clearer error for a cut in the pixels.
+            if png[end + 4..].starts_with(b"IDAT") {
+                return Ok(png.into());
+            }
+            break;
+        }
+        end += len;
+    }
+    let mut ended = Vec::new();
+    make_room(&mut ended, end + END_CHUNK.len())?;
+    ended.extend(&png[..end]);
+    ended.extend(END_CHUNK);
+    Ok(ended.into())
 }
 
 fn decode_png(bytes: &[u8]) -> io::Result<Raster> {
@@ -51,7 +81,7 @@ fn decode_png(bytes: &[u8]) -> io::Result<Raster> {
     }
     // EXIF data may follow the pixels. They are whole, so damage after them does no harm.
     let _ = reader.finish();
-    let turn = Turn::from_exif(reader.info().exif_metadata.as_deref());
+    let turn = Turn::of(bytes, reader.info().exif_metadata.as_deref());
     Ok(Raster::new(samples, size, frame.color_type.samples(), turn))
 }
 
@@ -82,7 +112,7 @@ fn decode_jpeg(bytes: &[u8]) -> io::Result<Raster> {
     let in_passes = decoder.buffers_all_coefficients() == Some(true);
     let mut samples = buffer(size, len, if in_passes { 3 } else { 1 })?;
     decoder.decode_into(&mut samples).map_err(jpeg_error)?;
-    let turn = Turn::from_exif(decoder.exif().map(Vec::as_slice));
+    let turn = Turn::of(bytes, decoder.exif().map(Vec::as_slice));
     Ok(Raster::new(samples, size, channels, turn))
 }
 
@@ -118,10 +148,7 @@ fn buffer(size: [usize; 2], len: usize, copies: usize) -> io::Result<Vec<u8>> {
         return Err(bad_size(size, &problem));
     }
     // Only a trial: the zeroed pages of `vec!` cost nothing until written, so a lie fails early.
-    if Vec::<u8>::new().try_reserve_exact(needed).is_err() {
-        let message = format!("no memory for its {}×{} pixels", size[0], size[1]);
-        return Err(io::Error::new(io::ErrorKind::OutOfMemory, message));
-    }
+    check_available(needed)?;
     Ok(vec![0; len])
 }
 

@@ -4,7 +4,7 @@
 pub(super) const HEAD_LEN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Png,
     Jpeg,
     /// One that is only recognised, so that it can be refused by name.

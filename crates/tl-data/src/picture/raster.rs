@@ -1,6 +1,6 @@
 //! A picture's samples as they were stored, and upright views of them at any size.
 
-use super::exif::Turn;
+use super::orientation::Turn;
 use super::plane::{Plane, Window};
 
 /// The shares of red, green and blue in grey (ITU-R 601, as in Pillow and torchvision).
@@ -15,7 +15,7 @@ pub(super) struct Raster {
     stored_size: [usize; 2],
     channels: usize,
     /// The sample that stands for white.
-    white: f32,
+    pub(super) white: f32,
     turn: Turn,
 }
 

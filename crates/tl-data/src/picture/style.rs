@@ -1,7 +1,7 @@
 //! How a data set such as MNIST draws its characters: their size, weight and place.
 
 use super::plane::{Bounds, Plane, quantile};
-use crate::ImageDataset;
+use crate::Images;
 
 /// Fainter pixels don't count towards a character's size.
 pub(super) const VISIBLE: f32 = 0.25;
@@ -12,20 +12,20 @@ const AGREEMENT: f32 = 0.9;
 /// Anything stouter, relative to its size, is a filled shape. MNIST's strokes are 0.12.
 const MAX_STROKE_SHARE: f32 = 0.22;
 /// Finding the ink works at about this size, so larger images gain nothing from it.
-pub(super) const MAX_SIDE: usize = 512;
+pub(crate) const MAX_SIDE: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Style {
+pub(crate) struct Style {
     /// The side of the square that a character just fits, in pixels.
-    pub(super) box_side: usize,
+    pub box_side: usize,
     /// The usual width of a stroke, in tenths of a pixel.
-    pub(super) stroke_tenths: usize,
-    pub(super) centre: Centre,
+    pub stroke_tenths: usize,
+    pub centre: Centre,
 }
 
 /// The point of a character that lies in the middle of the image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Centre {
+pub(crate) enum Centre {
     /// Its centre of mass, as in MNIST.
     Mass,
     /// The centre of the box around it, as in EMNIST.
@@ -33,24 +33,23 @@ pub(super) enum Centre {
 }
 
 impl Style {
-    pub(super) const MNIST: Self = Self {
+    pub(crate) const MNIST: Self = Self {
         box_side: 20,
         stroke_tenths: 24,
         centre: Centre::Mass,
     };
 
     /// The style of a set of light strokes on black, of one size, centred and with a margin.
-    pub(super) fn of(set: &ImageDataset) -> Option<Self> {
+    pub(crate) fn of(set: &Images) -> Option<Self> {
         let [channels, height, width] = set.image_shape();
         if channels != 1 || width.max(height) > MAX_SIDE {
             return None;
         }
-        let images: Vec<Plane> = (0..set.len())
-            .step_by(set.len().div_ceil(SAMPLES).max(1))
-            .filter_map(|row| Some(Plane::from_bytes([width, height], set.image(row)?)))
-            .collect();
         let median = |measure: &dyn Fn(&Plane) -> Option<f32>| {
-            quantile(images.iter().filter_map(measure).collect(), 0.5)
+            quantile(
+                sample(set).filter_map(|image| measure(&image)).collect(),
+                0.5,
+            )
         };
         let extent = median(&|image| Some(image.bounds(VISIBLE)?.extent()));
         let stroke = median(&|image| Some(stroke_width(image)));
@@ -63,9 +62,17 @@ impl Style {
             stroke_tenths: (stroke * 10.0).round() as usize,
             centre,
         });
-        let fitting = |style: &Self| images.iter().filter(|image| style.fits(image)).count();
-        let best = styles.into_iter().max_by_key(fitting)?;
-        (fitting(&best) as f32 >= AGREEMENT * images.len() as f32).then_some(best)
+        let best = styles.into_iter().max_by_key(|style| style.fitting(set));
+        best.filter(|style| style.suits(set))
+    }
+
+    /// Whether nearly all of the grey images in `set` are in this style.
+    pub(crate) fn suits(&self, set: &Images) -> bool {
+        self.fitting(set) as f32 >= AGREEMENT * sample(set).len() as f32
+    }
+
+    fn fitting(&self, set: &Images) -> usize {
+        sample(set).filter(|image| self.fits(image)).count()
     }
 
     /// Whether `image` could be one of the set's own.
@@ -102,6 +109,13 @@ impl Style {
             moments.sum::<f32>() / mass + 0.5
         })
     }
+}
+
+fn sample(set: &Images) -> impl ExactSizeIterator<Item = Plane> {
+    let [_, height, width] = set.image_shape();
+    let images = set.pixels().chunks_exact(set.image_len());
+    (images.step_by(set.len().div_ceil(SAMPLES).max(1)))
+        .map(move |image| Plane::from_bytes([width, height], image))
 }
 
 /// The mean width of the strokes: twice their area over the length of their outline.

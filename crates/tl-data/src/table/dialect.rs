@@ -5,11 +5,12 @@ use std::io::{self, Read};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::cell;
 use super::rows::Rows;
-use crate::gzip::read_up_to;
-use crate::input::{Input, Kind, Progress, Stream, refuse};
+use crate::cell;
+use crate::error::refuse;
+use crate::input::{Input, Kind, Progress, Stream};
 use crate::limits::{FREE_TABLE_BYTES, MAX_EXPANSION, MAX_TEXT_ROWS};
+use crate::memory::read_up_to;
 
 /// In order of preference, should two split a row equally well.
 const SEPARATORS: [u8; 5] = *b",;\t| ";

@@ -2,9 +2,9 @@
 
 use std::io::{self, Read};
 
-use super::cell;
 use super::rows::{Row, Rows};
-use crate::input::refuse;
+use crate::cell;
+use crate::error::refuse;
 use crate::limits::MAX_TEXT_ROWS;
 
 /// So many rows of numbers vote on the width, so that a damaged one is the one blamed.

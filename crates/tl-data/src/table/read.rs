@@ -3,16 +3,19 @@
 use std::io;
 
 use super::columns::Columns;
+use super::label::Label;
 use super::outline::Profile;
 use super::rows::Row;
-use super::{Table, cell, evidence};
+use super::{Table, evidence};
 use crate::LoadOptions;
-use crate::gzip::invalid;
-use crate::input::{Progress, make_room, refuse};
+use crate::cell;
+use crate::error::{invalid, refuse};
+use crate::input::Progress;
 use crate::labels::{LabelTexts, Labels};
 use crate::limits::{MAX_IMAGES, MAX_PIXELS, MAX_TEXT_ROWS};
-use crate::pixels::Pixels;
-use crate::source::Notes;
+use crate::memory::make_room;
+use crate::notes::Notes;
+use crate::pixels::{Pixels, Scaled};
 
 /// One of each digit makes a believable table. In a longer one, labels repeat.
 const MOST_UNIQUE_LABELS: usize = 10;
@@ -34,12 +37,12 @@ impl Table<'_> {
     pub(super) fn read(
         &self,
         columns: &Columns,
-        label: Option<usize>,
+        label: Option<&Label>,
         options: &LoadOptions,
         notes: &mut Notes,
-    ) -> io::Result<(Vec<u8>, Option<Labels>)> {
+    ) -> io::Result<(Scaled, Option<Labels>)> {
         let (mut rows, progress) = self.image_rows()?;
-        let (mut pixels, mut labels) = (Pixels::new(options.pixel_range), LabelTexts::default());
+        let (mut pixels, mut labels) = (Pixels::new(options), LabelTexts::default());
         let (mut lines, mut skipped) = (Vec::new(), Skipped::default());
         let mut values = vec![0.0; columns.pixels.len()];
         let pixel_place = |lines: &[u64], at: usize| {
@@ -59,8 +62,8 @@ impl Table<'_> {
                 lines.push(row.line);
                 check_size(lines.len(), values.len(), row.line, &progress)?;
                 pixels.push(&values, &|at| pixel_place(&lines, at))?;
-                if let Some(column) = label {
-                    labels.push(row.cell(column), &|row| row_place(&lines, row))?;
+                if let Some(label) = label {
+                    labels.push(label.text(row)?, &|row| row_place(&lines, row))?;
                 }
             }
             if skipped.headers.len() + skipped.remarks.len() > MAX_TEXT_ROWS {
@@ -75,24 +78,28 @@ impl Table<'_> {
         }
         self.note_skipped("repeated header", &skipped.headers, notes);
         self.note_skipped("remark", &skipped.remarks, notes);
-        let pixels = pixels.finish(&self.input.name, &|at| pixel_place(&lines, at), notes)?;
-        let Some(column) = label else {
+        let pixels = pixels.finish(
+            values.len(),
+            &self.input.name,
+            &|at| pixel_place(&lines, at),
+            notes,
+        )?;
+        let Some(label) = label else {
             return Ok((pixels, None));
         };
-        if columns.label_is_inferred && lines.len() > MOST_UNIQUE_LABELS && labels.all_differ() {
-            refuse!(
-                "{} differs in every row, so it may be an index and not the labels; if it is the labels, set `LoadOptions::label_column`",
-                self.column_name(column)
-            );
-        }
-        if columns.label_is_inferred
-            && labels.distinct() > MOST_CYCLING_LABELS
-            && evidence::is_index(self, column)?
-        {
-            refuse!(
-                "{} counts up, so it may be an index and not the labels; if it is the labels, set `LoadOptions::label_column`",
-                self.column_name(column)
-            );
+        if let Some(column) = label.column().filter(|_| columns.label_is_inferred) {
+            let sign = if lines.len() > MOST_UNIQUE_LABELS && labels.all_differ() {
+                Some("differs in every row")
+            } else {
+                (labels.distinct() > MOST_CYCLING_LABELS && evidence::is_index(self, column)?)
+                    .then_some("counts up")
+            };
+            if let Some(sign) = sign {
+                refuse!(
+                    "{} {sign}, so it may be an index and not the labels; if it is the labels, set `LoadOptions::label_column`",
+                    self.column_name(column)
+                );
+            }
         }
         Ok((pixels, Some(labels.finish(&|row| row_place(&lines, row))?)))
     }

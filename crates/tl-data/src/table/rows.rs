@@ -4,9 +4,10 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use csv_core::ReadRecordResult;
 
-use super::cell;
-use crate::input::refuse;
+use crate::cell;
+use crate::error::refuse;
 use crate::limits::{MAX_COLUMNS, MAX_ROW_BYTES};
+use crate::memory::make_room;
 
 /// A cell that runs over several lines and holds this many separators has swallowed rows.
 const SWALLOWED_SEPARATORS: usize = 16;
@@ -100,8 +101,8 @@ impl<R: Read> Rows<R> {
             *allowance -= read;
             match result {
                 ReadRecordResult::InputEmpty => {}
-                ReadRecordResult::OutputFull => self.bytes.resize(2 * len, 0),
-                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * cells, 0),
+                ReadRecordResult::OutputFull => grow(&mut self.bytes)?,
+                ReadRecordResult::OutputEndsFull => grow(&mut self.ends)?,
                 ReadRecordResult::End => return Ok(None),
                 ReadRecordResult::Record => {
                     let last_line = self.parser.line() - u64::from(ends_line);
@@ -139,4 +140,11 @@ impl<R: Read> Rows<R> {
         }
         kept
     }
+}
+
+fn grow<T: Copy + Default>(buffer: &mut Vec<T>) -> io::Result<()> {
+    let len = buffer.len();
+    make_room(buffer, len)?;
+    buffer.resize(2 * len, T::default());
+    Ok(())
 }

@@ -80,6 +80,11 @@ pub fn lines(set: &ImageDataset, line: impl Fn(usize, u32, String) -> String) ->
         .collect()
 }
 
+/// Ten cells, joined by commas.
+pub fn one_hot(label: u32, off: &str, on: &str) -> String {
+    Vec::from_iter((0..10).map(|class| if class == label { on } else { off })).join(",")
+}
+
 /// The names of 784 columns, numbered from `first`.
 pub fn names(prefix: &str, first: usize) -> String {
     Vec::from_iter((first..first + 784).map(|at| format!("{prefix}{at}"))).join(",")

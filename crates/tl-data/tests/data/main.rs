@@ -2,12 +2,15 @@
 
 mod batch;
 mod classes;
+mod columns;
 mod damage;
 mod files;
 mod folders;
 mod idx;
+mod layouts;
 mod limits;
 mod npz;
 mod picture;
+mod repeat;
 mod table;
 mod table_faults;

@@ -181,7 +181,7 @@ fn every_spelling_of_numbers_gives_the_same_digits() {
 fn the_whole_table_decides_its_range() {
     let table = |last_row| {
         format!(
-            "label,a1,a2,a3,a4\n{}1,{last_row}\n",
+            "label,p1,p2,p3,p4\n{}1,{last_row}\n",
             "0,0,1,1,0\n".repeat(50)
         )
     };
@@ -244,7 +244,7 @@ fn a_row_of_784_values_has_no_label() {
         assert_eq!(source.load_images().unwrap(), set.clone().into());
         assert_mentions(
             source.load(Split::Test).unwrap_err(),
-            &["test.csv", "label_column"],
+            &["test.csv", "label"],
         );
     }
 }
@@ -252,7 +252,7 @@ fn a_row_of_784_values_has_no_label() {
 #[test]
 fn names_are_numbered_in_sorted_order() {
     let table =
-        b"a1;a2;a3;a4;class\n0;0;0;99;zebra\n0;0;0;99;\"a;b\"\n0;0;0;99;caf\xe9\n0;0;0;99; zebra\n";
+        b"p1;p2;p3;p4;class\n0;0;0;99;zebra\n0;0;0;99;\"a;b\"\n0;0;0;99;caf\xe9\n0;0;0;99; zebra\n";
     let set = load(table);
     assert_eq!(set.class_names(), ["a;b", "café", "zebra"]);
     assert_eq!(set.labels(), [2, 0, 1, 2]);

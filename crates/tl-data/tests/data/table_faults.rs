@@ -80,13 +80,13 @@ fn an_ambiguity_names_the_option_that_settles_it() {
     let unique: String = (0..12).map(|row| format!("{row},0,0,99,99\n")).collect();
     for (table, option, options, labels) in [
         (
-            "1,0,0,0,2\n3,0,0,0,4\n",
+            "1,0,99,0,2\n3,0,99,0,4\n",
             "label_column",
             new().label_column(LabelColumn::Last),
             &[2, 4][..],
         ),
         (
-            "1,0,0,0,2\n3,0,0,0,4\n",
+            "1,0,99,0,2\n3,0,99,0,4\n",
             "label_column",
             new().label_column(LabelColumn::First),
             &[1, 3],

@@ -113,6 +113,50 @@ fn every_orientation_is_turned_upright() {
 }
 
 #[test]
+fn the_first_exif_segment_counts_and_then_xmp() {
+    let exif = |entries: &[u8]| [b"Exif\0\0MM\0*\0\0\0\x08", entries].concat();
+    let turned = exif(b"\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0");
+    let (upright, silent) = (
+        exif(b"\0\x01\x01\x12\0\x03\0\0\0\x01\0\x01\0\0"),
+        exif(&[0; 6]),
+    );
+    let xmp = b"http://ns.adobe.com/xap/1.0/\0<a tiff:Orientation=\"6\"/>".to_vec();
+    let doubled_prefix = [b"Exif\0\0", &turned[..]].concat();
+    for (segments, width) in [
+        (vec![&turned, &silent], 8),
+        (vec![&turned, &upright], 8),
+        (vec![&upright, &turned], 16),
+        (vec![&doubled_prefix], 8),
+        (vec![&xmp, &silent], 8),
+        (vec![&xmp, &upright], 16),
+    ] {
+        let file = jpeg_with([16, 8], &[0; 128], |encoder| {
+            for &segment in &segments {
+                encoder.add_app_segment(1, segment.clone()).unwrap();
+            }
+        });
+        assert_eq!(
+            Picture::from_bytes(&file).unwrap().width(),
+            width,
+            "{segments:?}"
+        );
+    }
+}
+
+#[test]
+fn a_png_needs_no_end_chunk() {
+    let file = png([4, 1], &GREYS);
+    let end = file.len() - 12;
+    for len in end..file.len() {
+        assert_eq!(resized(&file[..len], [1, 1, 4]), GREYS);
+        assert_eq!(
+            resized(&[&file[..len], &[0; 99]].concat(), [1, 1, 4]),
+            GREYS
+        );
+    }
+}
+
+#[test]
 fn the_content_decides_and_other_formats_are_named() {
     let others: [(&[u8], &str); 5] = [
         (b"\0\0\0\x18ftypheic\0\0\0\0", "HEIC"),

@@ -1,10 +1,11 @@
 //! One folder of pictures for each class.
 
 use tempfile::TempDir;
-use tl_data::{DataSource, ImageDataset, LoadOptions, Split};
+use tl_data::{DataSource, ImageDataset, LoadOptions, Picture, Preparation, Split};
 
-use super::{jpeg, png, resized};
+use super::{jpeg, png, prepared, resized, wide_png};
 use crate::files::{assert_mentions, digits, folder, pixels, write};
+use crate::repeat::saved_from;
 
 /// Pictures of one pixel, whose greys count up from 0.
 fn dots(names: &[impl AsRef<str>]) -> TempDir {
@@ -40,6 +41,8 @@ fn splits_share_their_classes_under_any_usual_names() {
         ["train", "test"],
         ["a/b/Training", "a/b/Testing"],
         ["train/train", "val"],
+        ["training_set", "test_set"],
+        ["seg_train/seg_train", "seg_test/seg_test"],
     ] {
         let names = [
             (train, "dog/1.PNG"),
@@ -187,4 +190,150 @@ fn more_pixels_than_the_limit_are_refused_before_decoding() {
         source.load(Split::Train).unwrap_err(),
         &["90 pictures", "past the limit"],
     );
+}
+
+#[test]
+fn splits_inside_the_classes_are_kept() {
+    for (names, train, test) in [
+        (
+            ["a/train/1", "b/Train/2", "a/test/3", "b/Testing/4"],
+            &[0, 1][..],
+            &[2, 3][..],
+        ),
+        (
+            ["a/1", "b/more/2", "a/val/3", "b/valid/4"],
+            &[0, 1],
+            &[2, 3],
+        ),
+        (
+            ["car/train/1", "train/train/2", "car/test/3", "train/test/4"],
+            &[0, 1],
+            &[2, 3],
+        ),
+        (["a/train/1", "b/2", "a/test/3", "a/val/4"], &[0, 1], &[2]),
+    ] {
+        let dir = dots(&names);
+        let mut source = open(&dir);
+        assert!(source.has_split(Split::Test));
+        for (split, greys) in [(Split::Train, train), (Split::Test, test)] {
+            let set = source.load(split).unwrap();
+            assert_eq!(
+                (&*pixels(&set), set.labels()),
+                (greys, &[0, 1][..greys.len()])
+            );
+        }
+    }
+    assert!(!open(&dots(&["land/train/1", "land/car/2", "sea/boat/3"])).has_split(Split::Test));
+}
+
+#[test]
+fn unreadable_pictures_can_be_skipped_and_are_counted() {
+    let dir = dots(&["a/2.png", "b/4.png", "a/6.png"]);
+    for (name, bytes) in [
+        ("b/1.png", &b""[..]),
+        ("a/3.gif", b"GIF89a"),
+        ("b/5.jpg", b"\xff\xd8\xff"),
+    ] {
+        write(&dir.path().join(name), bytes);
+    }
+    let error = open(&dir).load(Split::Train).unwrap_err();
+    assert_mentions(error, &["1.png", "`LoadOptions::skip_unreadable`"]);
+    for options in [
+        LoadOptions::new(),
+        Preparation::resize([1, 1, 1]).load_options(),
+    ] {
+        let mut source = DataSource::open_with(&dir, &options.skip_unreadable(true)).unwrap();
+        let set = source.load(Split::Train).unwrap();
+        assert_eq!(
+            (pixels(&set), set.labels()),
+            (vec![0, 1, 2], &[0, 1, 0][..])
+        );
+        assert_mentions(source.notes().concat(), &["Skipping 3 of the 6", "1.png"]);
+    }
+
+    let none = folder(&[("a/1.png", Vec::new()), ("b/2.gif", b"GIF89a".into())]);
+    for skip in [false, true] {
+        let options = LoadOptions::new()
+            .image_shape([1, 1, 1])
+            .skip_unreadable(skip);
+        let error = DataSource::open_with(&none, &options)
+            .unwrap()
+            .load(Split::Train);
+        assert!(
+            error
+                .unwrap_err()
+                .to_string()
+                .ends_with("1.png: it is empty")
+        );
+    }
+}
+
+#[test]
+fn a_dark_16_bit_picture_stays_dark_among_bright_ones() {
+    let dark = wide_png([2, 1], [0, 200]);
+    let dir = folder(&[
+        ("a/1.png", dark.clone()),
+        ("b/2.png", wide_png([2, 1], [0, 65535])),
+    ]);
+    assert_eq!(
+        pixels(&open(&dir).load(Split::Train).unwrap()),
+        [0, 1, 0, 255]
+    );
+    let preparation = saved_from(dir.path(), &LoadOptions::new());
+    assert_eq!(prepared(&preparation, &dark).unwrap(), [0, 1]);
+}
+
+#[test]
+fn pictures_that_were_transposed_for_training_are_transposed_again() {
+    let file = png([3, 2], &[1, 2, 3, 4, 5, 6]);
+    let dir = folder(&[("a/1.png", file.clone())]);
+    let preparation = saved_from(dir.path(), &LoadOptions::new().transpose(true));
+    let set = DataSource::open_with(&dir, &preparation.load_options())
+        .unwrap()
+        .load(Split::Test);
+    assert_eq!(pixels(&set.unwrap()), [1, 4, 2, 5, 3, 6]);
+    assert_eq!(prepared(&preparation, &file).unwrap(), [1, 4, 2, 5, 3, 6]);
+    assert_eq!(
+        saved_from(dir.path(), &preparation.load_options()),
+        preparation
+    );
+}
+
+#[test]
+fn further_training_prepares_pictures_as_predicting_does_and_keeps_the_preparation() {
+    let preparation: Preparation =
+        "ink 1x28x28 box=20 stroke=2.4 centre=mass transposed range=0,16"
+            .parse()
+            .unwrap();
+    let set = digits(4);
+    for invert in [0, 255] {
+        let file = |row| {
+            let digit = set.image(row).unwrap();
+            let doubled = (0..56 * 56).map(|at| (digit[at / 112 * 28 + at % 56 / 2] / 2) ^ invert);
+            png([56, 56], &Vec::from_iter(doubled))
+        };
+        let names = ["a/0.png", "a/1.png", "b/2.png", "b/3.png"];
+        let dir = folder(&Vec::from_iter(names.into_iter().zip((0..4).map(file))));
+        let mut source = DataSource::open_with(&dir, &preparation.load_options()).unwrap();
+        let loaded = source.load(Split::Train).unwrap();
+        assert_eq!(
+            loaded.image(2).unwrap(),
+            prepared(&preparation, &file(2)).unwrap()
+        );
+        assert_eq!(source.preparation(&loaded), preparation);
+    }
+}
+
+#[test]
+fn bright_pictures_are_refused_after_dim_training_data() {
+    let preparation: Preparation = "resize 1x1x2 range=dim".parse().unwrap();
+    assert_eq!(
+        prepared(&preparation, &png([2, 1], &[0, 16])).unwrap(),
+        [0, 16]
+    );
+    let dir = folder(&[("a/1.png", png([2, 1], &[0, 255]))]);
+    let picture = Picture::open(dir.path().join("a/1.png")).unwrap();
+    assert_mentions(preparation.apply(&picture).unwrap_err(), &["train again"]);
+    let mut source = DataSource::open_with(&dir, &preparation.load_options()).unwrap();
+    assert_mentions(source.load(Split::Test).unwrap_err(), &["train again"]);
 }

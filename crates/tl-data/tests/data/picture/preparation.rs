@@ -105,6 +105,8 @@ fn the_text_form_is_strict() {
     for text in [
         "resize 3x32x24",
         "ink 1x28x30 box=24 stroke=3.0 centre=box transposed",
+        "resize 3x8x8 transposed pictures=transposed depth=16 channels=last label=last range=-0.5,2",
+        "resize 1x1x2 range=dim label-name=my%20class columns=a%2Cb,%C3%A9",
     ] {
         assert_eq!(text.parse::<Preparation>().unwrap().to_string(), text);
     }
@@ -114,6 +116,8 @@ fn the_text_form_is_strict() {
         "resize 28x28",
         "resize 1x0x28",
         "resize 1x28x28 mirrored",
+        "resize 1x28x28 range=1,NaN",
+        "resize 1x28x28 columns=%f",
         "ink 1x28x28",
         "ink 1x28x28 box=29 stroke=2.4 centre=mass",
         "ink 1x28x28 box=20 stroke=NaN centre=mass",

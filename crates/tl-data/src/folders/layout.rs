@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::note_skipped;
 use super::tree::Tree;
 use crate::Split;
-use crate::source::Notes;
+use crate::notes::Notes;
 
 /// What the folder of a split may be called, best first.
 pub(super) fn names(split: Split) -> &'static [&'static str] {
@@ -37,21 +36,43 @@ impl Layout {
         if !tree.has_pictures() {
             return None;
         }
-        let tree = unwrapped(tree);
+        let mut tree = unwrapped(tree);
+        let is_regrouped = has_splits_in_classes(&tree);
+        if is_regrouped {
+            tree = splits_first(tree);
+        }
         let full = || tree.folders.iter().filter(|folder| folder.has_pictures());
         // Among cars and boats, a folder of pictures named "train" is a class.
         let has_splits = full().any(|folder| is_split(folder) && has_classes(folder))
-            || (has_classes(&tree) && full().all(is_split));
+            || (has_classes(&tree) && full().all(is_split))
+            || [Split::Train, Split::Test].into_iter().all(|split| {
+                full().any(|folder| has_classes(folder) && rank_by_words(folder, split).is_some())
+            });
         if !has_splits {
             return Some(Self::Whole(Part::of(tree, notes)));
         }
         let mut folders = tree.folders;
         folders.retain(Tree::has_pictures);
         let [train, test] = [Split::Train, Split::Test].map(|split| {
-            let rank = |folder: &Tree| Some((!has_classes(folder), rank(folder, split)?));
-            let ranked = (0..folders.len()).filter_map(|at| Some((rank(&folders[at])?, at)));
+            let order = |folder: &Tree| {
+                let is_exact = rank(folder, split).is_some();
+                Some((
+                    !has_classes(folder),
+                    !is_exact,
+                    rank_by_words(folder, split)?,
+                ))
+            };
+            let ranked = (0..folders.len()).filter_map(|at| Some((order(&folders[at])?, at)));
             let (_, best) = ranked.min()?;
-            Some(Part::of(unwrapped(folders.remove(best)), notes))
+            let folder = folders.remove(best);
+            Some(Part::of(
+                if is_regrouped {
+                    folder
+                } else {
+                    unwrapped(folder)
+                },
+                notes,
+            ))
         });
         let unused: Vec<_> = folders.iter().map(|folder| &folder.path).collect();
         note_skipped(notes, &unused, "neither the training nor the test pictures");
@@ -138,6 +159,49 @@ impl Part {
     }
 }
 
+/// Whether the layout is `cat/test/1.png`, with more pictures elsewhere in the classes.
+fn has_splits_in_classes(tree: &Tree) -> bool {
+    let is_test = |folder: &Tree| rank(folder, Split::Test).is_some() && folder.has_pictures();
+    let has_test = |class: &Tree| class.folders.iter().any(is_test);
+    let has_rest = |class: &Tree| {
+        let is_rest = |folder: &Tree| folder.has_pictures() && !is_test(folder);
+        !class.pictures.is_empty() || class.folders.iter().any(is_rest)
+    };
+    let classes = || tree.folders.iter().filter(|folder| folder.has_pictures());
+    // A class may be called "train", and a split may have a class called "test".
+    let has_test_folders = match classes().any(is_split) {
+        true => classes().all(has_test) && !classes().all(is_split),
+        false => classes().any(has_test),
+    };
+    has_test_folders && classes().any(has_rest)
+}
+
+/// Rearranges `cat/test` as `*/test/cat`. Whatever else a class holds goes to `*/train/cat`.
+fn splits_first(mut tree: Tree) -> Tree {
+    let new = |path| Tree {
+        path,
+        ..Tree::default()
+    };
+    let mut splits = ["train", "test", "val"].map(|name| new(tree.path.join("*").join(name)));
+    for mut class in tree.folders {
+        let [mut test, mut validation] = [(); 2].map(|()| new(class.path.clone()));
+        for folder in class
+            .folders
+            .extract_if(.., |folder| rank(folder, Split::Test).is_some())
+        {
+            match folder.name().to_lowercase().starts_with("test") {
+                true => test.folders.push(folder),
+                false => validation.folders.push(folder),
+            }
+        }
+        for (split, class) in splits.iter_mut().zip([class, test, validation]) {
+            split.folders.extend(class.has_pictures().then_some(class));
+        }
+    }
+    tree.folders = splits.into();
+    tree
+}
+
 /// Steps into the lone folder that unpacking an archive often puts around its content.
 fn unwrapped(mut tree: Tree) -> Tree {
     loop {
@@ -163,6 +227,24 @@ fn rank(folder: &Tree, split: Split) -> Option<usize> {
     (names(split).iter()).position(|name| own.eq_ignore_ascii_case(name))
 }
 
+/// Like [`rank`], for names such as `training_set` and `seg_test`.
+fn rank_by_words(folder: &Tree, split: Split) -> Option<usize> {
+    let own = folder.name().to_lowercase();
+    let has = |name| own.split(['_', '-', ' ']).any(|word| word == name);
+    names(split).iter().position(|&name| has(name))
+}
+
 fn is_split(folder: &Tree) -> bool {
     (rank(folder, Split::Train).or(rank(folder, Split::Test))).is_some()
+}
+
+/// Notes that `paths` are left out, and why.
+fn note_skipped(notes: &mut Notes, paths: &[impl AsRef<Path>], reason: &str) {
+    if let [first, rest @ ..] = paths {
+        let first = first.as_ref().display();
+        notes.add(match rest.len() {
+            0 => format!("Skipping {first}: {reason}"),
+            more => format!("Skipping {first} and {more} more: {reason}"),
+        });
+    }
 }

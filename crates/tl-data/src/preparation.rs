@@ -1,18 +1,25 @@
-//! The recipe that turns a picture into a model's input, and its text form.
+//! The recipe that turns data into a model's input, and its text form.
 
 use std::fmt;
 use std::str::FromStr;
 
-use super::style::{self, Centre, Style};
-use super::{Picture, ink};
+use crate::conventions::{Conventions, Scale};
+use crate::images::{transpose_each, transposed_if};
+use crate::picture::Picture;
+use crate::picture::style::{self, Centre, Style};
+use crate::pixels::too_bright;
 use crate::{Error, ErrorKind, ImageDataset, Result};
 
 /// The most pixels that a picture is resized to: 2,048×2,048.
 const MAX_RESIZED_PIXELS: usize = 1 << 22;
 
-/// How a [`Picture`] becomes an image like those that a model was trained on.
+/// How data becomes images like those that a model was trained on.
 ///
-/// There are two ways. For data like MNIST, the written character is found, whatever the paper, pen
+/// [`DataSource::preparation`](crate::DataSource::preparation) records how the training data was
+/// read, and [`load_options`](Self::load_options) reads more data in that way.
+///
+/// A [`Picture`] is prepared in one of two ways. For data like MNIST,
+/// the written character is found, whatever the paper, pen
 /// and light, and is redrawn with the size, weight and place of the data's own. For anything else
 /// the picture is resized, just as those in a folder of classes are.
 ///
@@ -30,8 +37,9 @@ const MAX_RESIZED_PIXELS: usize = 1 << 22;
 pub struct Preparation {
     image_shape: [usize; 3],
     /// Without one, pictures are only resized.
-    style: Option<Style>,
-    transposed: bool,
+    pub(crate) style: Option<Style>,
+    pub(crate) transposed: bool,
+    pub(crate) conventions: Conventions,
 }
 
 impl Preparation {
@@ -49,17 +57,33 @@ impl Preparation {
             image_shape,
             style: None,
             transposed: false,
+            conventions: Conventions::default(),
         }
     }
 
     /// The one that suits a model trained on `set`, measured from its images. `transposed` records
-    /// that they were transposed on loading.
+    /// that they were transposed on loading. For a set that was read from files,
+    /// [`DataSource::preparation`](crate::DataSource::preparation) records more.
     pub fn for_dataset(set: &ImageDataset, transposed: bool) -> Self {
         Self {
-            image_shape: set.image_shape(),
-            style: Style::of(set),
+            style: Style::of(set.images()),
             transposed,
+            ..Self::resize(set.image_shape())
         }
+    }
+
+    /// The same, except that pictures are only resized, as photos should be.
+    #[must_use]
+    pub fn without_redrawing(mut self) -> Self {
+        self.style = None;
+        self
+    }
+
+    /// The same, except that all data is transposed, pictures included, or that none is.
+    #[must_use]
+    pub fn transpose(mut self, transpose: bool) -> Self {
+        (self.transposed, self.conventions.transposed_pictures) = (transpose, transpose);
+        self
     }
 
     /// The channels, height and width of the result.
@@ -68,7 +92,8 @@ impl Preparation {
     }
 
     /// Whether the training data was stored transposed, as EMNIST is, so that more data from the
-    /// same source has to be transposed too. Pictures are upright already, and never are.
+    /// same source has to be transposed too. Pictures are transposed only if the training data
+    /// was pictures.
     pub fn is_transposed(&self) -> bool {
         self.transposed
     }
@@ -76,20 +101,33 @@ impl Preparation {
     /// The image for `picture`, channel by channel and row by row, or `None` if a character was
     /// looked for and the picture is blank.
     ///
-    /// It fails if the shape is not one that a picture can have.
+    /// It fails if the shape is not one that a picture can have, or if the picture is bright and
+    /// the training data was left on a small scale of its own, such as 0 to 16.
     pub fn apply(&self, picture: &Picture) -> Result<Option<Vec<u8>>> {
         check_picture_shape(self.image_shape)?;
-        let [channels, height, width] = self.image_shape;
-        Ok(match &self.style {
-            Some(style) => ink::prepare(&picture.0, style, [width, height])
-                .map(|image| image.bytes().collect()),
-            None => Some(picture.0.resized([width, height]).image(channels)),
-        })
+        let transposes = self.conventions.transposed_pictures;
+        let shape @ [_, height, width] = transposed_if(transposes, self.image_shape);
+        let picture = picture.with_full_depth(self.conventions.full_16_bit)?;
+        let image = match &self.style {
+            Some(style) => picture.redrawn(style, [width, height])?,
+            None => Some(picture.resized(shape)?),
+        };
+        let Some(mut image) = image else {
+            return Ok(None);
+        };
+        self.check_brightness(&image)?;
+        if transposes {
+            transpose_each(&mut image, height, width)?;
+        }
+        Ok(Some(image))
     }
 
-    /// Whether it looks for a character, which `set` doesn't show as light ink on black.
-    pub(super) fn would_redraw(&self, set: &ImageDataset) -> bool {
-        self.style.is_some() && Style::of(set).is_none()
+    /// Pictures run to 255, which a model that was trained on 0 to 16 has never seen.
+    pub(crate) fn check_brightness(&self, image: &[u8]) -> Result<()> {
+        match too_bright(image).filter(|_| self.conventions.scale == Some(Scale::Dim)) {
+            Some(problem) => Err(Error::new(ErrorKind::Format, problem)),
+            None => Ok(()),
+        }
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -103,20 +141,17 @@ impl Preparation {
             "resize" => None,
             _ => return None,
         };
-        let transposed = match (words.next(), words.next()) {
-            (None, _) => false,
-            (Some("transposed"), None) => true,
-            _ => return None,
-        };
+        let mut words = words.peekable();
         Some(Self {
             image_shape,
             style,
-            transposed,
+            transposed: words.next_if_eq(&"transposed").is_some(),
+            conventions: Conventions::parse(words)?,
         })
     }
 }
 
-pub(super) fn check_picture_shape(shape: [usize; 3]) -> Result<()> {
+pub(crate) fn check_picture_shape(shape: [usize; 3]) -> Result<()> {
     let [channels, height, width] = shape;
     let problem = if channels != 1 && channels != 3 {
         "it has 1 channel or 3".to_owned()
@@ -165,7 +200,8 @@ impl fmt::Display for Preparation {
             };
             write!(f, " box={side} stroke={stroke:.1} centre={centre}")?;
         }
-        f.write_str(if self.transposed { " transposed" } else { "" })
+        f.write_str(if self.transposed { " transposed" } else { "" })?;
+        self.conventions.fmt(f)
     }
 }
 

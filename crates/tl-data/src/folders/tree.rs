@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::failure;
+use crate::error::failure;
 use crate::picture::format::Format;
 use crate::picture::format_of;
 use crate::{ErrorKind, Result};
@@ -72,7 +72,7 @@ struct Walk {
 
 impl Walk {
     fn list(&mut self, path: &Path, depth: usize) -> Result<Tree> {
-        let unreadable = |error: io::Error| failure(ErrorKind::Io, path, error);
+        let unreadable = |error: io::Error| failure(ErrorKind::Io, path.display(), error);
         let mut tree = Tree {
             path: path.into(),
             ..Tree::default()
@@ -84,7 +84,7 @@ impl Walk {
         }
         if depth > MAX_DEPTH {
             let problem = format_args!("it is more than {MAX_DEPTH} folders deep");
-            return Err(failure(ErrorKind::Format, path, problem));
+            return Err(failure(ErrorKind::Format, path.display(), problem));
         }
         let mut entries = Vec::new();
         for entry in fs::read_dir(path).map_err(unreadable)? {
@@ -93,7 +93,7 @@ impl Walk {
             self.entries += 1;
             if self.entries > MAX_ENTRIES {
                 let problem = format_args!("the files are past the limit of {MAX_ENTRIES}");
-                return Err(failure(ErrorKind::Format, path, problem));
+                return Err(failure(ErrorKind::Format, path.display(), problem));
             }
         }
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
