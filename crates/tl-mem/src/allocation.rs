@@ -4,9 +4,8 @@ use std::num::NonZero;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::NonNull;
 
-use crate::pool::{self, Shared};
-use crate::state::{Contents, Origin};
-use crate::{ALIGN, AllocError};
+use crate::shared::{Contents, Origin, Shared};
+use crate::{ALIGN, AllocError, pool};
 
 /// Bytes aligned to `ALIGN` that return to their pool on drop, and keep it alive until then.
 pub(crate) struct Allocation {
@@ -16,7 +15,7 @@ pub(crate) struct Allocation {
     home: Option<(NonNull<Shared>, Origin)>,
 }
 
-// SAFETY: the bytes are owned exclusively, and the pool is only reached through its lock.
+// SAFETY: the bytes are owned exclusively, and the pool is only reached through its locks.
 unsafe impl Send for Allocation {}
 // SAFETY: a shared reference gives access to nothing but the address and the size.
 unsafe impl Sync for Allocation {}
@@ -51,7 +50,7 @@ impl Allocation {
         }
         let shared = pool::current();
         // SAFETY: the current pool is alive.
-        let (start, origin) = unsafe { shared.as_ref() }.lock().take(bytes, contents)?;
+        let (start, origin) = unsafe { shared.as_ref() }.take(bytes, contents)?;
         Ok(Self {
             start,
             bytes,
@@ -69,11 +68,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         if let Some((shared, origin)) = self.home {
             // SAFETY: these are the values that this pool returned in `new`, given back once.
-            unsafe {
-                pool::disown(shared, |state| {
-                    state.give_back(self.start, self.bytes, origin)
-                })
-            }
+            unsafe { Shared::give_back(shared, self.start, self.bytes, origin) }
         }
     }
 }

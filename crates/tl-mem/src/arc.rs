@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::AllocError;
 use crate::allocation::Allocation;
-use crate::state::Contents;
+use crate::shared::Contents;
 
 struct Inner<T> {
     count: AtomicUsize,

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use crate::AllocError;
 use crate::allocation::Allocation;
-use crate::state::Contents;
+use crate::shared::Contents;
 
 /// An owned slice of plain data, aligned to 64 bytes, that returns to its [`Pool`](crate::Pool) on drop.
 ///

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use crate::AllocError;
 use crate::allocation::Allocation;
-use crate::state::Contents;
+use crate::shared::Contents;
 
 /// `pool_box!(value, dyn Trait)` gives a `Result<PoolBox<dyn Trait>, AllocError>`.
 #[doc(hidden)]

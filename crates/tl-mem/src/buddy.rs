@@ -1,58 +1,59 @@
 //! Which parts of one chunk are free. A block of order `k` is `2^k` units long, and aligned to that.
 
-use crate::error::Cause;
+/// A binary tree over the chunk, in heap order from index 1.
+///
+/// Each node holds by how many orders its largest free block falls short of the whole node. So a free
+/// chunk's tree is all zeros, and the deep levels aren't touched unless small blocks are split off.
+pub(crate) struct Buddies<'a>(pub &'a mut [u8]);
 
-/// A binary tree over the chunk, in heap order from index 1. Each node holds one more than the order
-/// of the largest free block below it, or 0 if there is none.
-pub(crate) struct Buddies {
-    tree: Vec<u8>,
-    order: u8,
-}
-
-impl Buddies {
-    /// One free block of the given order.
-    pub fn new(order: u8) -> Result<Self, Cause> {
-        let mut tree = Vec::new();
-        tree.try_reserve_exact(2 << order)?;
-        for depth in 0..=order {
-            tree.resize(2 << depth, order - depth + 1);
-        }
-        Ok(Self { tree, order })
+impl Buddies<'_> {
+    /// The length of the tree for a chunk of the given order.
+    pub fn tree_len(order: u8) -> usize {
+        2 << order
     }
 
     pub fn is_unused(&self) -> bool {
-        self.tree[1] > self.order
+        self.0[1] == 0
     }
 
     /// Splits off the first free block of `order`, and gives its offset in units.
     pub fn take(&mut self, order: u8) -> Option<usize> {
-        if self.tree[1] <= order {
+        let root = self.root_order();
+        if self.room(1, root) <= order {
             return None;
         }
         let mut node = 1;
-        for _ in order..self.order {
+        for level in (order..root).rev() {
             node *= 2;
-            node += usize::from(self.tree[node] <= order);
+            node += usize::from(self.room(node, level) <= order);
         }
-        self.set(node, order, 0);
-        Some((node << order) - (1 << self.order))
+        self.set_room(node, order, 0);
+        Some((node << order) - (1 << root))
     }
 
     /// Frees a block, merging it with its buddy for as long as that is free too.
     pub fn give_back(&mut self, offset: usize, order: u8) {
-        self.set((offset + (1 << self.order)) >> order, order, order + 1);
+        let node = (offset + (1 << self.root_order())) >> order;
+        self.set_room(node, order, order + 1);
     }
 
-    fn set(&mut self, mut node: usize, order: u8, value: u8) {
-        self.tree[node] = value;
-        for whole in order + 1..=self.order {
-            let (this, buddy) = (self.tree[node], self.tree[node ^ 1]);
+    fn root_order(&self) -> u8 {
+        self.0.len().ilog2() as u8 - 1
+    }
+
+    /// One more than the order of the largest free block in a node of `order`, or 0 if it has none.
+    fn room(&self, node: usize, order: u8) -> u8 {
+        order + 1 - self.0[node]
+    }
+
+    fn set_room(&mut self, mut node: usize, order: u8, room: u8) {
+        self.0[node] = order + 1 - room;
+        for _ in order..self.root_order() {
+            let (this, buddy) = (self.0[node], self.0[node ^ 1]);
             node /= 2;
-            let both_free = this == whole && buddy == whole;
-            self.tree[node] = if both_free {
-                whole + 1
-            } else {
-                this.max(buddy)
+            self.0[node] = match (this, buddy) {
+                (0, 0) => 0,
+                _ => this.min(buddy) + 1,
             };
         }
     }

@@ -6,13 +6,13 @@
 
 use std::ptr::NonNull;
 
-use crate::ALIGN;
-use crate::chunk::{Budget, Chunk};
+use crate::chunk::Chunk;
 use crate::error::Cause;
 
 /// Idle memory that is not worth saving.
 const SLACK: usize = 16 << 20;
 
+/// Sizes are multiples of `ALIGN`.
 pub(crate) struct LargeBlocks {
     /// Sorted by address. Both lists have room for every chunk, so moving one never allocates.
     busy: Vec<Chunk>,
@@ -34,66 +34,67 @@ impl LargeBlocks {
         }
     }
 
-    pub fn take(&mut self, bytes: usize, budget: &mut Budget) -> Result<NonNull<u8>, Cause> {
-        let size = bytes.next_multiple_of(ALIGN);
-        let peak = self.peak.max(self.in_use.saturating_add(size));
-        let chunk = match self.find_idle(size, peak) {
-            Some(index) => self.idle.remove(index),
-            None => self.grow(size, peak, budget)?,
-        };
-        self.in_use += size;
-        self.peak = peak;
-        let start = chunk.start;
-        self.busy.insert(self.position(start), chunk);
-        Ok(start)
+    /// An idle chunk for `size` bytes, if one suits.
+    pub fn reuse(&mut self, size: usize) -> Option<NonNull<u8>> {
+        let chunk = self.idle.remove(self.find_idle(size)?);
+        Some(self.hand_out(chunk, size))
     }
 
-    pub fn give_back(&mut self, block: NonNull<u8>, bytes: usize) {
+    /// Adds a chunk, and hands it out.
+    pub fn grow(&mut self, chunk: Chunk) -> Result<NonNull<u8>, Cause> {
+        self.busy.try_reserve(self.idle.len() + 1)?;
+        self.idle.try_reserve(self.busy.len() + 1)?;
+        let size = chunk.size;
+        self.reserved += size;
+        Ok(self.hand_out(chunk, size))
+    }
+
+    pub fn give_back(&mut self, block: NonNull<u8>, size: usize) {
         let chunk = self.busy.remove(self.position(block));
         self.idle.push(chunk);
-        self.in_use -= bytes.next_multiple_of(ALIGN);
+        self.in_use -= size;
     }
 
-    /// Releases every idle chunk.
-    pub fn trim(&mut self, budget: &mut Budget) {
-        while !self.idle.is_empty() {
-            self.release_oldest(budget);
-        }
+    /// An idle chunk that should go before a new one of `size` is added.
+    pub fn remove_surplus(&mut self, size: usize) -> Option<Chunk> {
+        self.would_exceed(size, 3).then(|| self.remove_unused())?
+    }
+
+    /// The chunk that has been idle for longest.
+    pub fn remove_unused(&mut self) -> Option<Chunk> {
+        self.reserved -= self.idle.first()?.size;
+        Some(self.idle.remove(0))
+    }
+
+    pub fn forget_peak(&mut self) {
         self.peak = self.in_use;
+    }
+
+    fn hand_out(&mut self, chunk: Chunk, size: usize) -> NonNull<u8> {
+        self.in_use += size;
+        self.peak = self.peak.max(self.in_use);
+        let start = chunk.start;
+        self.busy.insert(self.position(start), chunk);
+        start
     }
 
     fn position(&self, start: NonNull<u8>) -> usize {
         self.busy.partition_point(|chunk| chunk.start < start)
     }
 
-    fn would_exceed(&self, size: usize, peak: usize, factor: usize) -> bool {
+    /// Whether a new chunk of `size` would take the reserve past `factor` times the peak.
+    fn would_exceed(&self, size: usize, factor: usize) -> bool {
+        let peak = self.peak.max(self.in_use.saturating_add(size));
         self.reserved.saturating_add(size) > peak.saturating_mul(factor).saturating_add(SLACK)
     }
 
-    fn find_idle(&self, size: usize, peak: usize) -> Option<usize> {
+    fn find_idle(&self, size: usize) -> Option<usize> {
         let exact = self.idle.iter().rposition(|chunk| chunk.size == size);
-        if exact.is_some() || !self.would_exceed(size, peak, 2) {
+        if exact.is_some() || !self.would_exceed(size, 2) {
             return exact;
         }
         (0..self.idle.len())
             .filter(|&index| (size..=2 * size).contains(&self.idle[index].size))
             .min_by_key(|&index| self.idle[index].size)
-    }
-
-    fn grow(&mut self, size: usize, peak: usize, budget: &mut Budget) -> Result<Chunk, Cause> {
-        while !self.idle.is_empty() && self.would_exceed(size, peak, 3) {
-            self.release_oldest(budget);
-        }
-        self.busy.try_reserve(self.idle.len() + 1)?;
-        self.idle.try_reserve(self.busy.len() + 1)?;
-        let chunk = budget.reserve(size)?;
-        self.reserved += size;
-        Ok(chunk)
-    }
-
-    fn release_oldest(&mut self, budget: &mut Budget) {
-        let chunk = self.idle.remove(0);
-        self.reserved -= chunk.size;
-        budget.refund(&chunk);
     }
 }

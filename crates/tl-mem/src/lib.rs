@@ -7,21 +7,25 @@ mod boxed;
 mod buddy;
 mod chunk;
 mod error;
+mod fork;
+mod free_lists;
 mod large;
 mod lock;
+mod memory;
 mod poison;
 mod pool;
 mod scratch;
+mod shard;
+mod shared;
 mod small;
-mod state;
-mod system;
+mod stats;
 mod vec;
 
 pub use block::Block;
 pub use error::AllocError;
 pub use pool::Pool;
 pub use scratch::Scratch;
-pub use state::PoolStats;
+pub use stats::PoolStats;
 
 /// The alignment of every block, and the size of the smallest: a cache line, and the widest vector.
 const ALIGN: usize = 64;
@@ -32,5 +36,6 @@ pub mod internal {
     pub use crate::__pool_box as pool_box;
     pub use crate::arc::PoolArc;
     pub use crate::boxed::PoolBox;
+    pub use crate::fork::without_fork;
     pub use crate::vec::PoolVec;
 }

@@ -1,4 +1,4 @@
-//! The lock around a pool's state.
+//! The lock around each part of a pool.
 //!
 //! Unlike `std::sync::Mutex`, unlocking is one plain store. That halves the atomic traffic of an
 //! allocation, and lets the next holder free the lock itself, as the last owner of a pool does.
@@ -34,7 +34,14 @@ impl<T> Lock<T> {
         Guard(self, PhantomData)
     }
 
-    /// The lock is held for nanoseconds, unless its holder is preempted or is clearing a new chunk.
+    /// # Safety
+    /// The caller locked it, and forgot the guard.
+    #[cfg(all(unix, not(miri)))]
+    pub unsafe fn unlock(&self) {
+        self.held.store(false, Ordering::Release);
+    }
+
+    /// The lock is held for nanoseconds, unless its holder is preempted or is forking.
     #[cold]
     fn wait(&self) {
         let mut attempts = 0u32;

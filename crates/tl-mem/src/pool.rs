@@ -7,14 +7,11 @@ use std::ptr::NonNull;
 
 use bytemuck::Pod;
 
-use crate::lock::Lock;
-use crate::state::State;
-use crate::{AllocError, Block, PoolStats};
+use crate::shared::Shared;
+use crate::{AllocError, Block, PoolStats, fork};
 
-pub(crate) type Shared = Lock<State>;
-
-/// Starts with a handle that is never dropped, so it is never freed.
-static GLOBAL: Shared = Lock::new(State::new(None));
+/// Its first owner never leaves, so it is never freed.
+pub(crate) static GLOBAL: Shared = Shared::new(None);
 
 thread_local! {
     /// The pool of the innermost scope, which borrows a handle to it.
@@ -27,23 +24,6 @@ pub(crate) fn current() -> NonNull<Shared> {
     SCOPED.get().unwrap_or(NonNull::from(&GLOBAL))
 }
 
-/// Gives up a handle or a block in `release`, and frees the pool if that was the last of them.
-///
-/// # Safety
-/// The caller owns what `release` gives up, and doesn't use `shared` through it again.
-#[inline]
-pub(crate) unsafe fn disown(shared: NonNull<Shared>, release: impl FnOnce(&mut State)) {
-    // SAFETY: what the caller owns keeps the pool alive until the lock is released.
-    let mut state = unsafe { shared.as_ref() }.lock();
-    release(&mut state);
-    let abandoned = state.is_abandoned();
-    drop(state);
-    if abandoned {
-        // SAFETY: nothing refers to the pool any more, so it isn't `GLOBAL` and came from a `Box`.
-        drop(unsafe { Box::from_raw(shared.as_ptr()) });
-    }
-}
-
 /// A source of reusable memory, with statistics and an optional limit.
 ///
 /// A clone is another handle to the same pool. Blocks may be dropped on any thread and may outlive
@@ -52,11 +32,11 @@ pub struct Pool {
     shared: NonNull<Shared>,
 }
 
-// SAFETY: a handle only reaches the state, which is `Send`, through its lock.
+// SAFETY: a handle is a counted reference to a `Shared`, which is `Send` and `Sync`.
 unsafe impl Send for Pool {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Pool {}
-// No caller's code runs under the lock, so a panic can't leave the state half updated.
+// No caller's code runs under its locks, so a panic can't leave a pool half updated.
 impl UnwindSafe for Pool {}
 impl RefUnwindSafe for Pool {}
 
@@ -117,29 +97,25 @@ impl Pool {
 
     /// How much is in use and reserved.
     pub fn stats(&self) -> PoolStats {
-        self.shared().lock().stats()
+        self.shared().stats()
     }
 
     /// Returns to the system every chunk that holds no live block.
     pub fn trim(&self) {
-        self.shared().lock().trim();
+        self.shared().trim();
     }
 
     fn create(limit: Option<usize>) -> Self {
-        Self {
-            shared: NonNull::from(Box::leak(Box::new(Lock::new(State::new(limit))))),
-        }
+        let shared = NonNull::from(Box::leak(Box::new(Shared::new(limit))));
+        fork::register(shared);
+        Self { shared }
     }
 
     /// # Safety
     /// The pool is alive.
     unsafe fn attach(shared: NonNull<Shared>) -> Self {
         // SAFETY: the caller's promise.
-        let mut state = unsafe { shared.as_ref() }.lock();
-        state.handles = state
-            .handles
-            .checked_add(1)
-            .expect("too many handles were leaked");
+        unsafe { shared.as_ref() }.add_owner();
         Self { shared }
     }
 
@@ -165,7 +141,7 @@ impl Clone for Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         // SAFETY: this handle is counted, and is gone after this.
-        unsafe { disown(self.shared, |state| state.handles -= 1) }
+        unsafe { Shared::remove_owner(self.shared) }
     }
 }
 

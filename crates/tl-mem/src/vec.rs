@@ -6,7 +6,7 @@ use std::{fmt, ptr, slice};
 
 use crate::AllocError;
 use crate::allocation::Allocation;
-use crate::state::Contents;
+use crate::shared::Contents;
 
 /// Like `Vec`, but fallible. It grows into whichever pool is current at the time.
 pub struct PoolVec<T> {

@@ -3,7 +3,7 @@
 mod loops;
 mod pace;
 mod share;
-mod stack;
+mod system;
 mod team;
 mod threads;
 mod worker;

@@ -2,7 +2,8 @@
 
 use std::iter;
 
-use crate::stack::Stack;
+use arrayvec::ArrayVec;
+
 use crate::threads::MAX_THREADS;
 use crate::{num_threads, team};
 
@@ -71,7 +72,7 @@ pub fn for_each_with<S: Send, T: Send>(
 
 /// Keeps one thread's writes to its state off the cache lines of the others.
 #[repr(align(64))]
-struct Padded<S>(S);
+struct CacheAligned<S>(S);
 
 /// The start of an array whose elements are each used by one thread at a time.
 struct Elements<T>(*mut T);
@@ -92,13 +93,15 @@ fn in_batches<S: Send, T: Send>(
     mut items: impl Iterator<Item = T>,
     f: &(impl Fn(&mut S, T) + Sync),
 ) {
-    let mut own_states = Stack::<_, MAX_THREADS>::new();
-    let threads = own_states.fill(states.map(Padded));
-    let mut batch = Stack::<T, BATCH>::new();
+    let mut own_states = ArrayVec::<_, MAX_THREADS>::new();
+    own_states.extend(states.map(CacheAligned));
+    let threads = own_states.len();
+    let mut batch = ArrayVec::<T, BATCH>::new();
     loop {
-        let count = batch.fill(items.by_ref());
-        // The task below takes over each of the items.
-        batch.forget();
+        batch.extend(items.by_ref().take(BATCH));
+        let count = batch.len();
+        // SAFETY: this only forgets the items, which the task below takes over.
+        unsafe { batch.set_len(0) };
         let (states, items) = (
             Elements(own_states.as_mut_ptr()),
             Elements(batch.as_mut_ptr()),

@@ -1,19 +1,43 @@
 //! The process's worker threads, and the calling thread's side of a loop.
 
 use std::ops::Range;
-use std::sync::atomic;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{self, AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::num_threads;
 use crate::pace::Pace;
 use crate::share::{self, Job, Task};
 use crate::worker::{Board, Worker};
+use crate::{num_threads, system};
 
 /// Locked for the length of a loop. `None` with one thread.
-static TEAM: Mutex<Option<Team>> = Mutex::new(None);
+type Slot = Mutex<Option<Team>>;
+
+/// Null until it is needed. What it points to is never freed.
+static SLOT: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+
+/// Whether this process is the child of a `fork`, in which a lender's threads are gone too.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// The child has none of the workers, and the lock may be held by a thread that it lacks as well.
+extern "C" fn forget_team() {
+    SLOT.store(ptr::null_mut(), Release);
+    FORKED.store(true, Relaxed);
+}
+
+fn slot() -> &'static Slot {
+    // Threads may race here, since a `Once` that a fork interrupts would block the child for good.
+    if SLOT.load(Acquire).is_null() {
+        system::after_fork(forget_team);
+        let new = Box::into_raw(Box::default());
+        let _ = SLOT.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire);
+    }
+    // SAFETY: the slot is never freed. Only a fork resets the pointer, and not on this thread just now.
+    unsafe { &*SLOT.load(Acquire) }
+}
 
 /// Another library's pool: calls the function with each index below the count, each on a thread of its own.
 pub type Lender = fn(usize, &(dyn Fn(usize) + Sync));
@@ -21,12 +45,14 @@ pub type Lender = fn(usize, &(dyn Fn(usize) + Sync));
 static LENDER: OnceLock<Lender> = OnceLock::new();
 
 /// Runs loops on another pool's threads and starts none, so that two pools don't spin on the same
-/// cores. It must come before the first loop, and only the first call counts.
+/// cores. It must come before the first loop, and only the first call counts. The child of a `fork`
+/// starts workers of its own.
 ///
 /// # Safety
 /// `lender` passes 0 on the calling thread, and each other index at most once. It returns only after
 /// all of those calls have, with their writes visible, and never unwinds.
 pub unsafe fn borrow_threads(lender: Lender) {
+    system::after_fork(forget_team);
     LENDER.get_or_init(|| lender);
 }
 
@@ -57,7 +83,7 @@ pub(crate) fn resize() {
 
 /// The team, at the right size, unless another loop has it.
 fn acquire() -> Option<MutexGuard<'static, Option<Team>>> {
-    let mut team = match TEAM.try_lock() {
+    let mut team = match slot().try_lock() {
         Ok(team) => team,
         Err(TryLockError::Poisoned(error)) => error.into_inner(),
         Err(TryLockError::WouldBlock) => return None,
@@ -72,7 +98,7 @@ fn acquire() -> Option<MutexGuard<'static, Option<Team>>> {
 
 struct Team {
     board: Arc<Board>,
-    /// Thread `i` of a loop is `workers[i - 1]`. There are fewer than planned if a spawn failed.
+    /// Thread `i` of a loop is `workers[i - 1]`. There are fewer than planned if one could not be started.
     workers: Vec<JoinHandle<()>>,
     /// Takes the place of the workers.
     lender: Option<Lender>,
@@ -83,16 +109,9 @@ impl Team {
     #[cold]
     fn start(threads: usize) -> Self {
         let board = Arc::new(Board::new(threads));
-        let spawn = |index| {
-            let board = Arc::clone(&board);
-            let builder = thread::Builder::new().name(format!("tl-par-{index}"));
-            builder.spawn(move || Worker::new(&board, index).run()).ok()
-        };
-        let lender = LENDER.get().copied();
+        let lender = LENDER.get().copied().filter(|_| !FORKED.load(Relaxed));
         let own = if lender.is_some() { 1 } else { threads };
-        let workers: Vec<_> = (1..own).map_while(spawn).collect();
-        // A thread allocates as it starts, which must not spill into a later loop.
-        wait_until(|| board.started.load(Acquire) == workers.len());
+        let workers = (1..own).map_while(|index| spawn(&board, index)).collect();
         Self {
             board,
             workers,
@@ -153,6 +172,24 @@ impl Team {
         let by_workers = items.len() - job.work(shares, 0, items.start);
         wait_until(|| job.finished.load(Acquire) == by_workers);
     }
+}
+
+/// Starts worker `index`, and waits for it: a thread allocates as it starts, which must not spill
+/// into a later loop.
+fn spawn(board: &Arc<Board>, index: usize) -> Option<JoinHandle<()>> {
+    // After a fork, a new thread may block on a lock of the standard library that nobody will release.
+    const PATIENCE_AFTER_FORK: Duration = Duration::from_secs(1);
+    if !system::has_room_for_a_thread() {
+        return None;
+    }
+    let (own_board, start) = (Arc::clone(board), Instant::now());
+    let worker = thread::Builder::new()
+        .name(format!("tl-par-{index}"))
+        .spawn(move || Worker::new(&own_board, index).run())
+        .ok()?;
+    let has_started = || board.started.load(Acquire) == index;
+    wait_until(|| has_started() || (FORKED.load(Relaxed) && start.elapsed() > PATIENCE_AFTER_FORK));
+    has_started().then_some(worker)
 }
 
 impl Drop for Team {

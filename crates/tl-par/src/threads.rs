@@ -15,7 +15,8 @@ static REQUESTED: AtomicUsize = AtomicUsize::new(0);
 /// Sets how many threads a loop may use, the calling one included, for the whole process.
 ///
 /// 1 means no worker threads at all, and 0 restores the default: one per available core. At most 256
-/// are used, and in WebAssembly one. If the system refuses to start a worker, loops make do with the ones that it did start.
+/// are used, and in WebAssembly one. If the system refuses a worker, or address space runs short, loops
+/// make do with the ones that did start.
 pub fn set_num_threads(threads: usize) {
     REQUESTED.store(threads.min(MAX_THREADS), Ordering::Relaxed);
     team::resize();

@@ -1,7 +1,9 @@
 //! Choosing an instruction set at run time, and entering kernels compiled for it.
 
-use std::fmt;
-use std::sync::OnceLock;
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{env, fmt};
 
 use crate::Float;
 
@@ -21,31 +23,28 @@ pub enum Isa {
     Simd128,
 }
 
-impl fmt::Display for Isa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl Isa {
+    fn name(self) -> &'static str {
+        match self {
             Isa::Portable => "portable",
             Isa::Avx2 => "avx2",
             Isa::Avx512 => "avx512",
             Isa::Neon => "neon",
             Isa::Simd128 => "simd128",
-        })
+        }
     }
 }
 
-/// The instruction set that the kernels use on this CPU.
-pub fn isa() -> Isa {
-    match best() {
-        #[cfg(target_arch = "x86_64")]
-        Backend::Avx512(_) => Isa::Avx512,
-        #[cfg(target_arch = "x86_64")]
-        Backend::Avx2(_) => Isa::Avx2,
-        #[cfg(target_arch = "aarch64")]
-        Backend::Neon(_) => Isa::Neon,
-        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-        Backend::Simd128(_) => Isa::Simd128,
-        _ => Isa::Portable,
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
+}
+
+/// The instruction set that the kernels use: the best of this CPU, unless the environment variable
+/// `TL_ISA` names another that it has, such as `avx2` or `portable`.
+pub fn isa() -> Isa {
+    backend().isa()
 }
 
 /// An instruction set, with pulp's proof that this CPU has it.
@@ -68,14 +67,27 @@ pub(crate) enum Backend {
     Emulated512,
 }
 
+impl Backend {
+    fn isa(self) -> Isa {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx512(_) => Isa::Avx512,
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx2(_) => Isa::Avx2,
+            #[cfg(target_arch = "aarch64")]
+            Backend::Neon(_) => Isa::Neon,
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Backend::Simd128(_) => Isa::Simd128,
+            _ => Isa::Portable,
+        }
+    }
+}
+
 /// Whether a CPU of this target may lack every instruction set that has kernels of its own.
 pub(crate) const PORTABLE: bool = !cfg!(any(
     all(target_arch = "aarch64", target_feature = "neon"),
     all(target_arch = "wasm32", target_feature = "simd128"),
 ));
-
-#[cfg(feature = "emulate")]
-pub(crate) const EMULATES: bool = !cfg!(native_widths);
 
 /// What this CPU can run, fastest first.
 fn supported() -> impl Iterator<Item = Backend> {
@@ -94,29 +106,50 @@ fn supported() -> impl Iterator<Item = Backend> {
     .flatten()
 }
 
-#[inline]
-fn best() -> Backend {
-    static BEST: OnceLock<Backend> = OnceLock::new();
-    *BEST.get_or_init(|| supported().next().unwrap_or(Backend::Portable))
+/// The fastest backend, or the one that `TL_ISA` names.
+#[cold]
+fn default_backend() -> Backend {
+    // Threads may race to set it. A `OnceLock` would block the child of a `fork` that came meanwhile.
+    static POSITION: AtomicUsize = AtomicUsize::new(usize::MAX);
+    if POSITION.load(Relaxed) == usize::MAX {
+        POSITION.store(requested_position(), Relaxed);
+    }
+    let chosen = supported().nth(POSITION.load(Relaxed));
+    chosen.unwrap_or(Backend::Portable)
 }
 
-#[cfg(feature = "emulate")]
+/// Where in [`supported`] the set is that `TL_ISA` names: 0 without one.
+fn requested_position() -> usize {
+    let Some(name) = env::var_os("TL_ISA").filter(|name| !name.is_empty()) else {
+        return 0;
+    };
+    let names = || supported().map(|backend| backend.isa().name());
+    names()
+        .position(|known| name.eq_ignore_ascii_case(known))
+        .unwrap_or_else(|| {
+            eprint!("warning: ignoring TL_ISA={}; this CPU has:", name.display());
+            names().for_each(|known| eprint!(" {known}"));
+            eprintln!();
+            0
+        })
+}
+
 thread_local! {
-    static FORCED: std::cell::Cell<Option<Backend>> = const { std::cell::Cell::new(None) };
+    static BACKEND: Cell<Option<Backend>> = const { Cell::new(None) };
 }
 
 #[inline]
 pub(crate) fn backend() -> Backend {
-    #[cfg(feature = "emulate")]
-    if let Some(forced) = FORCED.get() {
-        return forced;
-    }
-    best()
+    BACKEND.get().unwrap_or_else(|| {
+        let backend = default_backend();
+        BACKEND.set(Some(backend));
+        backend
+    })
 }
 
-/// Runs `test` on every instruction set of this CPU, then on pulp's emulated 128, 256 and 512-bit
-/// vectors with the tile shapes of NEON, AVX2 and AVX-512. Only the calling thread is switched.
-#[cfg(feature = "emulate")]
+/// Runs `test` on every instruction set of this CPU. With the feature `emulate`, it also runs on pulp's
+/// emulated 128, 256 and 512-bit vectors, with the tile shapes of NEON, AVX2 and AVX-512. Only the
+/// calling thread is switched.
 pub fn each_isa(mut test: impl FnMut()) {
     struct Restore(Option<Backend>);
     impl Drop for Restore {
@@ -124,16 +157,19 @@ pub fn each_isa(mut test: impl FnMut()) {
             if std::thread::panicking() {
                 eprintln!("while testing {:?}", backend());
             }
-            FORCED.set(self.0);
+            BACKEND.set(self.0);
         }
     }
     let emulated = [
+        #[cfg(feature = "emulate")]
         Backend::Emulated128,
+        #[cfg(feature = "emulate")]
         Backend::Emulated256,
+        #[cfg(feature = "emulate")]
         Backend::Emulated512,
     ];
-    for backend in supported().chain(emulated.into_iter().filter(|_| EMULATES)) {
-        let _restore = Restore(FORCED.replace(Some(backend)));
+    for backend in supported().chain(emulated) {
+        let _restore = Restore(BACKEND.replace(Some(backend)));
         test();
     }
 }
@@ -194,11 +230,11 @@ macro_rules! dispatch {
                 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
                 Backend::Simd128(simd) => on(Unit::<_, 16, false>(simd), $($arg),*),
                 #[cfg(feature = "emulate")]
-                Backend::Emulated128 => on_if!(EMULATES, Unit::<_, 32, false>(pulp::Scalar128b)),
+                Backend::Emulated128 => on(Unit::<_, 32, false>(pulp::Scalar128b), $($arg),*),
                 #[cfg(feature = "emulate")]
-                Backend::Emulated256 => on_if!(EMULATES, Unit::<_, 16, false>(pulp::Scalar256b)),
+                Backend::Emulated256 => on(Unit::<_, 16, false>(pulp::Scalar256b), $($arg),*),
                 #[cfg(feature = "emulate")]
-                Backend::Emulated512 => on_if!(EMULATES, Unit::<_, 32, false>(pulp::Scalar512b)),
+                Backend::Emulated512 => on(Unit::<_, 32, false>(pulp::Scalar512b), $($arg),*),
             }
         }
         entry as *const ()

@@ -35,9 +35,7 @@ pub mod internal {
     pub use crate::boxes::{Boxes, Span, box_means};
     pub use crate::convert::{narrow_to_halves, truncate_small, widen_halves};
     pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
-    #[cfg(feature = "emulate")]
-    pub use crate::dispatch::each_isa;
-    pub use crate::dispatch::{lanes, vectorized};
+    pub use crate::dispatch::{each_isa, lanes, vectorized};
     pub use crate::elementwise::{
         Binary, Map, Operand, Ternary, Unary, binary, recenter, recenter_plus_product, ternary,
         unary, unary_backward,

@@ -28,14 +28,10 @@ pub fn run(options: &Options) -> Result<()> {
         require(EMULATOR, "qemu-user")?;
     }
     // The tiles' registers are counted in this build, so the kernels have no checks.
-    let mut build = Build::new(
-        "aarch64",
-        TARGET,
-        "--cfg native_widths -Csymbol-mangling-version=v0",
-    )?
-    .building_std_if_missing("std")?
-    .optimising(&["tl-simd"], 3)
-    .optimising(&["tl-tensor", "tl-nn"], 2);
+    let mut build = Build::new("aarch64", TARGET, "-Csymbol-mangling-version=v0")?
+        .building_std_if_missing("std")?
+        .optimising(&["tl-simd"], 3)
+        .optimising(&["tl-tensor", "tl-nn"], 2);
     let unchecked = ["debug-assertions", "overflow-checks"];
     let unchecked = unchecked.map(|checks| format!("profile.cross.package.tl-simd.{checks}=false"));
     build.settings.extend(unchecked);

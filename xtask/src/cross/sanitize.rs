@@ -31,9 +31,8 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The emulated widths share the native ones' source, so they would add only build time.
 fn flags(sanitizer: &str) -> String {
-    format!("-Zsanitizer={sanitizer} -Cdebuginfo=line-tables-only --cfg native_widths")
+    format!("-Zsanitizer={sanitizer} -Cdebuginfo=line-tables-only")
 }
 
 fn address(host: &str, quick: bool) -> Result<()> {

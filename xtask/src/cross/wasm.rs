@@ -17,13 +17,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     require("node", "nodejs")?;
     let scripts = workspace_root().join("xtask/wasm");
-    let build = |target| {
-        Build::new(
-            "wasm",
-            target,
-            "-Ctarget-feature=+simd128 --cfg native_widths",
-        )
-    };
+    let build = |target| Build::new("wasm", target, "-Ctarget-feature=+simd128");
 
     let browser = build("wasm32-unknown-unknown")?.building_std_if_missing("std,panic_abort")?;
     execute(&mut browser.cargo("build -p tl-wasm-demo"))?;

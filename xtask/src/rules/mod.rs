@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::api;
 use crate::process::{capture, cargo_line, workspace_root};
 
-const CRATE_BUDGET: usize = 44;
+const CRATE_BUDGET: usize = 60;
 
 /// A crate under `crates`, as `cargo metadata` describes it, with its text.
 #[derive(Default, Deserialize)]

@@ -5,6 +5,7 @@ mod canaries;
 mod containers;
 mod limits;
 mod reuse;
+mod threads;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -50,9 +50,9 @@ proptest! {
         run_step();
         let _optimizer_state = allocate_all();
         run_step();
-        let before = HEAP_CALLS.get();
+        let before = (HEAP_CALLS.get(), pool.stats().reserved_bytes());
         (0..30).for_each(|_| run_step());
-        prop_assert_eq!(HEAP_CALLS.get(), before);
+        prop_assert_eq!((HEAP_CALLS.get(), pool.stats().reserved_bytes()), before);
     }
 }
 

@@ -108,7 +108,7 @@ macro_rules! batch_norm_layer {
                 Ok($layer {
                     running_mean: buffer(&zeros),
                     running_var: buffer(&ones),
-                    num_batches_tracked: buffer(&Tensor::zeros([], DType::I64)?),
+                    num_batches_tracked: buffer(&Tensor::zeros([], DType::I64)?).map(Buffer::optional),
                     weight: self.affine.then_some(ones),
                     bias: self.affine.then_some(zeros),
                     settings,

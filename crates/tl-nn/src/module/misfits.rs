@@ -19,9 +19,21 @@ impl Misfits {
         shape: &[usize],
         dtype: DType,
     ) -> Option<&'a Tensor> {
-        let Some(tensor) = state.get(name) else {
+        let tensor = state.get(name);
+        self.check(name, tensor, shape, dtype).then_some(tensor?)
+    }
+
+    /// Whether [`find`](Self::find) would accept `tensor`.
+    pub fn check(
+        &mut self,
+        name: &str,
+        tensor: Option<&Tensor>,
+        shape: &[usize],
+        dtype: DType,
+    ) -> bool {
+        let Some(tensor) = tensor else {
             self.missing.push(format!("{name:?}"));
-            return None;
+            return false;
         };
         let (got, mut fits) = (tensor.shape(), true);
         if got != shape {
@@ -35,7 +47,7 @@ impl Misfits {
                 .push(format!("{name:?} is {got}, expected {dtype}"));
             fits = false;
         }
-        fits.then_some(tensor)
+        fits
     }
 
     pub fn unexpected<'a>(&mut self, names: impl Iterator<Item = &'a str>) {

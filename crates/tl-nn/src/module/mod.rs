@@ -1,5 +1,6 @@
 //! Models as trees of named parameters and buffers.
 
+mod derive;
 mod impls;
 mod misfits;
 mod param;
@@ -40,6 +41,10 @@ use tl_tensor::{Result, StateDict};
 /// ```
 ///
 /// Don't override the provided methods: containers reach a child only through the two visitors.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Module`",
+    note = "for a struct of your own, write `impl_module!`; in it, put a field that is neither trained nor saved after `skip`: `impl_module!(Net {{ layer }} skip {{ field }})`"
+)]
 pub trait Module {
     /// Shows each child to `visitor`.
     fn visit(&self, visitor: &mut Visitor<'_>);
@@ -117,69 +122,15 @@ pub trait Module {
 
     /// Replaces the value of every parameter and buffer with the tensor of its name in `state`.
     ///
-    /// Floats are converted to the model's float type. Parameters keep their identity, so an
-    /// optimizer keeps its state for them.
+    /// Floats are converted to the model's float type, and other dtypes if that changes no value.
+    /// As in PyTorch, a batch norm's `num_batches_tracked` may be left out. Parameters keep their
+    /// identity, so an optimizer keeps its state for them.
     ///
     /// # Errors
     ///
-    /// Lists every name that is missing, unexpected, or of the wrong shape or kind of dtype.
+    /// Lists every name that is missing, unexpected, or of the wrong shape or dtype.
     /// After any error the model is unchanged.
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
         state::load(self, state)
     }
-}
-
-/// Implements [`Module`] for a struct, naming each child after its field.
-///
-/// Every field has to be listed, so a forgotten one is a compile error rather than a layer that
-/// never trains. Numbers, `bool`, `String` and other plain settings are modules with nothing in
-/// them. Fields of any other type that isn't a module go after `skip`.
-///
-/// ```
-/// use tl_nn::prelude::*;
-///
-/// struct Net {
-///     blocks: Vec<Linear>,
-///     temperature: f64,
-///     mask: Tensor,
-/// }
-/// impl_module!(Net { blocks, temperature } skip { mask });
-///
-/// // Generic parameters come first, in square brackets.
-/// struct Residual<L> {
-///     body: L,
-/// }
-/// impl_module!([L: Module] Residual<L> { body });
-/// ```
-///
-/// ```compile_fail
-/// use tl_nn::prelude::*;
-///
-/// struct Net {
-///     body: Linear,
-///     head: Linear,
-/// }
-/// impl_module!(Net { body });
-/// ```
-#[macro_export]
-macro_rules! impl_module {
-    (@name $field:ident) => {{
-        let name = ::core::stringify!($field);
-        name.strip_prefix("r#").unwrap_or(name)
-    }};
-    ([$($generics:tt)*] $type:ty { $($field:ident),* $(,)? } $(skip { $($skipped:ident),* $(,)? })?) => {
-        impl<$($generics)*> $crate::Module for $type {
-            fn visit(&self, _visitor: &mut $crate::Visitor<'_>) {
-                let Self { $($field: _,)* $($($skipped: _,)*)? } = self;
-                $(_visitor.child($crate::impl_module!(@name $field), &self.$field);)*
-            }
-
-            fn visit_mut(&mut self, _visitor: &mut $crate::VisitorMut<'_>) {
-                $(_visitor.child($crate::impl_module!(@name $field), &mut self.$field);)*
-            }
-        }
-    };
-    ($type:ty { $($fields:tt)* } $(skip { $($skipped:tt)* })?) => {
-        $crate::impl_module!([] $type { $($fields)* } $(skip { $($skipped)* })?);
-    };
 }

@@ -1,9 +1,10 @@
 //! The two kinds of tensor that a model owns.
 
-use std::fmt;
 use std::ops::Deref;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
+use std::{fmt, mem};
 
+use tl_mem::internal::without_fork;
 use tl_tensor::internal::{LeafId, as_leaf};
 use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 
@@ -132,44 +133,60 @@ impl Module for Param {
 /// A tensor that is saved with a model but not learned, such as a running mean.
 ///
 /// It can be changed through `&self`, so a forward pass may update it. A clone is independent.
-pub struct Buffer(Mutex<Tensor>);
+pub struct Buffer {
+    value: Mutex<Tensor>,
+    /// Whether a state that lacks it can still be loaded.
+    pub(super) is_optional: bool,
+}
 
 impl Buffer {
     /// A buffer that starts as `value`. Any graph is left behind.
     pub fn new(value: Tensor) -> Self {
-        Self(Mutex::new(value.detach()))
+        Self {
+            value: Mutex::new(value.detach()),
+            is_optional: false,
+        }
+    }
+
+    /// The same buffer, which keeps its value when a state without it is loaded.
+    pub(crate) fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
     }
 
     /// The present value, which later changes don't affect.
     pub fn get(&self) -> Tensor {
-        self.lock().clone()
+        self.with_value(|value| value.clone())
     }
 
     /// Replaces the value with one of the same shape and dtype. Any graph is left behind.
     pub fn set(&self, value: &Tensor) -> Result<()> {
-        let mut present = self.lock();
         check::alike(
             "Buffer::set",
-            ("the buffer", &present),
+            ("the buffer", &self.get()),
             ("the new value", value),
         )?;
-        *present = value.detach();
+        // The old value is dropped once the lock is free.
+        drop(self.with_value(|old| mem::replace(old, value.detach())));
         Ok(())
     }
 
     pub(super) fn tensor_mut(&mut self) -> &mut Tensor {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+        self.value.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Tensor> {
+    fn with_value<R>(&self, f: impl FnOnce(&mut Tensor) -> R) -> R {
         // The value is only ever replaced whole, so a panic can't leave it half written.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        without_fork(|| f(&mut self.value.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
 impl Clone for Buffer {
     fn clone(&self) -> Self {
-        Self::new(self.get())
+        Self {
+            value: Mutex::new(self.get()),
+            is_optional: self.is_optional,
+        }
     }
 }
 

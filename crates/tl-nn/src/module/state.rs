@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tl_tensor::{Error, ErrorKind, Result, StateDict, Tensor};
+use tl_tensor::{DType, Error, ErrorKind, Result, StateDict, Tensor};
 
-use super::{Misfits, Module, Visitor, VisitorMut};
+use super::{Leaf, Misfits, Module, Visitor, VisitorMut};
 
 pub(super) fn snapshot(model: &(impl Module + ?Sized)) -> StateDict {
     let mut state = StateDict::new();
@@ -21,14 +21,19 @@ pub(super) fn snapshot(model: &(impl Module + ?Sized)) -> StateDict {
 }
 
 pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Result<()> {
-    let mut present = Vec::new();
+    let mut slots = Vec::new();
     VisitorMut::walk(model, &mut |name, leaf| {
-        present.push((name.to_string(), leaf.as_leaf().value()));
+        let leaf = leaf.as_leaf();
+        slots.push(Slot {
+            name: name.to_string(),
+            value: leaf.value(),
+            is_optional: matches!(leaf, Leaf::Buffer(buffer) if buffer.is_optional),
+        });
     });
-    let converted = matching(&present, state)?
+    let converted = matching(&slots, state)?
         .iter()
-        .zip(&present)
-        .map(|(new, (_, old))| new.detach().to_dtype(old.dtype())?.contiguous())
+        .zip(&slots)
+        .map(|(new, slot)| new.to_dtype(slot.value.dtype())?.contiguous())
         .collect::<Result<Vec<_>>>()?;
 
     let mut converted = converted.into_iter();
@@ -40,18 +45,48 @@ pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Res
     Ok(())
 }
 
-/// The tensor of `state` for each of the model's, or an error with everything that doesn't fit.
-fn matching<'a>(model: &[(String, Tensor)], state: &'a StateDict) -> Result<Vec<&'a Tensor>> {
+/// One of the model's tensors.
+struct Slot {
+    name: String,
+    value: Tensor,
+    is_optional: bool,
+}
+
+/// The new value of each slot, or an error with everything that doesn't fit.
+fn matching(slots: &[Slot], state: &StateDict) -> Result<Vec<Tensor>> {
     let (mut found, mut names) = (Vec::new(), BTreeSet::new());
     let mut misfits = Misfits::default();
-    for (name, old) in model {
+    for slot @ Slot { name, value, .. } in slots {
         if !names.insert(name.as_str()) {
             let message = format_args!("load_state_dict: the model has two tensors named {name:?}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        found.extend(misfits.find(state, name, old.shape(), old.dtype()));
+        let new = match state.get(name) {
+            Some(new) => Some(adapted(new.detach(), value)?),
+            None => slot.is_optional.then(|| value.clone()),
+        };
+        if misfits.check(name, new.as_ref(), value.shape(), value.dtype()) {
+            found.extend(new);
+        }
     }
     misfits.unexpected(state.names().filter(|name| !names.contains(name)));
     misfits.into_result("load_state_dict")?;
     Ok(found)
+}
+
+/// `new` as PyTorch would fit it to `old`, as far as that changes no value.
+fn adapted(mut new: Tensor, old: &Tensor) -> Result<Tensor> {
+    if old.ndim() == 0 && new.shape() == [1] {
+        new = new.squeeze(0)?;
+    }
+    let are_floats = new.dtype().is_floating_point() && old.dtype().is_floating_point();
+    if are_floats || new.dtype() == old.dtype() {
+        return Ok(new);
+    }
+    let converted = new.to_dtype(old.dtype())?;
+    // The first finds what an integer wraps to, and the second what f64 is too coarse for.
+    let wrapped = (converted.to_dtype(DType::F64)?).ne(new.to_dtype(DType::F64)?)?;
+    let rounded = converted.to_dtype(new.dtype())?.ne(&new)?;
+    let changed = wrapped.logical_or(&rounded)?.sum_all()?.item::<i64>()?;
+    Ok(if changed == 0 { converted } else { new })
 }

@@ -17,6 +17,11 @@ use tl_nn::prelude::*;
 const BATCH: usize = 64;
 const SIDE: usize = 20;
 
+/// Grows with every heap call, and with the pool, whose chunks bypass the heap.
+fn taken() -> usize {
+    ALLOCATIONS.load(Ordering::Relaxed) + Pool::current().stats().reserved_bytes()
+}
+
 struct HandWritten {
     convs: Vec<Conv2d>,
     head: Linear,
@@ -82,7 +87,7 @@ fn check_steps(dtype: DType, setting: &str) -> Result<()> {
         ];
         for optimizer in optimizers {
             let mut allocations_in = |steps: std::ops::Range<usize>| -> Result<usize> {
-                let before = ALLOCATIONS.load(Ordering::Relaxed);
+                let before = taken();
                 for step in steps {
                     let logits = model.forward(&x, &mut Mode::train(rng))?;
                     let loss = cross_entropy(&logits, &labels)? + mse_loss(&logits, &anchors)?;
@@ -96,7 +101,7 @@ fn check_steps(dtype: DType, setting: &str) -> Result<()> {
                     );
                     assert_eq!(model.predict(&x)?.argmax(-1)?.shape(), [BATCH]);
                 }
-                Ok(ALLOCATIONS.load(Ordering::Relaxed) - before)
+                Ok(taken() - before)
             };
             // The optimizer's first step allocates, which shows that the counter counts.
             assert!(allocations_in(0..3)? > 0);
@@ -131,10 +136,7 @@ fn check_change_of_zeros() -> Result<()> {
             let output =
                 model.forward(&inputs[which].detach().requires_grad()?, &mut Mode::eval())?;
             drop(output.backward_with(&upstreams[which])?);
-            Ok((
-                ALLOCATIONS.load(Ordering::Relaxed),
-                pool.stats().peak_bytes(),
-            ))
+            Ok((taken(), pool.stats().peak_bytes()))
         };
         pool.scope(|| -> Result<()> {
             step(warm)?;
@@ -161,12 +163,12 @@ fn check_every_op(threads: usize) -> Result<()> {
     for (op, (name, run)) in cases.ops.iter().zip(table::OPS) {
         let inputs = op.inputs(sizes, dtype)?;
         let mut step = || -> Result<usize> {
-            let before = ALLOCATIONS.load(Ordering::Relaxed);
+            let before = taken();
             let output = run(&inputs, &mut Mode::train(&mut rng))?;
             if output.tracks_grad() {
                 drop(output.backward_with(&output.detach())?);
             }
-            Ok(ALLOCATIONS.load(Ordering::Relaxed) - before)
+            Ok(taken() - before)
         };
         step()?;
         step()?;

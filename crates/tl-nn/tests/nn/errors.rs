@@ -139,7 +139,8 @@ fn loading() -> Result<()> {
     let (first, second) = (Linear::new(2, 3, rng)?, Linear::new(3, 1, rng)?);
     let mut state = StateDict::new();
     state.insert("fc1.weight", zeros(&[2, 3]));
-    state.insert("fc1.bias", labels(&[1, 2, 3]));
+    // f32 has no such number.
+    state.insert("fc1.bias", labels(&[1, 2, (1 << 24) + 1]));
     state.insert("head.weight", zeros(&[1, 3]));
     state.insert("head.bias", zeros(&[1]));
     let mut model = Sequential::new()

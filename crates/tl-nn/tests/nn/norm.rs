@@ -107,3 +107,28 @@ fn running_statistics_keep_no_graph_alive() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn batch_norm_loads_the_counts_that_pytorch_takes() -> Result<()> {
+    const COUNT: &str = "num_batches_tracked";
+    let mut norm = BatchNorm2d::new(2)?;
+    let mut load = |count: Option<Tensor>, leave_out: &str| {
+        let mut state = StateDict::new();
+        for (name, tensor) in BatchNorm2d::new(2)?.state_dict().iter() {
+            if ![COUNT, leave_out].contains(&name) {
+                state.insert(name, tensor.clone());
+            }
+        }
+        if let Some(count) = count {
+            state.insert(COUNT, count);
+        }
+        norm.load_state_dict(&state)?;
+        norm.state_dict().get(COUNT).unwrap().item::<i64>()
+    };
+    assert_eq!(load(Some(Tensor::full([], 5, DType::F16)?), "")?, 5);
+    assert_eq!(load(Some(Tensor::full([1], 7, DType::I32)?), "")?, 7);
+    assert_eq!(load(None, "")?, 7);
+    assert!(load(Some(Tensor::full([], 0.5, DType::F32)?), "").is_err());
+    assert!(load(None, "running_mean").is_err());
+    Ok(())
+}

@@ -1,11 +1,13 @@
 //! Opening and replacing files without hanging or losing anything.
 
 use std::fs::{self, File, Metadata};
+use std::io::ErrorKind::{CrossesDevices, PermissionDenied, ResourceBusy};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::error::{Error, ErrorKind, Result, bail};
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, ErrorKind, Result, bail, error};
 
 /// As many symbolic links as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -35,8 +37,8 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
 
 /// Has `write` fill a temporary file beside `path`, and renames that once it is on the disk.
 ///
-/// A symbolic link is written through, and an existing file keeps its permissions. After an error,
-/// whose message leaves out the path, the folder is as it was.
+/// A symbolic link is written through, and an existing file keeps its permissions. A file that can't be
+/// renamed over is overwritten. After any other error the folder is as it was. Messages leave out `path`.
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let permissions = match fs::metadata(path) {
         Ok(metadata) => expect_regular(&metadata).map(|()| Some(metadata.permissions()))?,
@@ -47,19 +49,36 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
         bail!(Io, "the existing file is read-only");
     }
     let target = follow_links(path);
-    let (temporary, file) = Temporary::beside(&target).map_err(io_error)?;
+    let mut temporary = tempfile::Builder::new()
+        .prefix(".torch-lite-")
+        .suffix(".tmp")
+        .make_in(target.parent().unwrap_or(&target), |path| {
+            File::create_new(path)
+        })
+        .map_err(io_error)?;
+    let file = temporary.as_file_mut();
     if let Some(permissions) = permissions {
         // Some file systems have no permissions to set.
         let _ = file.set_permissions(permissions);
     }
-    let mut writer = BufWriter::new(file);
+    let mut writer = BufWriter::new(&*file);
     write(&mut writer)?;
-    writer
-        .flush()
-        .and_then(|()| writer.get_ref().sync_all())
-        .map_err(io_error)?;
+    writer.flush().and_then(|()| sync(file)).map_err(io_error)?;
     drop(writer);
-    fs::rename(&temporary.0, &target).map_err(io_error)
+    match temporary.persist(&target) {
+        Ok(_) => Ok(()),
+        // A mount point, or another user's file in a sticky folder.
+        Err(refused)
+            if target.is_file()
+                && matches!(
+                    refused.error.kind(),
+                    ResourceBusy | CrossesDevices | PermissionDenied
+                ) =>
+        {
+            overwrite(&target, refused.file)
+        }
+        Err(refused) => Err(io_error(refused.error)),
+    }
 }
 
 fn follow_links(path: &Path) -> PathBuf {
@@ -74,28 +93,74 @@ fn follow_links(path: &Path) -> PathBuf {
     path
 }
 
-/// A file that is removed on drop, unless it has been renamed.
-///
-/// The `tempfile` crate would take `tl-nn` past its budget of dependencies.
-struct Temporary(PathBuf);
-
-impl Temporary {
-    fn beside(target: &Path) -> io::Result<(Self, File)> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let folder = target.parent().unwrap_or(target);
-        loop {
-            let number = NEXT.fetch_add(1, Ordering::Relaxed);
-            let path = folder.join(format!(".torch-lite-{}-{number}.tmp", std::process::id()));
-            match File::create_new(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                opened => return opened.map(|file| (Self(path), file)),
-            }
-        }
-    }
+/// Waits until the data is on the disk, unless the file system can't tell, as network volumes may not.
+fn sync(file: &File) -> io::Result<()> {
+    #[cfg(unix)]
+    const UNSUPPORTED: &[i32] = &[
+        libc::ENOTSUP,
+        libc::EOPNOTSUPP,
+        libc::ENOSYS,
+        libc::EINVAL,
+        libc::ENOTTY,
+    ];
+    // Windows' `ERROR_INVALID_FUNCTION` and `ERROR_NOT_SUPPORTED`.
+    #[cfg(not(unix))]
+    const UNSUPPORTED: &[i32] = &[1, 50];
+    file.sync_all().or_else(|error| match error.raw_os_error() {
+        Some(code) if UNSUPPORTED.contains(&code) => Ok(()),
+        _ => Err(error),
+    })
 }
 
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
+/// Copies `whole` into `target`. That isn't one step, so `whole` is kept if it fails.
+fn overwrite(target: &Path, mut whole: NamedTempFile) -> Result<()> {
+    let mut file = File::create(target).map_err(io_error)?;
+    let copied = File::open(whole.path())
+        .and_then(|mut source| io::copy(&mut source, &mut file))
+        .and_then(|_| sync(&file));
+    copied.map_err(|error| {
+        whole.disable_cleanup(true);
+        error!(
+            Io,
+            "{error}; the new data is whole in {}",
+            whole.path().display()
+        )
+    })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_synced_is_no_error() {
+        let file = File::create("/dev/null").unwrap();
+        assert!(file.sync_all().is_err());
+        sync(&file).unwrap();
+    }
+
+    #[test]
+    fn overwriting_keeps_the_new_data_until_it_has_succeeded() {
+        let folder = tempfile::tempdir().unwrap();
+        let whole = || {
+            let mut file = NamedTempFile::new_in(&folder).unwrap();
+            file.write_all(b"new").unwrap();
+            (file.path().to_owned(), file)
+        };
+        let target = folder.path().join("target");
+        fs::write(&target, "longer and old").unwrap();
+        let (path, file) = whole();
+        overwrite(&target, file).unwrap();
+        assert_eq!(
+            (fs::read(&target).unwrap(), path.exists()),
+            (b"new".into(), false)
+        );
+
+        if cfg!(target_os = "linux") {
+            let (path, file) = whole();
+            let error = overwrite(Path::new("/dev/full"), file).unwrap_err();
+            assert!(error.to_string().ends_with(path.to_str().unwrap()));
+            assert_eq!(fs::read(path).unwrap(), b"new");
+        }
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod disk;
 pub(crate) mod npy;
 mod read;
+mod widen;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
@@ -188,10 +189,10 @@ impl Debug for StateDict {
 }
 
 /// Converts elements between this machine's byte order and the file's, which is little-endian.
-fn swap_if_big_endian(bytes: &mut [u8], dtype: DType) {
+fn swap_if_big_endian(bytes: &mut [u8], element_size: usize) {
     if cfg!(target_endian = "big") {
         bytes
-            .chunks_exact_mut(dtype.size_in_bytes())
+            .chunks_exact_mut(element_size)
             .for_each(<[u8]>::reverse);
     }
 }

@@ -3,9 +3,11 @@
 use std::io::{BufReader, Read};
 use std::path::Path;
 
+use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::disk::{io_error, open};
+use super::widen::Foreign;
 use super::{DTYPES, MAX_HEADER_BYTES, StateDict, VERSION, VERSION_KEY, swap_if_big_endian};
 use crate::create::uninit;
 use crate::dtype::DType;
@@ -14,6 +16,15 @@ use crate::tensor::Tensor;
 
 /// The header's length comes first, as a `u64`.
 const PREFIX: u64 = 8;
+
+const FOREIGN: [(Foreign, Dtype); 6] = [
+    (Foreign::I8, Dtype::I8),
+    (Foreign::I16, Dtype::I16),
+    (Foreign::U16, Dtype::U16),
+    (Foreign::U64, Dtype::U64),
+    (Foreign::F8E4M3, Dtype::F8_E4M3),
+    (Foreign::F8E5M2, Dtype::F8_E5M2),
+];
 
 pub(super) const LFS_POINTER: &str =
     "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`";
@@ -151,18 +162,25 @@ fn check_version(version: Option<&str>) -> Result<()> {
 }
 
 fn read_tensor(file: &mut impl Read, info: &TensorInfo) -> Result<Tensor> {
-    let Some(&(dtype, _)) = DTYPES.iter().find(|(_, stored)| *stored == info.dtype) else {
-        let supported = DTYPES.map(|(_, stored)| stored.to_string()).join(", ");
-        bail!(
+    let own = DTYPES.iter().find(|(_, stored)| *stored == info.dtype);
+    let foreign = FOREIGN.iter().find(|(_, stored)| *stored == info.dtype);
+    let (dtype, size) = match (own, foreign) {
+        (Some(&(dtype, _)), _) => (dtype, dtype.size_in_bytes()),
+        (_, Some((foreign, _))) => (foreign.dtype(), foreign.size_in_bytes()),
+        _ => bail!(
             Format,
-            "dtype {} isn't supported; expected one of {supported}",
+            "dtype {} isn't supported; in Python, convert the tensor with `.float()`, or `torch.view_as_real` if it is complex",
             info.dtype
-        );
+        ),
     };
     let mut tensor = uninit(&info.shape, dtype)?;
+    let len = tensor.numel() * size;
     let bytes = tensor.dense_bytes_mut();
-    file.read_exact(bytes).map_err(io_error)?;
-    swap_if_big_endian(bytes, dtype);
+    file.read_exact(&mut bytes[..len]).map_err(io_error)?;
+    swap_if_big_endian(&mut bytes[..len], size);
+    if let Some((foreign, _)) = foreign {
+        foreign.widen(bytes)?;
+    }
     if dtype == DType::Bool
         && let Some(byte) = bytes.iter().find(|&&byte| byte > 1)
     {

@@ -116,6 +116,6 @@ pub(super) fn as_stored(tensor: &Tensor) -> Result<Tensor> {
         return tensor.row_major();
     }
     let mut copy = copy_in_order(tensor, &Shape::row_major(tensor.ndim()))?;
-    swap_if_big_endian(copy.dense_bytes_mut(), tensor.dtype());
+    swap_if_big_endian(copy.dense_bytes_mut(), tensor.dtype().size_in_bytes());
     Ok(copy)
 }

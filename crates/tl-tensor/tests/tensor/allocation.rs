@@ -53,14 +53,16 @@ fn use_every_op(rng: &mut Rng) -> Result<f64> {
 #[test]
 fn a_warm_step_makes_no_heap_allocation() -> Result<()> {
     let mut rng = Rng::torch(0);
+    // Chunks bypass the heap.
+    let taken = || ALLOCATIONS.get() + Pool::current().stats().reserved_bytes();
     let mut count = |steps| {
-        let before = ALLOCATIONS.get();
+        let before = taken();
         (0..steps)
             .try_for_each(|_| use_every_op(&mut rng).map(drop))
-            .map(|()| ALLOCATIONS.get() - before)
+            .map(|()| taken() - before)
     };
     Pool::new().scope(|| {
-        assert!(count(3)? > 0, "a cold pool takes its chunks from the heap");
+        assert!(count(3)? > 0, "a cold pool grows");
         assert_eq!(count(20)?, 0);
         Ok(())
     })

@@ -248,7 +248,8 @@ fn bad_files_are_refused_with_their_cause() {
         ("negative size", one_tensor("F32", "-1", "0,4", &[0; 4])),
         ("gap", one_tensor("U8", "1", "1,2", &[0; 2])),
         ("rank 7", one_tensor("U8", "1,1,1,1,1,1,1", "0,1", &[0])),
-        ("other dtype", one_tensor("I8", "1", "0,1", &[0])),
+        ("other dtype", one_tensor("C64", "1", "0,8", &[0; 8])),
+        ("u64 too large", one_tensor("U64", "1", "0,8", &[255; 8])),
         ("bad bool", one_tensor("BOOL", "1", "0,1", &[2])),
         ("newer", versioned("2", "")),
         ("newer and unlike this one", versioned("3", r#","w":"?""#)),
@@ -357,4 +358,48 @@ proptest! {
             Err(error) => prop_assert_eq!(error.kind(), ErrorKind::Format),
         }
     }
+}
+
+#[test]
+fn dtypes_that_tensors_lack_are_widened() -> Result<()> {
+    let (nan, infinity) = (f64::NAN, f64::INFINITY);
+    let cases: [(&str, &[u8], DType, &[f64]); 6] = [
+        (
+            "I8",
+            &[0x80, 0xff, 0x7f],
+            DType::I32,
+            &[-128.0, -1.0, 127.0],
+        ),
+        ("I16", &[0, 0x80, 2, 1], DType::I32, &[-32768.0, 258.0]),
+        ("U16", &[0xff, 0xff, 2, 1], DType::I32, &[65535.0, 258.0]),
+        (
+            "U64",
+            &[0, 0, 0, 0, 1, 0, 0, 0],
+            DType::I64,
+            &[4294967296.0],
+        ),
+        (
+            "F8_E4M3",
+            &[0x01, 0x38, 0xfe, 0x7f],
+            DType::F16,
+            &[1.0 / 512.0, 1.0, -448.0, nan],
+        ),
+        (
+            "F8_E5M2",
+            &[0x01, 0xbc, 0x7c],
+            DType::F16,
+            &[1.0 / 65536.0, -1.0, infinity],
+        ),
+    ];
+    for (stored, bytes, dtype, expected) in cases {
+        let (shape, offsets) = (expected.len().to_string(), format!("0,{}", bytes.len()));
+        let state = load(&one_tensor(stored, &shape, &offsets, bytes))?;
+        let tensor = state.get("w").unwrap();
+        let values = tensor.to_dtype(DType::F64)?.to_vec::<f64>()?;
+        assert_eq!(
+            (tensor.dtype(), format!("{values:?}")),
+            (dtype, format!("{expected:?}"))
+        );
+    }
+    Ok(())
 }

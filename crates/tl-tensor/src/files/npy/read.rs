@@ -9,15 +9,16 @@ use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::files::disk::io_error;
 use crate::files::read::{GZIP, LFS_POINTER, check_header_len};
+use crate::files::widen::Foreign;
 use crate::shape::Shape;
-use crate::tensor::{Tensor, data_mut};
+use crate::tensor::Tensor;
 
 /// The arrays that we read have headers of about 100 bytes. Only structured ones need more.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 /// How the elements lie in the file, and the dtype that they are read as.
-struct Elements<'a> {
-    code: &'a str,
+struct Elements {
+    foreign: Option<Foreign>,
     size: usize,
     swapped: bool,
     dtype: DType,
@@ -105,14 +106,19 @@ fn describe_other_format(start: &[u8]) -> &'static str {
     }
 }
 
-fn elements(descr: &str) -> Result<Elements<'_>> {
+fn elements(descr: &str) -> Result<Elements> {
     let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
     let own = DTYPES.iter().find(|(_, own)| *own == code);
-    let (dtype, size) = match (own, code) {
+    let foreign = match code {
+        "i1" => Some(Foreign::I8),
+        "i2" => Some(Foreign::I16),
+        "u2" => Some(Foreign::U16),
+        "u8" => Some(Foreign::U64),
+        _ => None,
+    };
+    let (dtype, size) = match (own, foreign) {
         (Some(&(dtype, _)), _) => (dtype, dtype.size_in_bytes()),
-        (_, "i1") => (DType::I32, 1),
-        (_, "i2" | "u2") => (DType::I32, 2),
-        (_, "u8") => (DType::I64, 8),
+        (_, Some(foreign)) => (foreign.dtype(), foreign.size_in_bytes()),
         _ => {
             let what = match code.as_bytes() {
                 [b'O', ..] => "pickled Python objects",
@@ -129,15 +135,15 @@ fn elements(descr: &str) -> Result<Elements<'_>> {
             );
         }
     };
-    let foreign = if cfg!(target_endian = "little") {
+    let other_endian = if cfg!(target_endian = "little") {
         '>'
     } else {
         '<'
     };
     Ok(Elements {
-        code,
+        foreign,
         size,
-        swapped: descr.starts_with(foreign),
+        swapped: descr.starts_with(other_endian),
         dtype,
     })
 }
@@ -152,34 +158,11 @@ fn read_elements(input: &mut impl Read, shape: &[usize], elements: &Elements) ->
             .chunks_exact_mut(elements.size)
             .for_each(<[u8]>::reverse);
     }
-    match elements.code {
+    if let Some(foreign) = elements.foreign {
+        foreign.widen(bytes)?;
+    } else if elements.dtype == DType::Bool {
         // NumPy takes any other byte as true as well, and Pillow's one-bit images have 255.
-        "b1" => bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1)),
-        "i1" => widen(bytes, |from| i8::from_ne_bytes(from).into()),
-        "i2" => widen(bytes, |from| i16::from_ne_bytes(from).into()),
-        "u2" => widen(bytes, |from| u16::from_ne_bytes(from).into()),
-        "u8" => {
-            if let Some(&value) = data_mut::<i64>(&mut tensor)?
-                .iter()
-                .find(|&&value| value < 0)
-            {
-                bail!(
-                    Format,
-                    "it holds the uint64 {}, which doesn't fit in i64",
-                    value as u64
-                );
-            }
-        }
-        _ => {}
+        bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
     }
     Ok(tensor)
-}
-
-/// Spreads the `N`-byte integers at the start of `bytes` over all of it, as `i32`.
-fn widen<const N: usize>(bytes: &mut [u8], convert: impl Fn([u8; N]) -> i32) {
-    // Backwards, so that nothing is overwritten before it is read.
-    for i in (0..bytes.len() / size_of::<i32>()).rev() {
-        let value = convert(bytes.as_chunks().0[i]);
-        bytes.as_chunks_mut().0[i] = value.to_ne_bytes();
-    }
 }
