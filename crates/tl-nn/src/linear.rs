@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use tl_mem::Block;
 use tl_simd::internal::{Finish, Matrix, Output, Start, sum_rows};
 use tl_tensor::internal::{
     Backward, BackwardContext, Real, Shape, as_matrix, cast, data, data_mut, gemm, in_order,
@@ -231,13 +232,34 @@ fn grad_weight<T: Real>(input: &Tensor, grad_output: &Tensor) -> Result<Tensor> 
 }
 
 fn grad_bias<T: Real>(grad_output: &Tensor) -> Result<Tensor> {
+    // More rows than this are summed a band at a time, and the bands in f64.
+    const FEW_ROWS: usize = 256;
+    const BAND: usize = 16;
     let grads = in_order(&*as_rows(grad_output)?, &[0, 1])?;
-    let (rows, outputs) = (grads.shape()[0], grads.shape()[1]);
-    let mut sums = uninit(&[outputs], T::DTYPE)?;
-    let values = data_mut::<T>(&mut sums)?;
-    values.fill(T::ZERO);
-    sum_rows(data(&grads)?, outputs, rows, values);
-    Ok(sums)
+    let (rows, outputs, grads) = (grads.shape()[0], grads.shape()[1], data::<T>(&grads)?);
+    let mut result = uninit(&[outputs], T::DTYPE)?;
+    let sums = data_mut::<T>(&mut result)?;
+    sums.fill(T::ZERO);
+    if rows <= FEW_ROWS {
+        sum_rows(grads, outputs, rows, sums);
+        return Ok(result);
+    }
+    let mut totals = Block::<f64>::zeroed(outputs)?;
+    for first in (0..rows).step_by(BAND) {
+        sum_rows(
+            &grads[first * outputs..],
+            outputs,
+            BAND.min(rows - first),
+            sums,
+        );
+        for (total, sum) in totals.iter_mut().zip(&mut *sums) {
+            *total += std::mem::take(sum).widened();
+        }
+    }
+    for (sum, &total) in sums.iter_mut().zip(&*totals) {
+        *sum = T::narrowed(total);
+    }
+    Ok(result)
 }
 
 fn checked_grad_params(

@@ -125,9 +125,14 @@ impl<'a, T: Real> PooledGrad<'a, T> {
         let starts = Offsets::table(&starts);
 
         // Each partial sum has a row of weights per channel, then the biases.
-        let count = partials::count(pieces.count(), shape.batch * self.windows, PARTIAL_WINDOWS);
         let weights_len = channels * patch.row_len;
         let len = (weights_len + channels).next_multiple_of(16);
+        let count = partials::count(
+            len,
+            pieces.count(),
+            shape.batch * self.windows,
+            PARTIAL_WINDOWS,
+        );
         let mut sums = Block::<T>::new(count * len)?;
         let share = channels.div_ceil(task_count(self.cycles(&patch)).div_ceil(count));
         let parts = sums

@@ -7,25 +7,37 @@ use tl_tensor::{Result, Tensor};
 use super::ConvShape;
 
 /// Enough to keep 16 cores busy.
-const MOST_PARTIALS: usize = 16;
+const PARTIALS: usize = 16;
 
-/// Into how many partial sums to cut `pieces` pieces that hold `terms` terms for each weight.
-/// Each gets at least `least_terms`, so that adding them up stays cheap beside computing them.
+/// A longer sum gets more partial sums, to keep its rounding error small, as far as they fit in
+/// `MOST_VALUES`.
+const MOST_TERMS: usize = 4096;
+const MOST_VALUES: usize = 4 << 20;
+
+/// Into how many partial sums of `len` values to cut `pieces` pieces that hold `terms` terms for each
+/// value. Each gets at least `least_terms`, so that adding them up stays cheap beside computing them.
 ///
 /// The count depends on the shape alone, which is what makes the bits the same on any machine
 /// size. It is a power of two so that it divides evenly among the usual numbers of threads.
-pub(super) fn count(pieces: usize, terms: usize, least_terms: usize) -> usize {
-    1 << (terms / least_terms)
-        .min(pieces)
-        .clamp(1, MOST_PARTIALS)
-        .ilog2()
+pub(super) fn count(len: usize, pieces: usize, terms: usize, least_terms: usize) -> usize {
+    let most = PARTIALS.max((terms / MOST_TERMS).min(MOST_VALUES / len));
+    1 << (terms / least_terms).min(pieces).clamp(1, most).ilog2()
 }
 
-/// Adds the later partial sums of `len` values each to the first, in order.
-pub(super) fn add_up<T: Real>(partials: &mut [T], len: usize) {
-    let (total, later) = partials.split_at_mut(len);
+/// Adds the later partial sums of `len` values each to the first, in a fixed order.
+pub(super) fn add_up<T: Real>(mut partials: &mut [T], len: usize) {
+    while partials.len() > PARTIALS * len {
+        let half = partials.len() / 2;
+        partials = fold(partials, half);
+    }
+    fold(partials, len);
+}
+
+/// Adds each later run of `len` values to the first, and returns that.
+fn fold<T: Real>(values: &mut [T], len: usize) -> &mut [T] {
+    let (total, later) = values.split_at_mut(len);
     if later.is_empty() {
-        return;
+        return total;
     }
     let share = len.div_ceil(tl_par::internal::task_count(later.len() / 4));
     tl_par::for_each(total.chunks_mut(share).enumerate(), |(index, total)| {
@@ -37,6 +49,7 @@ pub(super) fn add_up<T: Real>(partials: &mut [T], len: usize) {
             );
         }
     });
+    total
 }
 
 /// The weight's gradient as a tensor, from channels-last `filters`.

@@ -47,7 +47,8 @@ fn sequential(conv: &Conv2d, steps: &[Step]) -> Sequential {
     )
 }
 
-pub fn check(case: &Case, steps: &[Step], draw: &mut Draw) -> Result<()> {
+/// False if the shapes are refused, as they must be by both forms or neither.
+pub fn check(case: &Case, steps: &[Step], draw: &mut Draw) -> Result<bool> {
     let ([inputs, outputs], g) = (case.channels.map(|size| size * case.groups), case.geometry);
     let builder = Conv2d::builder(inputs, outputs, g.kernel)
         .stride(g.stride)
@@ -63,7 +64,7 @@ pub fn check(case: &Case, steps: &[Step], draw: &mut Draw) -> Result<()> {
     let merged = model.forward(&x, &mut Mode::eval());
     let Ok(apart) = by_hand(conv, steps, &x, true) else {
         assert!(merged.is_err(), "{case:?} {steps:?}");
-        return Ok(());
+        return Ok(false);
     };
 
     let what = format!("{case:?} {steps:?}");
@@ -82,13 +83,14 @@ pub fn check(case: &Case, steps: &[Step], draw: &mut Draw) -> Result<()> {
             );
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 #[test]
 fn convolution_relu_and_pooling_merge_in_any_order() {
     each_kernel(|draw| {
         with_dirty_memory(|| {
+            let mut compared = 0;
             for _ in 0..200 {
                 let (case, pool) = (Case::random(draw), Step::Pool(random_geometry(draw)));
                 let orders = [
@@ -97,8 +99,9 @@ fn convolution_relu_and_pooling_merge_in_any_order() {
                     &[Step::Relu, pool],
                     &[pool, Step::Relu],
                 ];
-                check(&case, draw.pick(&orders), draw).unwrap();
+                compared += usize::from(check(&case, draw.pick(&orders), draw).unwrap());
             }
+            assert!(compared >= 120, "only {compared} cases were accepted");
         });
     });
 }
@@ -113,10 +116,70 @@ fn merged_layers_agree_when_cut_into_pieces() {
     each_kernel(|draw| {
         for case in Case::large() {
             for pool in [HALVING, overlapping] {
-                with_dirty_memory(|| check(&case, &[Step::Relu, Step::Pool(pool)], draw)).unwrap();
+                let steps = [Step::Relu, Step::Pool(pool)];
+                assert!(with_dirty_memory(|| check(&case, &steps, draw)).unwrap());
             }
         }
     });
+}
+
+/// The most memory that `f` holds at once, in units of `len` f32 values.
+fn peak(len: usize, f: impl FnOnce() -> Result<Tensor>) -> f64 {
+    set_num_threads(1);
+    let pool = Pool::new();
+    drop(pool.scope(f).unwrap());
+    pool.stats().peak_bytes() as f64 / (4 * len) as f64
+}
+
+/// Fusion changes no result, but it shows in the tensors that are never stored.
+#[test]
+fn fused_layers_store_nothing_in_between() -> Result<()> {
+    let rng = &mut Rng::new(0);
+    let (conv, x) = (
+        Conv2d::new(1, 32, 3, rng)?,
+        Tensor::rand([16, 1, 34, 34], DType::F32, rng)?,
+    );
+    let (len, pool) = (16 * 32 * 32 * 32, Step::Pool(HALVING));
+    let relu_alone = sequential(&conv, &[Step::Relu]);
+    assert!(peak(len, || relu_alone.predict(&x)) < 1.5);
+    assert!(peak(len, || by_hand(&conv, &[Step::Relu], &x, false)) >= 2.0);
+    for steps in [&[pool][..], &[Step::Relu, pool], &[pool, Step::Relu]] {
+        let model = sequential(&conv, steps);
+        assert!(peak(len, || model.predict(&x)) < 0.45, "{steps:?}");
+        assert!(
+            peak(len, || by_hand(&conv, steps, &x, false)) > 1.0,
+            "{steps:?}"
+        );
+
+        // The gradient of the convolution's output isn't stored either, even for a `forward` by hand.
+        let backward_peak = |output: Tensor| {
+            let upstream = output.detach();
+            peak(len, || {
+                output.backward_with(&upstream).map(|_| upstream.clone())
+            })
+        };
+        assert!(
+            backward_peak(model.forward(&x, &mut Mode::eval())?) < 0.5,
+            "{steps:?}"
+        );
+        assert!(
+            backward_peak(by_hand(&conv, steps, &x, false)?) < 0.5,
+            "{steps:?}"
+        );
+        assert!(
+            backward_peak(by_hand(&conv, steps, &x, true)?) > 1.0,
+            "{steps:?}"
+        );
+    }
+
+    let (linear, x) = (
+        Linear::new(4, 512, rng)?,
+        Tensor::rand([1024, 4], DType::F32, rng)?,
+    );
+    let model = Sequential::new().then(linear.clone()).then(Relu);
+    assert!(peak(1024 * 512, || model.predict(&x)) < 1.5);
+    assert!(peak(1024 * 512, || linear.predict(&x)?.relu()) >= 2.0);
+    Ok(())
 }
 
 #[test]

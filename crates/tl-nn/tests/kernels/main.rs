@@ -1,6 +1,7 @@
 //! The linear, convolution and pooling kernels against plain references, on every vector width.
 
 mod conv;
+mod extremes;
 mod fusion;
 mod linear;
 mod pool;

@@ -32,8 +32,10 @@ fn convolution_matches_the_reference() {
         for case in [strided, dilated, long] {
             with_dirty_memory(|| case.check(draw));
         }
-        with_dirty_memory(|| fusion::check(&strided, &[Step::Relu, Step::Pool(HALVING)], draw))
-            .unwrap();
+        assert!(
+            with_dirty_memory(|| fusion::check(&strided, &[Step::Relu, Step::Pool(HALVING)], draw))
+                .unwrap()
+        );
     });
 }
 

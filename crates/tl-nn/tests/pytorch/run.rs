@@ -121,10 +121,17 @@ pub fn same_bits(a: &[f64], b: &[f64]) -> bool {
             .all(|(a, b)| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()))
 }
 
-/// An element may be off by `tolerance` times its own size plus a typical one's, since terms may cancel.
+/// An element may be off by `tolerance` times its own size plus that of a typical term, since terms
+/// may cancel. A small result is held to its own scale.
 pub fn close(values: &[f64], expected: &[f64], tolerance: f64) -> Verdict {
+    // Smaller results of these inputs are zero but for rounding, and so have no scale.
+    const CANCELLED: f64 = 1e-9;
     let moderate = expected.iter().map(|x| x.abs()).filter(|&x| x < 1e9);
-    let typical = 1.0 + moderate.sum::<f64>() / expected.len().max(1) as f64;
+    let largest = moderate.clone().fold(0.0, f64::max);
+    let mut typical = 1.0 + moderate.sum::<f64>() / expected.len().max(1) as f64;
+    if largest > CANCELLED {
+        typical = typical.min(largest);
+    }
     for (i, (&a, &b)) in values.iter().zip(expected).enumerate() {
         let near = b.is_finite() && (a - b).abs() <= tolerance * (typical + b.abs());
         // What f64 holds may overflow a narrower type.
@@ -150,4 +157,11 @@ impl Outcome {
             close(a, b, tolerance).map_err(|why| format!("result {index}: {why}"))
         })
     }
+}
+
+#[test]
+fn a_small_result_that_is_all_zeros_is_noticed() {
+    let gradient_of_mean = [1.0 / 150_000.0; 8];
+    assert!(close(&[0.0; 8], &gradient_of_mean, 2e-2).is_err());
+    assert!(close(&gradient_of_mean.map(|x| x * 1.01), &gradient_of_mean, 2e-2).is_ok());
 }

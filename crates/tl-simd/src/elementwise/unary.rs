@@ -199,9 +199,11 @@ fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_,
             v,
             job,
             costly | [grad, x] | {
-                let [a, b] = GELU_CUBIC;
-                let slope = v.mul_add(v.mul(x, x), v.constant(3.0 * b), v.constant(a));
-                v.mul(grad, gated_slope(v, gelu_gate(v, x), v.mul(x, slope)))
+                let ([a, b], gate) = (GELU_CUBIC, gelu_gate(v, x));
+                // In this order, since a power of a large `x` would overflow before it met the zero.
+                let bell = v.mul(v.mul(gate, v.sub(v.constant(1.0), gate)), x);
+                let slope = v.mul_add(v.mul(bell, x), v.mul(x, v.constant(3.0 * b)), gate);
+                v.mul(grad, v.mul_add(bell, v.constant(a), slope))
             }
         ),
         Unary::Sigmoid => map!(v, job, |[grad, y]| {
@@ -210,7 +212,7 @@ fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_,
         Unary::Silu => map!(
             v,
             job,
-            costly | [grad, x] | { v.mul(grad, gated_slope(v, math::sigmoid(v, x), x)) }
+            costly | [grad, x] | { v.mul(grad, silu_slope(v, x)) }
         ),
         Unary::Softplus(beta, threshold) => map!(
             v,
@@ -266,9 +268,8 @@ fn gelu_gate<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     )
 }
 
-/// The derivative of `x · gate` with `gate = sigmoid(u)`, given `x u′`.
 #[inline(always)]
-fn gated_slope<T: Float, V: Vectors<T>>(v: V, gate: V::V, x_du: V::V) -> V::V {
-    let one = v.constant(1.0);
-    v.mul(gate, v.mul_add(x_du, v.sub(one, gate), one))
+fn silu_slope<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let (one, gate) = (v.constant(1.0), math::sigmoid(v, x));
+    v.mul(gate, v.mul_add(x, v.sub(one, gate), one))
 }

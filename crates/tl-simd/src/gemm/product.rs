@@ -11,6 +11,10 @@ use crate::vectors::Vectors;
 /// Rows that share each panel while it is in cache. A multiple of every tile's height.
 const ROW_GROUP: usize = 48;
 
+/// A longer depth is summed in pieces, which keeps the rounding error small.
+const LONGEST_CHAIN: usize = 4608;
+const CHAIN_PIECE: usize = 512;
+
 /// A matrix that spans no more than this is taken to be in a near cache.
 const NEAR_BYTES: usize = 256 << 10;
 
@@ -80,7 +84,8 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
 
     // Where rows follow each other without a gap, a last vector may be stored whole, which is much
     // quicker. What it spills into the next rows is overwritten, as the last panel comes first.
-    let gapless = output.rows.step() == Some(cols) && !matches!(finish.start, Start::Output);
+    let accumulates = depth > LONGEST_CHAIN || matches!(finish.start, Start::Output);
+    let gapless = output.rows.step() == Some(cols) && !accumulates;
     let spill_end = match gapless && padded > cols {
         true => rows.saturating_sub((padded - cols).div_ceil(cols)),
         false => 0,
@@ -156,9 +161,23 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
                     },
                 },
             };
-            // SAFETY: the assertions above and `Output`'s own cover all rows and columns,
-            // and a spill ends within the output's later rows.
-            unsafe { cover::<T, V, LANEWISE>(v, &panel, vectors, group.clone()) };
+            let mut k = 0;
+            loop {
+                let piece;
+                let panel = if depth > LONGEST_CHAIN {
+                    piece = panel.depth_range(k..depth.min(k + CHAIN_PIECE));
+                    &piece
+                } else {
+                    &panel
+                };
+                // SAFETY: the assertions above and `Output`'s own cover all rows and columns,
+                // and a spill ends within the output's later rows.
+                unsafe { cover::<T, V, LANEWISE>(v, panel, vectors, group.clone()) };
+                k += panel.depth.count();
+                if k == depth {
+                    break;
+                }
+            }
             col = if col + width < cols { col + width } else { 0 };
             done += width;
         }

@@ -32,6 +32,18 @@ pub(super) struct Panel<'a, T> {
     pub upcoming: Option<&'a Upcoming<T>>,
 }
 
+impl<T: Copy> Panel<'_, T> {
+    /// The part of the product over `range` of the depth. Parts must be run in order.
+    #[cold]
+    pub fn depth_range(mut self, range: Range<usize>) -> Self {
+        let (base, depth) = self.depth.part(range.clone());
+        self.left = self.left.wrapping_add(base);
+        self.right = self.right.wrapping_add(range.start * self.right_stride);
+        self.ending.finish = self.ending.finish.within(range, self.depth.count());
+        Self { depth, ..self }
+    }
+}
+
 /// How a panel's sums become output.
 #[derive(Clone, Copy)]
 pub(super) struct Ending<'a, T> {

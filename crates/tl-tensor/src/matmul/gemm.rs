@@ -1,17 +1,20 @@
 //! Matrix products of any size and layout, blocked for the caches and spread over the threads.
 
-use tl_mem::Scratch;
+use tl_mem::{Block, Scratch};
 use tl_par::internal::task_count;
 use tl_simd::Float;
 use tl_simd::internal::{
     Finish, Matrix, Output, Right, Start, multiply, multiply_rows, transpose_into,
 };
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, DEPTH_BLOCK};
 use super::plan::Shape;
 use super::sparse::Skipping;
 use super::thin::ThinRows;
 use crate::Result;
+
+/// A longer depth is halved, so that the rounding error grows only with its logarithm.
+pub(super) const LONGEST_SUM: usize = 16_384;
 
 /// `output = finish(left × right)`. The result's bits don't depend on the number of threads.
 pub fn gemm<T: Float>(
@@ -28,6 +31,10 @@ pub fn gemm<T: Float>(
     if shape.depth == 0 {
         multiply(&left.into(), Right::Packed(&[]), finish, &mut output);
         return Ok(());
+    }
+
+    if shape.depth > LONGEST_SUM {
+        return in_halves(left, right, finish, output);
     }
 
     // Computing the transposed product puts the other factor in the lanes, and gives the same bits.
@@ -113,6 +120,40 @@ pub fn gemm<T: Float>(
             blocks.run(left, right, finish, &mut cell, scratch);
         }
     });
+    Ok(())
+}
+
+fn in_halves<T: Float>(
+    left: Matrix<'_, T>,
+    right: Matrix<'_, T>,
+    finish: Finish<'_, T>,
+    mut output: Output<'_, T>,
+) -> Result<()> {
+    let ([rows, cols], depth) = (output.size(), left.size[1]);
+    let half = |k: usize, len: usize, start: Start<'_, T>, output: Output<'_, T>| {
+        let (left, right) = (
+            left.part([0, k], [rows, len]),
+            right.part([k, 0], [len, cols]),
+        );
+        gemm(left, right, start.into(), output)
+    };
+    let middle = (depth / 2).next_multiple_of(DEPTH_BLOCK);
+    half(0, middle, finish.start, output.part(0..rows, 0..cols))?;
+    let mut second = Block::new(rows * cols)?;
+    half(
+        middle,
+        depth - middle,
+        Start::Zero,
+        Output::matrix(&mut second, rows, cols, cols),
+    )?;
+    for (row, second) in second.chunks_exact(cols).enumerate() {
+        for (sum, &term) in output.row(row).iter_mut().zip(second) {
+            *sum += term;
+            if finish.relu && *sum < T::ZERO {
+                *sum = T::ZERO;
+            }
+        }
+    }
     Ok(())
 }
 

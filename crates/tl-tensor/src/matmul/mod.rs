@@ -97,13 +97,61 @@ impl Backward for MatmulBackward {
     fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
         let [left, right] = &self.0;
         if ctx.needs_grad(0) {
-            let full = multiply_stacks(&grad, &right.transpose(-1, -2)?)?;
-            ctx.set_grad(0, sum_to_shape(full, left.shape())?)?;
+            ctx.set_grad(
+                0,
+                summed_product(&grad, &right.transpose(-1, -2)?, left.shape())?,
+            )?;
         }
         if ctx.needs_grad(1) {
-            let full = multiply_stacks(&left.transpose(-1, -2)?, &grad)?;
-            ctx.set_grad(1, sum_to_shape(full, right.shape())?)?;
+            ctx.set_grad(
+                1,
+                summed_product(&left.transpose(-1, -2)?, &grad, right.shape())?,
+            )?;
         }
         Ok(())
+    }
+}
+
+/// `lhs × rhs`, summed over the batch dimensions along which `shape` is broadcast to it.
+fn summed_product(lhs: &Tensor, rhs: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let rank = lhs.ndim().max(rhs.ndim());
+    let size = |shape: &[usize], dim: usize| {
+        (dim + shape.len())
+            .checked_sub(rank)
+            .map_or(1, |dim| shape[dim])
+    };
+    let is_summed = |&dim: &usize| size(shape, dim) == 1 && size(lhs.shape(), dim) > 1;
+    let (batch_dims, [row, col]) = (0..rank - 2, [rank - 2, rank - 1]);
+    let summed = batch_dims.clone().filter(is_summed);
+    let [m, k, n] = [size(shape, row), size(lhs.shape(), col), size(shape, col)];
+    // Small products are summed afterwards, which takes less memory than copying their operands.
+    if summed.clone().next().is_none() || m * n <= (m + n) * k {
+        return sum_to_shape(multiply_stacks(lhs, rhs)?, shape);
+    }
+    // The summed dimensions join the depth, so that no product is stored for each of their positions.
+    let kept = batch_dims.filter(|dim| !is_summed(dim));
+    let folded = |x: &Tensor, [outer, depth]: [usize; 2]| {
+        let full = Shape::from_fn(rank, |dim| size(x.shape(), dim));
+        let order: Shape = kept
+            .clone()
+            .chain([outer])
+            .chain(summed.clone())
+            .chain([depth])
+            .collect();
+        let depth = summed.clone().map(|dim| full[dim]).product::<usize>() * k;
+        let shape: Shape = kept
+            .clone()
+            .map(|dim| full[dim])
+            .chain([full[outer], depth])
+            .collect();
+        x.reshape(&*full)?.permute(&*order)?.reshape(&*shape)
+    };
+    let product = multiply_stacks(
+        &folded(lhs, [row, col])?,
+        &folded(rhs, [col, row])?.transpose(-1, -2)?,
+    )?;
+    match product.numel() {
+        0 => Tensor::zeros(shape, product.dtype()),
+        _ => product.reshape(shape),
     }
 }

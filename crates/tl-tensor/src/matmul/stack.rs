@@ -5,7 +5,7 @@ use tl_par::internal::task_count;
 use tl_simd::internal::{Matrix, Output, Start, multiply_rows};
 
 use super::blocks::Blocks;
-use super::gemm::{gemm, with_unit_strides};
+use super::gemm::{LONGEST_SUM, gemm, with_unit_strides};
 use super::thin::weighted_sum_of_rows;
 use super::{as_matrix, plan};
 use crate::create::uninit;
@@ -75,7 +75,7 @@ fn multiply<T: Real>(left: &Stack<T>, right: &Stack<T>, output: &mut [T]) -> Res
     let shape = plan::Shape::of(&left.first, &right.first);
     let (rows, cols, finish) = (shape.rows, shape.cols, Start::Zero.into());
     let (count, tile_cycles) = (output.len() / (rows * cols), shape.tile_cycles(rows, cols));
-    if count == 1 || shape.depth == 0 || tile_cycles > SMALL_CYCLES {
+    if count == 1 || shape.depth == 0 || tile_cycles > SMALL_CYCLES || shape.depth > LONGEST_SUM {
         for (index, product) in output.chunks_mut(rows * cols).enumerate() {
             gemm(
                 left.get(index),

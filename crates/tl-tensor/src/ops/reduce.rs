@@ -9,7 +9,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::elementwise::{binary, binary_owned, unary, unary_owned};
 use crate::kernels::reduce::{Fold, reduce};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, data};
 
 impl Tensor {
     /// The sum over `axes`: 0 if they are empty. Integers and bools are summed as, and to, `i64`.
@@ -116,7 +116,12 @@ fn spread(
             &sums(x, &axes)?.try_div(axes.count() as f64)?,
         )?;
         let saved = is_recording(&[x]).then(|| centered.clone());
-        let mut result = sums(&unary_owned(Unary::Square, centered)?, &axes)?.try_div(divisor)?;
+        let squares = sums(&unary_owned(Unary::Square, centered)?, &axes)?;
+        if x.dtype() == DType::F32 && left_f32_range(x, &squares)? {
+            return spread(op, &x.to_dtype(DType::F64)?, axes, correction, root)?
+                .to_dtype(DType::F32);
+        }
+        let mut result = squares.try_div(divisor)?;
         if root {
             result = unary_owned(Unary::Sqrt, result)?;
         }
@@ -137,6 +142,22 @@ fn spread(
         });
         record(backward, &[x], axes.finish(result))
     })
+}
+
+/// Whether any of the sums of squared deviations of `x` has overflowed, or may have underflowed.
+fn left_f32_range(x: &Tensor, squares: &Tensor) -> Result<bool> {
+    // Squares that underflow don't count beside a larger sum.
+    const SMALL_SUM: f32 = 1e-25;
+    // Two larger values differ by enough to be squared, or not at all.
+    const SMALL_VALUE: f32 = 1e-10;
+    let any = |x: &Tensor, test: fn(f32) -> bool| -> Result<bool> {
+        let x = x.dense()?;
+        Ok(data::<f32>(&x)?[..x.numel()]
+            .iter()
+            .any(|&value| test(value)))
+    };
+    Ok(any(squares, |sum| !sum.is_finite())?
+        || any(squares, |sum| sum < SMALL_SUM)? && any(x, |x| x != 0.0 && x.abs() < SMALL_VALUE)?)
 }
 
 fn logsumexp(x: &Tensor, axes: Reduced) -> Result<Tensor> {

@@ -29,6 +29,8 @@ struct Terms<'a, T> {
     grads: &'a [T],
     starts: Offsets<'a>,
     pieces: Pieces,
+    /// The pixels in a row of a piece.
+    width: usize,
     partials: usize,
 }
 
@@ -46,11 +48,11 @@ impl<T> Terms<'_, T> {
     }
 
     fn most_pixels(&self) -> usize {
-        self.pieces.samples_each * self.pieces.rows_each * self.shape.windows.output[1]
+        self.pieces.samples_each * self.pieces.rows_each * self.width
     }
 
     fn stretches(&self, partial: usize) -> impl Iterator<Item = Stretch<'_, T>> {
-        let (shape, width) = (self.shape, self.shape.windows.output[1]);
+        let (shape, width) = (self.shape, self.width);
         self.pieces.share(partial, self.partials).map(move |piece| {
             let (sample, first) = (piece.samples.start, piece.rows.start * width);
             Stretch {
@@ -78,7 +80,11 @@ pub(super) fn grad_params<T: Real>(
         false => input,
     };
     let grad_output = in_order(grad_output, &CHANNELS_LAST)?;
-    let [height, width] = shape.windows.output;
+    // Very long rows, as of audio, are cut too.
+    let [height, width] = match shape.windows.output {
+        [_, width] if width > PARTIAL_PIXELS => [shape.pixels(), 1],
+        output => output,
+    };
     let pieces = Pieces::new(shape.batch, height, PIECE_PIXELS / width);
     let starts = input.canvas.patch_starts(pieces.samples_each)?;
     let patch = input.canvas.patch(0..shape.taps(), shape.group_inputs())?;
@@ -89,7 +95,13 @@ pub(super) fn grad_params<T: Real>(
         grads: data::<T>(&grad_output)?,
         starts: Offsets::table(&starts),
         pieces,
-        partials: partials::count(pieces.count(), shape.batch * shape.pixels(), PARTIAL_PIXELS),
+        width,
+        partials: partials::count(
+            (shape.patch_len() + 1) * shape.out_channels,
+            pieces.count(),
+            shape.batch * shape.pixels(),
+            PARTIAL_PIXELS,
+        ),
     };
 
     // Tiles read the patches across their rows here, which costs them a tenth.
