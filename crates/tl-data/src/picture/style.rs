@@ -9,7 +9,7 @@ pub(super) const VISIBLE: f32 = 0.25;
 const SAMPLES: usize = 500;
 /// The share of them that have to fit a style for it to be the set's.
 const AGREEMENT: f32 = 0.9;
-/// Anything stouter, relative to its size, is a filled shape. MNIST's strokes are 0.12.
+/// Any wider stroke, relative to its size, is a filled shape. MNIST's strokes are 0.12.
 const MAX_STROKE_SHARE: f32 = 0.22;
 /// Finding the ink works at about this size, so larger images gain nothing from it.
 pub(crate) const MAX_SIDE: usize = 512;
@@ -81,7 +81,7 @@ impl Style {
             return false;
         };
         let side = self.box_side as f32;
-        // A pixel of MNIST, whose own digits stay within half of one.
+        // One pixel at MNIST's size. Its own digits are centred to within half of that.
         let slack = (side / 20.0).max(1.0);
         let (centre, middle) = (self.centre_of(image), self.middle(image.size));
         // Not quite zero, so that a digit saved as JPEG still counts.

@@ -15,13 +15,13 @@ const DEEPEST_SHADOW: f32 = 0.55;
 /// The spread of the paper's tones, relative to that difference, in a scan and in a drawing.
 const EVEN: f32 = 0.2;
 const FLAT: f32 = 0.02;
-/// The stoutest strokes, relative to the character's size.
+/// The widest strokes, relative to the character's size.
 const MAX_STROKE_SHARE: f32 = 0.36;
 /// The most of the square around it that a character covers. A sheet of paper covers more.
 const MAX_FILL: f32 = 0.6;
-/// Half of the outline of a shadow across a corner lies on the picture's edges.
+/// Limits how much of an outline may lie on the picture's edges. A shadow across a corner has half.
 const MIN_REAL: f32 = 0.58;
-/// A mark with finer strokes than this, relative to its size, is writing and not the eye of a loop.
+/// A mark with finer strokes than this, relative to its size, is writing and not the hole in a loop.
 const FINE_STROKE_SHARE: f32 = 0.16;
 
 pub(super) struct Crop {

@@ -5,9 +5,9 @@ use crate::picture::style::{Style, VISIBLE, stroke_width};
 
 /// Small characters are enlarged to this many pixels first, so that strokes can grow smoothly.
 const MIN_EXTENT: f32 = 80.0;
-/// Strokes below this share of the usual width are thickened. A tenth of MNIST's own are.
+/// Strokes below this share of the usual width are thickened. A tenth of MNIST's are that thin.
 const THIN: f32 = 0.75;
-/// The ink from which a thickened stroke grows.
+/// The threshold that binarises a stroke before it is dilated.
 const SOLID: f32 = 0.3;
 
 /// Draws `ink`, which runs from 0 to 1, as an image of `size`.
@@ -26,7 +26,7 @@ pub(super) fn draw(ink: &Plane, style: &Style, size: [usize; 2]) -> Option<Plane
     let (centre, middle) = (style.centre_of(&ink), style.middle(size));
     let span = size.map(|side| side as f32 * scale);
     let origin = [0, 1].map(|axis| {
-        // A lopsided character gives up some centring before it loses a stroke.
+        // The shift that centres a character is limited, so that no stroke is cut off.
         let range = &bounds.0[axis];
         (centre[axis] - middle[axis] * scale)
             .min(range.start as f32)
@@ -50,11 +50,11 @@ fn thickened(ink: Plane, style: &Style) -> Option<Plane> {
     Some(distances.map(|distance| (radius.max(0.0) + 1.0 - distance).clamp(0.0, 1.0)))
 }
 
-/// How far each pixel is from the nearest one that isn't zero, in steps along the eight directions.
+/// The chamfer distance from each pixel to the nearest one that isn't zero.
 fn distances(mask: &Plane) -> Plane {
     let width = mask.size[0];
     let mut plane = mask.map(|value| if value > 0.0 { 0.0 } else { f32::INFINITY });
-    // Once from the top left, and once, with the plane turned over, from the bottom right.
+    // A forward pass, and then a backward one on the reversed plane.
     for _ in 0..2 {
         let values = &mut plane.values;
         for index in 0..values.len() {

@@ -5,9 +5,9 @@ use super::marks::{Mark, marks};
 use super::paper::{Contrast, Sheet};
 use crate::picture::plane::quantile;
 
-/// The marks that are judged in each reading.
+/// How many marks are scored for each polarity, window and threshold.
 const CONTENDERS: usize = 12;
-/// Shadows and folds have less contrast than this. So has some ink, but it gets no benefit of doubt.
+/// Shadows and folds have less contrast than this. Ink as faint must have a plausible shape.
 const STRONG: f32 = 0.45;
 /// The least product of contrast and plausibility with which a weaker mark passes.
 const CONVINCING: f32 = 0.02;
@@ -20,7 +20,7 @@ const SHARP: f32 = 3.0;
 /// The least share of a stroke's outline that shows in the picture.
 pub(super) const MIN_REAL: f32 = 0.7;
 
-/// One way of seeing the picture.
+/// The picture at one polarity, window and threshold.
 pub(super) struct Reading<'a> {
     pub(super) sheet: &'a Sheet,
     pub(super) contrast: &'a Contrast,
@@ -35,7 +35,7 @@ pub(super) struct Verdict {
 }
 
 impl Reading<'_> {
-    /// The largest marks, except those that are just one grain among many.
+    /// The largest marks, except those that are part of a texture.
     pub(super) fn contenders(&self) -> impl Iterator<Item = Mark> {
         let marks = marks(&self.contrast.plane, self.threshold);
         let grain = marks.get(CONTENDERS).map_or(0, |mark| mark.pixels.len());
@@ -64,7 +64,7 @@ impl Reading<'_> {
             // Enlarging a small picture blurs its strokes by about their width.
             && blur <= SHARP + (1.5 * stroke).min(0.15 * extent)
             && (strength > STRONG || strength * plausibility * thinness.sqrt() >= CONVINCING);
-        // No character's outline is six times its size; a texture's is.
+        // An outline over six times the mark's size belongs to a texture, not a character.
         let intricacy = (outline.length / extent).min(6.0);
         // Most ink is dark.
         let polarity = if self.sheet.is_positive() { 1.0 } else { 0.3 };

@@ -1,4 +1,4 @@
-//! Connected patches of ink, and which of them make up one character.
+//! Connected components of ink ("marks"), and which of them make up one character.
 
 use std::f32::consts::FRAC_PI_4;
 
@@ -34,7 +34,7 @@ pub(super) struct Outline {
     pub(super) real: f32,
 }
 
-/// The patches of `contrast` that reach `threshold`, largest first, without grain and frames.
+/// The components of `contrast` that reach `threshold`, largest first, without grain and frames.
 pub(super) fn marks(contrast: &Plane, threshold: f32) -> Vec<Mark> {
     let size = contrast.size;
     let mut waiting: Vec<bool> = contrast.values.iter().map(|&v| v >= threshold).collect();
@@ -59,7 +59,7 @@ pub(super) fn marks(contrast: &Plane, threshold: f32) -> Vec<Mark> {
         marks.push(Mark { pixels, bounds });
     }
     marks.sort_by_key(|mark| std::cmp::Reverse(mark.pixels.len()));
-    // So many are the grain of the paper or the sensor, and anything of about their size is too.
+    // Past that count, components are paper grain or sensor noise, as are others of their size.
     let grain = marks.get(MAX_MARKS).map_or(0, |mark| mark.pixels.len());
     marks.retain(|mark| mark.pixels.len() > 3 * grain && !mark.is_frame());
     marks
@@ -173,7 +173,7 @@ fn belongs(piece: &Mark, character: &Mark) -> bool {
     let extent = character.bounds.extent().max(piece.bounds.extent());
     let is_long = piece.bounds.extent() >= MIN_PIECE * extent;
     let reach = extent * if is_long { REACH } else { CRUMB_REACH } + 1.5;
-    // Every so many pixels are enough to judge a gap by.
+    // A sample of the pixels is enough to measure a gap.
     let some = |mark: &'_ Mark| -> Vec<[usize; 2]> {
         let step = mark.pixels.len().div_ceil(300);
         mark.pixels.iter().copied().step_by(step).collect()

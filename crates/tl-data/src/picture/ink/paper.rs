@@ -1,4 +1,4 @@
-//! Taking away the paper, with its shades and shadows, to leave what is darker than it.
+//! Background subtraction (a black top-hat), which removes the paper with its shading and shadows.
 
 use crate::picture::plane::{Plane, quantile};
 
@@ -20,7 +20,7 @@ pub(super) struct Contrast {
 }
 
 impl Contrast {
-    /// The least that ink can have.
+    /// The least contrast that counts as ink.
     pub(super) fn faintest(&self) -> f32 {
         MIN_LEVEL.max(MIN_LEVEL_OVER_NOISE * self.noise)
     }
@@ -61,7 +61,7 @@ impl Sheet {
         self.is_positive
     }
 
-    /// What stands out if no stroke is as wide as `window` pixels.
+    /// The top-hat transform, which keeps strokes narrower than `window` pixels.
     pub(super) fn contrast(&self, window: usize) -> Contrast {
         let paper = closing(&self.despeckled, window.max(5));
         let brightest = paper.peak().max(f32::EPSILON);
@@ -99,8 +99,8 @@ fn filtered(plane: &Plane, combine: impl Fn(f32, f32, f32) -> f32) -> Plane {
     along(&along(plane, 0), 1)
 }
 
-/// Fills in whatever is dark and narrower than `window`. Unlike a blur, this keeps the edge of a
-/// shadow or of the sheet where it is.
+/// A morphological closing, which fills in whatever is dark and narrower than `window`. Unlike a
+/// blur, it keeps the edge of a shadow or of the sheet where it is.
 fn closing(plane: &Plane, window: usize) -> Plane {
     let margin = window - 1;
     // The edge pixels continue outwards, so that a strip of desk along one isn't taken for a stroke.
@@ -114,7 +114,7 @@ fn closing(plane: &Plane, window: usize) -> Plane {
     Plane::from_fn(plane.size, |at| padded.at(at))
 }
 
-/// Gives each pixel the extreme of the square that starts at it, doubling the reach at every step.
+/// A dilation or erosion by the square that starts at each pixel, doubling its side at every step.
 fn spread(plane: &mut Plane, window: usize, extreme: impl Fn(f32, f32) -> f32) {
     let mut next = Vec::with_capacity(plane.values.len());
     for stride in [1, plane.size[0]] {

@@ -13,12 +13,12 @@ use crate::picture::plane::Plane;
 const WINDOWS: [usize; 2] = [3, 12];
 /// The ratio of each threshold to the one before.
 const DESCENT: f32 = 0.55;
-/// Where the character ends, as shares of its full ink. The higher ones part it from ruled lines.
+/// Thresholds for the character, as shares of its contrast. High ones separate it from ruled lines.
 const CUTS: [f32; 4] = [0.25, 0.35, 0.5, 0.65];
-/// The windows with which it is lifted, in strokes. Those are wider where they meet, and a filled
-/// loop is wider still; but a narrow window lets less of a shadow through.
+/// Top-hat windows for extracting it, in stroke widths. Junctions and filled loops need a wide one,
+/// but a narrow one lets less of a shadow through.
 const LIFTING_WINDOWS: [f32; 2] = [4.0, 2.0];
-/// The best marks that get a closer look.
+/// How many of the best marks are extracted and scored again.
 const FINALISTS: usize = 4;
 
 pub(super) struct Found {
@@ -52,7 +52,7 @@ pub(super) fn find(tones: &Plane) -> Option<Found> {
     let mut best: Option<Found> = None;
     for (verdict, mark, sheet) in candidates.iter().take(FINALISTS) {
         let to_beat = best.as_ref().map_or(0.0, |found| found.score);
-        // A mark that keeps half of its score when it is lifted was what it seemed.
+        // A mark that keeps half of its score after extraction is accepted.
         if 2.0 * to_beat > verdict.score {
             break;
         }
@@ -62,7 +62,7 @@ pub(super) fn find(tones: &Plane) -> Option<Found> {
     best
 }
 
-/// Lifts the whole character off the paper, now that its strokes are known, and scores it again.
+/// Extracts the whole character with a window that suits its strokes, and scores it again.
 fn lift(sheet: &Sheet, mark: &Mark, verdict: Verdict) -> Option<Found> {
     let mut best: Option<Found> = None;
     for strokes in LIFTING_WINDOWS {

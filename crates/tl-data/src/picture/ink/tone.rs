@@ -3,7 +3,7 @@
 use crate::picture::plane::{Plane, quantile};
 use crate::picture::raster::View;
 
-/// A card fills at least this share of the box around it, even if it is round; strokes fill less.
+/// An opaque backing (a card) fills this share of its bounding box, even if round; strokes fill less.
 const CARD_FILL: f32 = 0.7;
 /// The difference in tone that shows that something is written on a card.
 const WRITTEN: f32 = 0.15;
