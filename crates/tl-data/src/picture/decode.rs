@@ -1,6 +1,5 @@
 //! From a file's bytes to its samples, within limits.
 
-use std::borrow::Cow;
 use std::io::{self, Cursor};
 
 use zune_jpeg::JpegDecoder;
@@ -8,10 +7,11 @@ use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 
 use super::format::Format;
-use super::orientation::Turn;
+use super::orientation::{Turn, jpeg_exif};
+use super::png_chunks::Essentials;
 use super::raster::Raster;
 use crate::error::invalid;
-use crate::memory::{check_available, make_room};
+use crate::memory::check_available;
 
 const MAX_SIDE: usize = 65_535;
 /// The largest phone cameras take 200 megapixels.
@@ -21,14 +21,10 @@ const MAX_DECODING_BYTES: u64 = 1 << 30;
 const MAX_DEFLATE_RATIO: u64 = 1032;
 /// A block of 8×8 pixels takes at least a bit in the first pass.
 const MAX_JPEG_PIXELS_PER_BYTE: u64 = 64 * 8;
-const PNG_SIGNATURE_LEN: usize = 8;
-/// A PNG chunk's length, type and checksum.
-const CHUNK_OVERHEAD: usize = 12;
-const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
 pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
     match Format::of(bytes) {
-        Some(Format::Png) => decode_png(&with_end_chunk(bytes)?),
+        Some(Format::Png) => decode_png(bytes),
         Some(Format::Jpeg) => decode_jpeg(bytes),
         Some(Format::Other(name)) => Err(invalid(format!(
             "it is in the {name} format; save it as PNG or JPEG"
@@ -38,38 +34,18 @@ pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
     }
 }
 
-/// The whole chunks of a PNG, and then an end chunk, without which the decoder waits for more pixels.
-fn with_end_chunk(png: &[u8]) -> io::Result<Cow<'_, [u8]>> {
-    let mut end = PNG_SIGNATURE_LEN.min(png.len());
-    while let Some(&len) = png[end..].first_chunk() {
-        if png[end..].starts_with(END_CHUNK) {
-            return Ok(png.into());
-        }
-        let len = (u32::from_be_bytes(len) as usize).saturating_add(CHUNK_OVERHEAD);
-        if len > png.len() - end {
-            // The decoder has the clearer error for a cut in the pixels.
-            if png[end + 4..].starts_with(b"IDAT") {
-                return Ok(png.into());
-            }
-            break;
-        }
-        end += len;
-    }
-    let mut ended = Vec::new();
-    make_room(&mut ended, end + END_CHUNK.len())?;
-    ended.extend(&png[..end]);
-    ended.extend(END_CHUNK);
-    Ok(ended.into())
-}
-
-fn decode_png(bytes: &[u8]) -> io::Result<Raster> {
-    let mut decoder = png::Decoder::new(Cursor::new(bytes));
+fn decode_png(file: &[u8]) -> io::Result<Raster> {
+    let essentials = Essentials::of(file)?;
+    let png_error = |error| match error {
+        png::DecodingError::IoError(_) => invalid("the PNG data is cut short"),
+        _ if essentials.is_cut_short => invalid("the PNG data is cut short"),
+        _ => damaged("PNG", &error.to_string()),
+    };
+    let mut decoder = png::Decoder::new(Cursor::new(&essentials.png));
     decoder.set_transformations(png::Transformations::EXPAND);
-    decoder.set_ignore_text_chunk(true);
-    decoder.set_ignore_iccp_chunk(true);
     let header = decoder.read_header_info().map_err(png_error)?;
     let size = [header.width, header.height].map(|side| side as usize);
-    let most_bits = bytes.len() as u64 * MAX_DEFLATE_RATIO * 8;
+    let most_bits = file.len() as u64 * MAX_DEFLATE_RATIO * 8;
     check_size(size, most_bits / header.bits_per_pixel() as u64)?;
 
     let mut reader = decoder.read_info().map_err(png_error)?;
@@ -79,9 +55,7 @@ fn decode_png(bytes: &[u8]) -> io::Result<Raster> {
     if frame.buffer_size() != len {
         return Err(invalid("its first frame is not of the size in its header"));
     }
-    // EXIF data may follow the pixels. They are whole, so damage after them does no harm.
-    let _ = reader.finish();
-    let turn = Turn::of(bytes, reader.info().exif_metadata.as_deref());
+    let turn = Turn::of(file, essentials.exif);
     Ok(Raster::new(samples, size, frame.color_type.samples(), turn))
 }
 
@@ -112,7 +86,7 @@ fn decode_jpeg(bytes: &[u8]) -> io::Result<Raster> {
     let in_passes = decoder.buffers_all_coefficients() == Some(true);
     let mut samples = buffer(size, len, if in_passes { 3 } else { 1 })?;
     decoder.decode_into(&mut samples).map_err(jpeg_error)?;
-    let turn = Turn::of(bytes, decoder.exif().map(Vec::as_slice));
+    let turn = Turn::of(bytes, &jpeg_exif(bytes.get(..start).unwrap_or_default()));
     Ok(Raster::new(samples, size, channels, turn))
 }
 
@@ -156,13 +130,6 @@ fn bad_size([width, height]: [usize; 2], problem: &str) -> io::Error {
     invalid(format!(
         "its header gives {width}×{height} pixels, {problem}"
     ))
-}
-
-fn png_error(error: png::DecodingError) -> io::Error {
-    match error {
-        png::DecodingError::IoError(_) => invalid("the PNG data is cut short"),
-        _ => damaged("PNG", &error.to_string()),
-    }
 }
 
 fn jpeg_error(error: DecodeErrors) -> io::Error {

@@ -5,6 +5,7 @@ pub(crate) mod format;
 mod ink;
 mod orientation;
 mod plane;
+mod png_chunks;
 mod raster;
 pub(crate) mod style;
 

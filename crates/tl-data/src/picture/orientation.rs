@@ -1,9 +1,10 @@
 //! The orientation that a camera records instead of turning the pixels.
 
-use std::io::Cursor;
+use exif::{In, Reader, Tag, Value};
 
-use exif::{Exif, In, Reader, Tag};
-
+const EXIF_PREFIX: &[u8] = b"Exif\0\0";
+/// Sixteen JPEG segments. Parsing takes several times the memory.
+const MAX_EXIF_BYTES: usize = 1 << 20;
 const XMP_PROPERTY: &[u8] = b"tiff:Orientation";
 /// XMP is looked for in so much of a file's start.
 const XMP_REACH: usize = 1 << 17;
@@ -16,16 +17,12 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    /// `exif` is the EXIF data that the decoder found in `file`. Like Pillow, this goes by a JPEG's
-    /// first EXIF segment, then by XMP, and takes missing or unreadable data to mean upright.
-    pub(super) fn of(file: &[u8], exif: Option<&[u8]>) -> Self {
-        let from_exif = exif.and_then(|exif| {
-            let exif = parse(file, exif)?;
-            exif.get_field(Tag::Orientation, In::PRIMARY)?
-                .value
-                .get_uint(0)
-        });
-        let code = from_exif.or_else(|| xmp_orientation(file)).unwrap_or(1);
+    /// Like Pillow, this goes by `exif`, then by any XMP in `file`, and takes missing or unreadable
+    /// data to mean upright.
+    pub(super) fn of(file: &[u8], exif: &[u8]) -> Self {
+        let code = exif_orientation(exif)
+            .or_else(|| xmp_orientation(file))
+            .unwrap_or(1);
         Self {
             flips: [matches!(code, 2 | 3 | 7 | 8), matches!(code, 3 | 4 | 6 | 7)],
             swaps_axes: matches!(code, 5..=8),
@@ -37,17 +34,38 @@ impl Turn {
     }
 }
 
-fn parse(file: &[u8], exif: &[u8]) -> Option<Exif> {
-    let mut reader = Reader::new();
-    reader.continue_on_error(true);
-    let salvage = |error: exif::Error| error.distill_partial_result(drop);
-    let first = reader.read_from_container(&mut Cursor::new(file));
+/// The EXIF segments in a JPEG's `headers`, joined. The decoder keeps only the last.
+pub(super) fn jpeg_exif(mut headers: &[u8]) -> Vec<u8> {
+    let mut exif = Vec::new();
+    while let [first, marker, high, low, ..] = *headers {
+        let is_segment = first == 0xff && matches!(marker, 0xc0..=0xcf | 0xda..=0xfe);
+        let len = if is_segment {
+            2 + usize::from(u16::from_be_bytes([high, low]))
+        } else {
+            1
+        };
+        let body = headers.get(4..len).filter(|_| marker == 0xe1);
+        exif.extend(
+            body.and_then(|body| body.strip_prefix(EXIF_PREFIX))
+                .unwrap_or_default(),
+        );
+        headers = headers.get(len..).unwrap_or_default();
+    }
+    exif
+}
+
+fn exif_orientation(exif: &[u8]) -> Option<u32> {
     // Some programs put the prefix of a JPEG segment where it doesn't belong.
-    let tiff = exif.strip_prefix(b"Exif\0\0").unwrap_or(exif);
-    (first
-        .or_else(salvage)
-        .or_else(|_| reader.read_raw(tiff.into()).or_else(salvage)))
-    .ok()
+    let tiff = exif.strip_prefix(EXIF_PREFIX).unwrap_or(exif);
+    let tiff = &tiff[..tiff.len().min(MAX_EXIF_BYTES)];
+    let parsed = Reader::new().continue_on_error(true).read_raw(tiff.into());
+    let parsed = parsed
+        .or_else(|error| error.distill_partial_result(drop))
+        .ok()?;
+    match &parsed.get_field(Tag::Orientation, In::PRIMARY)?.value {
+        Value::SShort(values) => (*values.first()?).try_into().ok(),
+        value => value.get_uint(0),
+    }
 }
 
 fn xmp_orientation(file: &[u8]) -> Option<u32> {

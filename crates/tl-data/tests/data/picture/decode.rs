@@ -122,7 +122,9 @@ fn the_first_exif_segment_counts_and_then_xmp() {
     );
     let xmp = b"http://ns.adobe.com/xap/1.0/\0<a tiff:Orientation=\"6\"/>".to_vec();
     let doubled_prefix = [b"Exif\0\0", &turned[..]].concat();
+    let halves = [turned[..16].to_vec(), [b"Exif\0\0", &turned[16..]].concat()];
     for (segments, width) in [
+        (vec![&halves[0], &halves[1]], 8),
         (vec![&turned, &silent], 8),
         (vec![&turned, &upright], 8),
         (vec![&upright, &turned], 16),
@@ -154,6 +156,28 @@ fn a_png_needs_no_end_chunk() {
             GREYS
         );
     }
+}
+
+#[test]
+fn a_png_may_lose_its_last_checksums_but_not_fail_them() {
+    let mut file = png([4, 1], &GREYS);
+    file.truncate(file.len() - 12);
+    assert_eq!(resized(&file[..file.len() - 6], [1, 1, 4]), GREYS);
+    *file.last_mut().unwrap() ^= 1;
+    assert_refused(&file, "PNG data");
+}
+
+#[test]
+fn a_palette_may_end_in_part_of_a_colour() {
+    let file = png_with([4, 1], &[0, 1, 2, 3], |info| {
+        info.color_type = ColorType::Indexed;
+        info.palette = Some(
+            [GREYS.map(|grey| [grey; 3]).as_flattened(), &[9]]
+                .concat()
+                .into(),
+        );
+    });
+    assert_eq!(resized(&file, [1, 1, 4]), GREYS);
 }
 
 #[test]
