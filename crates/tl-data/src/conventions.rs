@@ -2,6 +2,11 @@
 
 use std::fmt::{self, Write};
 
+/// Images with no pixel this bright are probably on a scale of their own.
+pub(crate) const DIM: u8 = 32;
+/// Images with a pixel this bright are not on the scale of dim ones.
+const BRIGHT: u8 = 128;
+
 /// The choices, given or inferred, that another file could settle differently.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Conventions {
@@ -44,6 +49,14 @@ pub(crate) enum Side {
 /// Whether black and white are finite, and far enough apart to divide by.
 pub(crate) fn is_pixel_range(&[low, high]: &[f64; 2]) -> bool {
     ((high - low) as f32).is_normal() && low < high
+}
+
+/// Why `bytes` don't go with dim training data, if they don't.
+pub(crate) fn too_bright(bytes: &[u8]) -> Option<String> {
+    let bright = bytes.iter().find(|&&byte| byte >= BRIGHT)?;
+    Some(format!(
+        "it has a pixel of {bright}, but none of the training data reached {DIM}; train again with `LoadOptions::pixel_range` set to that data's black and white"
+    ))
 }
 
 impl Conventions {

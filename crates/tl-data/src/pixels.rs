@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::LoadOptions;
-use crate::conventions::Scale;
+use crate::conventions::{DIM, Scale, too_bright};
 use crate::error::refuse;
 use crate::memory::make_room;
 use crate::notes::Notes;
@@ -18,10 +18,6 @@ pub(crate) type Scaled = (Vec<u8>, Option<Scale>);
 const SLACK: f32 = 1e-3;
 /// Adding this leaves an `f32` with no fraction, and a small whole number in its low bits.
 const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
-/// Images with no pixel this bright are probably on a scale of their own.
-pub(crate) const DIM: u8 = 32;
-/// Images with a pixel this bright are not on the scale of dim ones.
-const BRIGHT: u8 = 128;
 const HINT: &str = "`LoadOptions::pixel_range` sets the values of black and white";
 
 /// Pixels are taken to run from 0 to 1 until a larger one comes. Those before it then become 0 or
@@ -262,12 +258,4 @@ pub(crate) fn byte_scale(
     }
     // In a file by itself, an image of only 0 and 1 would be scaled.
     (peaks.any(|peak| peak == 1)).then_some(Scale::Range([0.0, 255.0]))
-}
-
-/// Why `bytes` don't go with dim training data, if they don't.
-pub(crate) fn too_bright(bytes: &[u8]) -> Option<String> {
-    let bright = bytes.iter().find(|&&byte| byte >= BRIGHT)?;
-    Some(format!(
-        "it has a pixel of {bright}, but none of the training data reached {DIM}; train again with `LoadOptions::pixel_range` set to that data's black and white"
-    ))
 }

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::conventions::{Conventions, Scale};
+use crate::conventions::{Conventions, Scale, too_bright};
 use crate::images::{transpose_each, transposed_if};
 use crate::picture::Picture;
 use crate::picture::style::{self, Centre, Style};
-use crate::pixels::too_bright;
 use crate::{Error, ErrorKind, ImageDataset, Result};
 
 /// The most pixels that a picture is resized to: 2,048×2,048.

@@ -1,7 +1,7 @@
 //! The shapes that flat rows of pixels can have.
 
 /// Rows that fit only a longer shape are unlikely to be images.
-const MAX_ASPECT: usize = 8;
+const MAX_ASPECT: usize = 4;
 
 /// The shape of a square image of `len` values, if there is one with so many channels.
 pub(crate) fn square(len: usize, channels: usize) -> Option<[usize; 3]> {

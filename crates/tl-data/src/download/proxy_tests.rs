@@ -10,16 +10,8 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 use std::{env, thread};
 
-use super::transfer;
+use super::transfer::{self, PROXY_VARIABLES};
 
-const VARIABLES: [&str; 6] = [
-    "ALL_PROXY",
-    "all_proxy",
-    "HTTPS_PROXY",
-    "https_proxy",
-    "HTTP_PROXY",
-    "http_proxy",
-];
 /// A spelling of 127.0.0.1 that isn't exempt from the proxy, and so stands for a distant mirror.
 const DISTANT: &str = "127.1";
 
@@ -46,7 +38,7 @@ fn answering(status: &str) -> (u16, Receiver<u8>) {
 fn request(url: &str, variables: &[(&str, &str)]) -> String {
     let mut child = Command::new(env::current_exe().unwrap());
     child.args(["proxy_tests::child", "--ignored", "--nocapture"]);
-    for name in VARIABLES.into_iter().chain(["NO_PROXY", "no_proxy"]) {
+    for name in PROXY_VARIABLES.into_iter().chain(["NO_PROXY", "no_proxy"]) {
         child.env_remove(name);
     }
     let output = child
@@ -71,7 +63,7 @@ fn child() {
 fn a_proxy_is_used_or_refused_under_every_name() {
     let ((mirror, asked), (proxy, relayed)) = (answering("200 OK"), answering("403 Forbidden"));
     let url = format!("http://{DISTANT}:{mirror}/file");
-    for name in VARIABLES {
+    for name in PROXY_VARIABLES {
         for (scheme, first_byte) in [
             ("", b'C'),
             ("http://", b'C'),

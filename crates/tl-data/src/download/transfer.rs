@@ -17,7 +17,7 @@ const MIN_BYTES_PER_SECOND: u64 = 4096;
 /// Keeps deadlines from overflowing.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// In the order in which ureq reads them.
-const PROXY_VARIABLES: [&str; 6] = [
+pub(super) const PROXY_VARIABLES: [&str; 6] = [
     "ALL_PROXY",
     "all_proxy",
     "HTTPS_PROXY",

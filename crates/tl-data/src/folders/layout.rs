@@ -231,7 +231,9 @@ fn rank(folder: &Tree, split: Split) -> Option<usize> {
 fn rank_by_words(folder: &Tree, split: Split) -> Option<usize> {
     let own = folder.name().to_lowercase();
     let has = |name| own.split(['_', '-', ' ']).any(|word| word == name);
-    names(split).iter().position(|&name| has(name))
+    // `train_val` holds the training pictures too, so it is no test split.
+    let overlaps = split == Split::Test && has("train");
+    names(split).iter().position(|&name| has(name) && !overlaps)
 }
 
 fn is_split(folder: &Tree) -> bool {

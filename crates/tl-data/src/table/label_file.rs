@@ -7,6 +7,7 @@ use super::columns::Columns;
 use super::dialect::Dialect;
 use super::label::Label;
 use super::outline::Outline;
+use super::read::MOST_UNIQUE_LABELS;
 use super::{HEAD_BYTES, Table, evidence, names};
 use crate::error::refuse;
 use crate::input::Input;
@@ -54,6 +55,11 @@ pub(super) fn read(
     }
     if lines.len() != count {
         refuse!("it changed while it was read");
+    }
+    if count > MOST_UNIQUE_LABELS && labels.all_differ() && options.label_column.is_none() {
+        refuse!(
+            "every row differs, so it may hold an index and not the labels; if they are the labels, set `LoadOptions::label_column`"
+        );
     }
     notes.add(format_args!(
         "{}: taking the {} for {}",

@@ -18,7 +18,7 @@ use crate::notes::Notes;
 use crate::pixels::{Pixels, Scaled};
 
 /// One of each digit makes a believable table. In a longer one, labels repeat.
-const MOST_UNIQUE_LABELS: usize = 10;
+pub(super) const MOST_UNIQUE_LABELS: usize = 10;
 /// A table may go through the digits or the letters in turn. Longer counts are joined indexes.
 const MOST_CYCLING_LABELS: usize = 27;
 /// After so many pixels, the size of the whole table can be foreseen.

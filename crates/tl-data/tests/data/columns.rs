@@ -57,6 +57,10 @@ fn features_are_refused_and_no_option_is_named_unless_it_works() {
             assert!(!message.contains("LoadOptions"), "{message}");
         }
     }
+    let wide = table(&header(100, |at| format!("feature_{at}")), 100, measurement);
+    assert_mentions(refusal(&wide), &["a table of features", "pixel_range"]);
+    load_file(&wide, &LoadOptions::new().pixel_range(0.0, 100.0)).unwrap();
+
     let ratings = table("", 16, |at| (1 + at % 5) as f64);
     let message = refusal(&ratings);
     assert_mentions(&message, &["a table of features"]);
@@ -124,6 +128,17 @@ fn a_column_beside_named_pixels_is_left_out_with_a_note() {
 }
 
 #[test]
+fn one_of_several_labels_can_be_chosen() {
+    let rows = lines(&digits(5), |_, label, pixels| {
+        format!("{pixels},1,{label},1")
+    });
+    let table = format!("{},y1,y2,y3\n{rows}", names("pixel", 0));
+    assert_mentions(refusal(&table), &["aren't one-hot", "label_column"]);
+    let options = LoadOptions::new().label_column("y2".parse().unwrap());
+    assert_eq!(load_file(&table, &options).unwrap().0, digits(5));
+}
+
+#[test]
 fn a_shape_is_advised_only_if_one_fits() {
     let oblong = table(&header(320, |at| format!("pixel{at}")), 320, byte);
     let (set, _) = load_file(&oblong, &advised_shape(&refusal(&oblong))).unwrap();
@@ -133,6 +148,11 @@ fn a_shape_is_advised_only_if_one_fits() {
     for table in [
         lines(&set, |_, label, pixels| format!("{label},{pixels},3,4")),
         lines(&set, |_, _, pixels| pixels),
+        lines(&set, |_, label, pixels| {
+            format!("{},{pixels}", one_hot(label, "0", "1"))
+        }),
+        // An image in each column.
+        String::from_iter((0..784).map(|at| format!("{}\n", format!("{},", at % 256).repeat(321)))),
     ] {
         let message = refusal(&table);
         assert!(!message.contains("LoadOptions"), "{message}");

@@ -87,6 +87,7 @@ fn a_table_of_labels_may_have_a_header_an_index_or_one_hot_rows() {
     for (labels, fault) in [
         (plain_labels(29), "29 labels"),
         (plain_labels(31), "31 labels"),
+        (labels(30, |row, _| row.to_string()), "an index"),
         (format!("label\n{}", "cat\n".repeat(29)), "29 labels"),
         (format!("id,label\n{}", with_index(shuffled)), "order"),
     ] {

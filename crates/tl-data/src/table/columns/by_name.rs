@@ -3,14 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use super::{Columns, FEW_COLUMNS, Request};
+use super::{Columns, FEW_COLUMNS, MANY_COLUMNS, Request};
 use crate::LabelColumn;
 use crate::error::refuse;
 use crate::table::label::Label;
 use crate::table::{evidence, names};
-
-/// So many columns that are named alike are pixels, whatever the name.
-const MANY_COLUMNS: usize = 256;
 
 impl Columns {
     /// Sets the label and the index aside. Returns whether the rest are the training data's columns.
@@ -122,6 +119,14 @@ impl Columns {
                 let chosen = LabelColumn::Named(table.names[one].clone());
                 let options = &request.options.clone().label_column(chosen);
                 Self::attempt(Request { options, ..request })?;
+                if let [_, _, .., last] = candidates[..] {
+                    refuse!(
+                        "{} columns from {} to {} may be labels, but aren't one-hot; to use only one, set `LoadOptions::label_column`",
+                        candidates.len(),
+                        table.column_name(one),
+                        table.column_name(last)
+                    );
+                }
                 refuse!(
                     "the labels may be in {} or in {}; set `LoadOptions::label_column`",
                     table.column_name(one),

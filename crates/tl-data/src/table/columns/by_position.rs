@@ -105,6 +105,11 @@ impl Columns {
             ));
         }
         let rest = len.saturating_sub(labels);
+        // With an image in each column, or no labels, a shape wouldn't make the table trainable.
+        let has_label = |_: &[usize; 3]| {
+            let is_unknown = labels > 0 && request.options.label_column.is_none();
+            !is_unknown || evidence::label_side(request.table, &self.pixels, None).is_ok()
+        };
         let advice = if request.options.index_column.is_none()
             && request.fits(rest.saturating_sub(1)).is_some()
         {
@@ -114,7 +119,7 @@ impl Columns {
             )
         } else if let Some(shape) = oblong(len)
             .filter(|_| !request.wants_labels)
-            .or(oblong(rest))
+            .or_else(|| oblong(rest).filter(has_label))
         {
             format!(
                 "; if they are pixels, set `LoadOptions::image_shape`, for example to {}",

@@ -2,63 +2,66 @@
 
 use std::io;
 
-use super::{Columns, FEW_COLUMNS, Request, spell};
+use super::{Columns, FEW_COLUMNS, MANY_COLUMNS, Request, spell};
+use crate::conventions::DIM;
 use crate::error::refuse;
-use crate::pixels::DIM;
 use crate::shape::oblong;
 use crate::table::{evidence, names};
+
+const REFUSAL: &str = "it seems to be a table of features, and only images are read";
 
 impl Columns {
     /// Refuses a table of features, whose number may happen to be that of an image's pixels.
     pub(super) fn refuse_features(&self, request: Request, is_placed: bool) -> io::Result<()> {
-        let (table, all, len) = (request.table, &request.table.names, self.pixels.len());
-        if self.are_named_pixels(all) {
-            return Ok(());
-        }
-        let stems = self.stems(all);
-        let is_numbered = |&column: &usize| names::position(&all[column]).is_some();
-        let is_colour =
-            stems.len() == 3 && len.is_multiple_of(3) && self.pixels.iter().all(is_numbered);
-        let has_feature_names =
-            (stems.len() > 1 && !is_colour) || (len < FEW_COLUMNS && self.have_words(all));
-        if !has_feature_names && len >= FEW_COLUMNS {
+        let (all, len) = (&request.table.names, self.pixels.len());
+        let (is_few, has_words) = (len < FEW_COLUMNS, self.have_words(all));
+        let has_feature_names = self.have_unlike_names(all) || (is_few && has_words);
+        let is_in_doubt = has_feature_names || is_few || (has_words && len < MANY_COLUMNS);
+        if !is_in_doubt || self.are_named_pixels(all) {
             return Ok(());
         }
         // Until the columns are placed, an index and a label may be among them.
-        let sure = if is_placed {
-            &self.pixels[..]
-        } else {
-            self.pixels
-                .get(2..len.saturating_sub(1))
-                .unwrap_or_default()
-        };
-        let (brightest, has_range) = (
-            evidence::brightest_pixel(table, sure)?,
-            request.options.pixel_range.is_some(),
-        );
-        let is_like_pixels = brightest.is_some_and(|peak| peak <= 1.0 || peak >= DIM.into());
-        if !has_feature_names && (has_range || is_like_pixels) {
-            return Ok(());
-        }
+        let inner = self
+            .pixels
+            .get(2..len.saturating_sub(1))
+            .unwrap_or_default();
+        let brightest =
+            evidence::brightest_pixel(request.table, if is_placed { &self.pixels } else { inner })?;
+        let has_range = request.options.pixel_range.is_some();
+        let is_like_pixels =
+            brightest.is_some_and(|peak| !is_few || peak <= 1.0 || peak >= DIM.into());
         let cause = match has_feature_names {
             true => format!(
                 "columns such as {:?} aren't named as pixels are",
                 all[self.pixels[0]]
             ),
-            false => format!("its {len} columns are few, and their values are unlike pixels"),
+            false if has_range || is_like_pixels => return Ok(()),
+            false => format!("the values in its {len} columns are unlike pixels"),
         };
-        let shape = if is_placed {
-            Some(self.shape)
-        } else {
-            oblong(len).filter(|_| self.label.is_some())
+        let shape = match is_placed {
+            true => Some(self.shape),
+            false => self.label.as_ref().and(oblong(len)),
         };
-        let advice = match shape.filter(|_| has_range || brightest.is_some()) {
-            Some(shape) => format!(
-                "; if they are pixels after all, set `LoadOptions::image_shape`, for example to {}",
-                spell(shape)
-            ),
-            None => String::new(),
+        let option = match shape {
+            Some(shape) if has_range || brightest.is_some() => {
+                format!(
+                    "`LoadOptions::image_shape`, for example to {}",
+                    spell(shape)
+                )
+            }
+            _ if is_placed && !is_few && !has_feature_names => "`LoadOptions::pixel_range`".into(),
+            _ => refuse!("{REFUSAL}: {cause}"),
         };
-        refuse!("it seems to be a table of features, and only images are read: {cause}{advice}")
+        refuse!("{REFUSAL}: {cause}; if they are pixels after all, set {option}")
+    }
+
+    /// Whether the names differ in more than their numbers, or than a letter for each colour.
+    fn have_unlike_names(&self, all: &[String]) -> bool {
+        let is_numbered = |&column: &usize| names::position(&all[column]).is_some();
+        match self.stems(all).len() {
+            0 | 1 => false,
+            3 => !(self.pixels.len().is_multiple_of(3) && self.pixels.iter().all(is_numbered)),
+            _ => true,
+        }
     }
 }

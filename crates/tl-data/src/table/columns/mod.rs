@@ -17,6 +17,9 @@ use crate::{LabelColumn, LoadOptions};
 
 /// Fewer columns than an 8×8 image has are more often features than pixels.
 const FEW_COLUMNS: usize = 64;
+/// So many columns that are named alike are pixels, whatever the name.
+const MANY_COLUMNS: usize = 256;
+
 pub(super) struct Columns {
     pub pixels: Vec<usize>,
     pub label: Option<Label>,
