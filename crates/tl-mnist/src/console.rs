@@ -8,7 +8,7 @@ use anyhow::{Context, Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::data::shape_text;
+use crate::text::shape_text;
 
 static SILENT: AtomicBool = AtomicBool::new(false);
 
@@ -23,6 +23,7 @@ pub enum Event<'a> {
         isa: &'a str,
         threads: usize,
         train_samples: usize,
+        calibration_samples: usize,
         test_samples: usize,
         epochs: usize,
         image_shape: [usize; 3],

@@ -1,5 +1,6 @@
 //! The `eval` command, and scoring.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use anyhow::{Result, ensure};
@@ -7,8 +8,9 @@ use tl_data::ImageDataset;
 use tl_nn::prelude::*;
 
 use crate::args::EvalArgs;
-use crate::console::{Console, Event};
+use crate::console::{Console, Event, note};
 use crate::data::{self, Fit};
+use crate::memory;
 use crate::ranks::Ranks;
 use crate::weights::Weights;
 
@@ -21,6 +23,7 @@ pub fn run(args: &EvalArgs, console: &mut Console) -> Result<()> {
     weights.adopt(&test.set);
     let fit = Fit::of_weights(&weights);
     let dtype = args.run.dtype.map_or(weights.dtype(), DType::from);
+    let savings = memory::batch_savings(&weights.card, args.run.batch_size());
     let net = weights.into_net(dtype)?;
     fit.apply(&mut test)?;
     let score = score(
@@ -29,8 +32,15 @@ pub fn run(args: &EvalArgs, console: &mut Console) -> Result<()> {
         dtype,
         args.run.batch_size(),
         &mut Ranks::default(),
-    )?;
-    console.report(&score.finite()?.event());
+    );
+    let score = score
+        .map_err(|error| memory::explain(error, &savings))?
+        .finite()?;
+    console.report(&score.event());
+    score.warn_of_chance(
+        &test.set,
+        || "check that these images are read as the training images were, and look like them",
+    );
     Ok(())
 }
 
@@ -92,6 +102,27 @@ impl Score {
             self.loss
         );
         Ok(self)
+    }
+
+    /// Warns if always naming the commonest class of `set` would have done about as well.
+    pub fn warn_of_chance(&self, set: &ImageDataset, hint: impl FnOnce() -> &'static str) {
+        let mut counts = HashMap::new();
+        for label in set.labels() {
+            *counts.entry(label).or_insert(0) += 1;
+        }
+        let commonest: usize = counts.values().copied().max().unwrap_or(0);
+        let chance = commonest as f64 / self.samples as f64;
+        let noise = (chance * (1.0 - chance) / self.samples as f64).sqrt();
+        // Capped, since on a handful of images even a perfect score is within the noise.
+        let margin = (3.0 * noise).min((1.0 - chance) / 3.0);
+        if self.accuracy() <= chance + margin && counts.len() > 1 {
+            note(format_args!(
+                "warning: {:.2}% is about what chance gives: always naming the commonest class scores {:.2}%\nhint: {}",
+                100.0 * self.accuracy(),
+                100.0 * chance,
+                hint()
+            ));
+        }
     }
 
     pub fn event(&self) -> Event<'static> {

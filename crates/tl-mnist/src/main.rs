@@ -3,18 +3,24 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod card;
 mod checkpoint;
 mod console;
 mod data;
 mod eval;
 mod fetch;
+mod format;
 mod history;
 mod interrupt;
+mod litter;
+mod memory;
 mod models;
 mod output;
 mod predict;
 mod ranks;
 mod report;
+mod scaling;
+mod text;
 mod train;
 mod weights;
 
@@ -22,13 +28,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use tl_nn::prelude::{Error, ErrorKind, Pool, set_num_threads};
+use tl_nn::prelude::{Pool, set_num_threads};
 
 use args::{Cli, Command, RunArgs, TrainArgs};
 use console::{Console, note};
 use ranks::Ranks;
 
 fn main() -> ExitCode {
+    if let Err(error) = memory::check_room(0) {
+        return conclude(&Err(memory::explain(error, &[])));
+    }
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         // If the first rank has the same complaint, its exit ends this one meanwhile.
         if error.use_stderr() && ranks::launched_rank() > 0 {
@@ -43,7 +52,9 @@ fn main() -> ExitCode {
         Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),
         Command::Fetch(args) => fetch::run(&args),
     };
-    conclude(&result)
+    let status = conclude(&result);
+    interrupt::die_if_requested();
+    status
 }
 
 fn train(args: &TrainArgs) -> ExitCode {
@@ -54,8 +65,14 @@ fn train(args: &TrainArgs) -> ExitCode {
     });
     // Printed while the other ranks still wait, since the first one to exit ends them all.
     let status = conclude(&result);
-    if let Err(error) = &result {
-        ranks.fail(error);
+    let is_first = ranks.is_first();
+    match &result {
+        Ok(()) => ranks.disband(),
+        Err(error) => ranks.fail(error),
+    }
+    // If another rank died of a signal, the launcher would kill the first while it writes files.
+    if is_first {
+        interrupt::die_if_requested();
     }
     status
 }
@@ -83,12 +100,7 @@ fn with_settings(args: &RunArgs, command: impl FnOnce(&mut Console) -> Result<()
         .memory_limit
         .map_or_else(Pool::global, Pool::with_limit);
     let mut console = Console::new(args.json);
-    pool.scope(|| command(&mut console)).map_err(|error| {
-        if error.downcast_ref::<Error>().map(Error::kind) != Some(ErrorKind::OutOfMemory) {
-            return error;
-        }
-        let raise = args.memory_limit.map_or("", |_| "raise --memory-limit or ");
-        console::with_hint(&error, format_args!("{raise}lower --batch-size"))
-    })?;
+    let result = pool.scope(|| command(&mut console));
+    result.map_err(|error| memory::explain(error, &[]))?;
     console.finish()
 }

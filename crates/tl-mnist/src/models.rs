@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use tl_nn::prelude::*;
 
-use crate::args::spelling;
+use crate::text::spelling;
 
 /// MNIST's channels, height and width.
 pub const MNIST_SHAPE: [usize; 3] = [1, 28, 28];
@@ -112,6 +112,14 @@ impl Model {
         self.fit(image_shape).1
     }
 
+    /// Whether a batch takes more memory than the weights do, roughly.
+    pub fn is_outweighed_by_batch(self, image_shape: [usize; 3], batch_size: usize) -> bool {
+        let ([channels, height, width], (stages, widths)) = (image_shape, self.design());
+        let planes = channels + stages.first().map_or(0, |stage| stage.filters);
+        let batch = batch_size.saturating_mul(planes * height * width);
+        batch_size > 1 && batch > self.features(image_shape) * widths[0]
+    }
+
     /// The name of the layer that has one output per class.
     pub fn last_layer(self) -> String {
         format!("fc{}", self.design().1.len() + 1)
@@ -144,9 +152,10 @@ impl Model {
         Ok(())
     }
 
-    /// Draws the initial weights from `rng`, in PyTorch's order.
-    pub fn build(
+    /// Appends the layers to `net`, drawing their weights from `rng` in PyTorch's order.
+    pub fn build_onto(
         self,
+        mut net: Sequential,
         image_shape: [usize; 3],
         classes: usize,
         dtype: DType,
@@ -154,7 +163,6 @@ impl Model {
     ) -> Result<Sequential> {
         self.check(image_shape)?;
         let (stages, mut inputs) = self.fit(image_shape);
-        let mut net = Sequential::new();
         for (number, stage) in (1..).zip(stages) {
             let conv = Conv2d::builder(stage.channels, stage.filters, stage.kernel);
             let conv = conv.padding(stage.padding).dtype(dtype).build(rng)?;
@@ -184,7 +192,13 @@ mod tests {
         let sides = [1, 2, 3, 8, 15, 16, 17, 35, 71];
         for model in [Model::Fast, Model::Mlp, Model::Lenet, Model::Cnn] {
             for (height, width) in sides.into_iter().zip(sides).chain([(1, 40), (150, 5)]) {
-                let mut net = model.build([3, height, width], 7, DType::F32, &mut Rng::new(0))?;
+                let mut net = model.build_onto(
+                    Sequential::new(),
+                    [3, height, width],
+                    7,
+                    DType::F32,
+                    &mut Rng::new(0),
+                )?;
                 let images = Tensor::ones([2, 3, height, width], DType::F32)?;
                 let logits = net.forward(&images, &mut Mode::train(&mut Rng::new(0)))?;
                 assert_eq!(logits.shape(), [2, 7]);

@@ -3,33 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
-use clap::Args;
-use tl_data::{DataSource, Images, LoadOptions, Picture, Preparation};
+use tl_data::{DataSource, Images, LoadOptions, Picture};
 use tl_nn::prelude::{DType, ErrorKind, Layer, Sequential};
 
-use crate::args::{DataArgs, RunArgs};
+use crate::args::PredictArgs;
+use crate::card::Card;
 use crate::console::{Console, Event, note};
-use crate::data::{self, shape_text};
+use crate::data;
 use crate::eval::MAX_BATCH;
-use crate::models::Model;
+use crate::memory;
+use crate::text::shape_text;
 use crate::weights::Weights;
-
-#[derive(Args)]
-pub struct PredictArgs {
-    /// The safetensors file to predict with
-    #[arg(long, value_name = "WEIGHTS")]
-    pub load: PathBuf,
-    /// The network; needed only for weights that another program wrote
-    #[arg(long, value_name = "NAME")]
-    pub model: Option<Model>,
-    /// PNG or JPEG pictures, folders of them, or tables and arrays of pixels
-    #[arg(value_name = "FILE", required = true)]
-    pub files: Vec<PathBuf>,
-    #[command(flatten)]
-    pub run: RunArgs,
-    #[command(flatten)]
-    pub reading: DataArgs,
-}
 
 pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
     let weights = Weights::read(&args.load, args.model)?;
@@ -37,15 +21,17 @@ pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
     let mut predictor = Predictor {
         args,
         console,
-        preparation: weights.preparation().clone(),
-        class_names: weights.class_names().to_vec(),
+        card: weights.card.clone(),
         net: weights.into_net(dtype)?,
         dtype,
         files: 0,
         failures: 0,
     };
     for path in &args.files {
-        predictor.predict(path)?;
+        let savings = memory::batch_savings(&predictor.card, args.run.batch_size());
+        predictor
+            .predict(path)
+            .map_err(|error| memory::explain(error, &savings))?;
     }
     let (files, failures) = (predictor.files, predictor.failures);
     let plural = if files == 1 { "" } else { "s" };
@@ -59,8 +45,7 @@ pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
 struct Predictor<'a> {
     args: &'a PredictArgs,
     console: &'a mut Console,
-    preparation: Preparation,
-    class_names: Vec<String>,
+    card: Card,
     net: Sequential,
     dtype: DType,
     files: usize,
@@ -85,7 +70,7 @@ impl Predictor<'_> {
             }
             Ok(Input::Rows(images)) => self.report(path, &images, true),
             Err(error) => {
-                self.skip(&error);
+                self.skip(error);
                 Ok(())
             }
         }
@@ -95,9 +80,9 @@ impl Predictor<'_> {
         if self.console.is_closed() {
             return Ok(());
         }
-        match Picture::open(path).map(|picture| self.preparation.apply(&picture)) {
+        match Picture::open(path).map(|picture| self.card.preparation.apply(&picture)) {
             Ok(Ok(Some(pixels))) => {
-                let image = Images::new(pixels, self.preparation.image_shape())?;
+                let image = Images::new(pixels, self.card.preparation.image_shape())?;
                 return self.report(path, &image, false);
             }
             Ok(Ok(None)) => {
@@ -111,15 +96,15 @@ impl Predictor<'_> {
                 });
             }
             Ok(Err(error)) => {
-                self.skip(&Error::new(error).context(format!("cannot use {}", path.display())));
+                self.skip(Error::new(error).context(format!("cannot use {}", path.display())));
             }
-            Err(error) => self.skip(&error.into()),
+            Err(error) => self.skip(error.into()),
         }
         Ok(())
     }
 
-    fn skip(&mut self, error: &Error) {
-        note(format_args!("error: {error:#}"));
+    fn skip(&mut self, error: Error) {
+        note(format_args!("error: {:#}", memory::explain(error, &[])));
         self.files += 1;
         self.failures += 1;
     }
@@ -130,9 +115,9 @@ impl Predictor<'_> {
             return Ok(picture());
         }
         let reading = &self.args.reading;
-        let options = reading.options(Some(&self.preparation));
-        let shape @ [channels, height, width] = self.preparation.image_shape();
-        let stored = match reading.transposes(Some(&self.preparation)) {
+        let options = reading.options(Some(&self.card.preparation));
+        let shape @ [channels, height, width] = self.card.preparation.image_shape();
+        let stored = match reading.transposes(Some(&self.card.preparation)) {
             true => [channels, width, height],
             false => shape,
         };
@@ -171,8 +156,8 @@ impl Predictor<'_> {
             let rows: Vec<_> = (start..images.len()).take(batch_size).collect();
             let logits = self.net.predict(&images.batch(&rows, self.dtype)?)?;
             let logits = logits.to_dtype(DType::F64)?.to_vec::<f64>()?;
-            for (row, logits) in (start..).zip(logits.chunks_exact(self.class_names.len())) {
-                let (label, probability) = likeliest(logits).with_context(|| {
+            for (row, logits) in (start..).zip(logits.chunks_exact(self.card.class_names.len())) {
+                let (label, probability) = self.card.likeliest(logits).with_context(|| {
                     let weights = self.args.load.display();
                     format!("the weights in {weights} give no finite answer for {file}")
                 })?;
@@ -180,7 +165,7 @@ impl Predictor<'_> {
                     file: &file,
                     row: has_rows.then_some(row),
                     label: Some(label),
-                    class: Some(&self.class_names[label]),
+                    class: Some(&self.card.class_names[label]),
                     probability: Some(probability),
                 });
             }
@@ -204,12 +189,4 @@ fn read_source(path: &Path, options: &LoadOptions) -> tl_data::Result<Input> {
     };
     (source.notes().iter()).for_each(|line| note(data::with_flags(line)));
     Ok(input)
-}
-
-/// The first class with the largest logit, and its probability.
-fn likeliest(logits: &[f64]) -> Option<(usize, f64)> {
-    let top = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let total: f64 = logits.iter().map(|logit| (logit - top).exp()).sum();
-    let label = logits.iter().position(|&logit| logit == top)?;
-    total.is_finite().then_some((label, 1.0 / total))
 }

@@ -7,100 +7,17 @@ use clap::ValueEnum;
 use tl_data::{ImageDataset, Preparation};
 use tl_nn::prelude::{DType, Module, Rng, Sequential, StateDict};
 
-use crate::args::{Precision, spelling};
+use crate::args::Precision;
+use crate::card::{Card, MODEL_KEY};
 use crate::console::{note, with_hint};
-use crate::data::{are_numbers, numbered, shape_text};
+use crate::format::{self, CHECKPOINT, MODEL_PREFIX, WEIGHTS, checksum};
 use crate::models::{MAX_PIXELS, MNIST_CLASSES, MNIST_SHAPE, Model};
-use crate::{checkpoint, output};
-
-const VERSION_KEY: &str = "tl_mnist.weights_version";
-const VERSION: u64 = 1;
-const MODEL_KEY: &str = "model";
-const PREPARATION_KEY: &str = "tl_mnist.preparation";
-const CLASSES_KEY: &str = "tl_mnist.class_names";
-
-/// What it takes to use a network's weights.
-#[derive(Clone)]
-pub struct Card {
-    pub model: Model,
-    pub preparation: Preparation,
-    pub class_names: Vec<String>,
-}
-
-impl Card {
-    pub fn write_into(&self, state: &mut StateDict) {
-        state.set_metadata(VERSION_KEY, VERSION.to_string());
-        state.set_metadata(MODEL_KEY, spelling(&self.model));
-        state.set_metadata(PREPARATION_KEY, self.preparation.to_string());
-        state.set_metadata(CLASSES_KEY, serde_json::json!(self.class_names).to_string());
-    }
-
-    fn read(model: Model, metadata: &StateDict, tensors: &StateDict) -> Result<Self> {
-        let field = |key| {
-            metadata
-                .metadata(key)
-                .with_context(|| format!("it has no {key}"))
-        };
-        let preparation: Preparation = field(PREPARATION_KEY)?.parse()?;
-        let class_names: Vec<String> = serde_json::from_str(field(CLASSES_KEY)?)
-            .with_context(|| format!("its {CLASSES_KEY} isn't a JSON list of strings"))?;
-        let (name, shape) = (spelling(&model), preparation.image_shape());
-        ensure!(
-            outputs(model, tensors) == Some(class_names.len()) && takes(model, tensors, shape),
-            "its tensors aren't those of {name} for {} images and {} classes, as its metadata says",
-            shape_text(shape),
-            class_names.len()
-        );
-        Ok(Self {
-            model,
-            preparation,
-            class_names,
-        })
-    }
-
-    /// For a file without a card: MNIST's, or what the shapes of the tensors suggest.
-    fn infer(model: Model, tensors: &StateDict) -> Self {
-        // Pooling rounds down, so several sizes fit. Images usually have the round one.
-        let sides = 1..=MAX_PIXELS.isqrt();
-        let sides = sides.clone().filter(|side| side % 4 == 0).chain(sides);
-        let squares = sides.flat_map(|side| [1, 3].map(|channels| [channels, side, side]));
-        let mut shapes = [MNIST_SHAPE].into_iter().chain(squares);
-        let shape = shapes.find(|&shape| takes(model, tensors, shape));
-        let preparation = match shape {
-            None | Some(MNIST_SHAPE) => Preparation::mnist(),
-            Some(shape) => Preparation::resize(shape),
-        };
-        let class_names = numbered(outputs(model, tensors).unwrap_or(MNIST_CLASSES));
-        Self {
-            model,
-            preparation,
-            class_names,
-        }
-    }
-}
-
-/// How many classes the tensors have, if they can be those of `model`.
-fn outputs(model: Model, tensors: &StateDict) -> Option<usize> {
-    match *tensors
-        .get(&format!("{}.weight", model.last_layer()))?
-        .shape()
-    {
-        [outputs @ (1..), inputs] if inputs == model.last_inputs() => Some(outputs),
-        _ => None,
-    }
-}
-
-/// Whether the tensors are those of `model` for images of this shape.
-fn takes(model: Model, tensors: &StateDict, shape: [usize; 3]) -> bool {
-    let inputs = |name| tensors.get(name)?.shape().get(1).copied();
-    model.check(shape).is_ok()
-        && inputs("fc1.weight") == Some(model.features(shape))
-        && inputs("conv1.weight").is_none_or(|channels| channels == shape[0])
-}
+use crate::scaling::Scaling;
+use crate::text::{are_numbers, numbered, shape_text, spelling};
 
 pub struct Weights {
     path: PathBuf,
-    card: Card,
+    pub card: Card,
     /// Whether the card came from the file or the data, and not from a guess.
     described: bool,
     tensors: StateDict,
@@ -115,15 +32,13 @@ impl Weights {
 
     pub fn from_file(path: &Path, file: &StateDict, asked: Option<Model>) -> Result<Self> {
         let context = || format!("cannot load {}", path.display());
-        let tensors = checkpoint::weights_in(path, file).with_context(context)?;
-        let tensors = tensors.unwrap_or_else(|| file.clone());
-        let described =
-            check_version(file, VERSION_KEY, "weights", VERSION).with_context(context)?;
+        let tensors = network_in(path, file).with_context(context)?;
+        let version = WEIGHTS.version_of(file).with_context(context)?;
         let model = settle_model(path, file.metadata(MODEL_KEY), asked)?;
-        let card = if described {
-            Card::read(model, file, &tensors)
-        } else {
-            Ok(Card::infer(model, &tensors))
+        let described = version > 0;
+        let card = match described {
+            true => Card::read(model, file, version).and_then(|card| check_fit(card, &tensors)),
+            false => Ok(infer_card(model, &tensors)),
         };
         Ok(Self {
             path: path.to_owned(),
@@ -137,16 +52,8 @@ impl Weights {
         &self.path
     }
 
-    pub fn card(&self) -> &Card {
-        &self.card
-    }
-
     pub fn preparation(&self) -> &Preparation {
         &self.card.preparation
-    }
-
-    pub fn class_names(&self) -> &[String] {
-        &self.card.class_names
     }
 
     pub fn is_described(&self) -> bool {
@@ -180,11 +87,11 @@ impl Weights {
             return;
         }
         let (shape, names) = (set.image_shape(), set.class_names());
-        if shape != self.preparation().image_shape() && takes(self.card.model, &self.tensors, shape)
-        {
+        if shape != self.card.image_shape() && takes(self.card.model, &self.tensors, shape) {
             self.card.preparation = Preparation::for_dataset(set, false);
+            self.card.scaling = Scaling::identity(shape[0]);
         }
-        if !are_numbers(names) && names.len() == self.class_names().len() {
+        if !are_numbers(names) && names.len() == self.card.class_names.len() {
             note(format_args!(
                 "{} doesn't name its classes; taking them to be the data's, in the same order",
                 self.path.display()
@@ -200,8 +107,8 @@ impl Weights {
     /// Leaves `rng` as building a new network does.
     pub fn into_net_with(self, dtype: DType, rng: &mut Rng) -> Result<Sequential> {
         let (file, model) = (self.path.display(), self.card.model);
-        let shape = self.preparation().image_shape();
-        let mut net = model.build(shape, self.class_names().len(), dtype, rng)?;
+        let shape = self.card.image_shape();
+        let mut net = self.card.build(dtype, rng)?;
         net.load_state_dict(&self.tensors)
             .with_context(|| format!("cannot load {file} into {}", spelling(&model)))?;
         if !self.described && shape != MNIST_SHAPE {
@@ -239,22 +146,67 @@ fn settle_model(path: &Path, name: Option<&str>, asked: Option<Model>) -> Result
     }
 }
 
-/// Whether the file has a version under `key`. One above `newest` is refused.
-pub fn check_version(file: &StateDict, key: &str, format: &str, newest: u64) -> Result<bool> {
-    let Some(text) = file.metadata(key) else {
-        return Ok(false);
+/// The network's tensors, in weights or in a checkpoint. A newer or damaged checkpoint is refused.
+fn network_in(path: &Path, file: &StateDict) -> Result<StateDict> {
+    if !format::is_checkpoint(file) {
+        return Ok(file.clone());
+    }
+    CHECKPOINT.version_of(file)?;
+    checksum::verify(path).context("the checkpoint is damaged")?;
+    Ok(file.strip_prefix(MODEL_PREFIX))
+}
+
+fn check_fit(card: Card, tensors: &StateDict) -> Result<Card> {
+    let (model, shape, classes) = (card.model, card.image_shape(), card.class_names.len());
+    ensure!(
+        outputs(model, tensors) == Some(classes) && takes(model, tensors, shape),
+        "its tensors aren't those of {} for {} images and {classes} classes, as its metadata says",
+        spelling(&model),
+        shape_text(shape)
+    );
+    Ok(card)
+}
+
+/// For a file without a card: MNIST's, or what the shapes of the tensors suggest.
+fn infer_card(model: Model, tensors: &StateDict) -> Card {
+    // Pooling rounds down, so several sizes fit. Multiples of 4 are the likeliest.
+    let sides = 1..=MAX_PIXELS.isqrt();
+    let sides = sides.clone().filter(|side| side % 4 == 0).chain(sides);
+    let squares = sides.flat_map(|side| [1, 3].map(|channels| [channels, side, side]));
+    let mut shapes = [MNIST_SHAPE].into_iter().chain(squares);
+    let preparation = match shapes.find(|&shape| takes(model, tensors, shape)) {
+        None | Some(MNIST_SHAPE) => Preparation::mnist(),
+        Some(shape) => Preparation::resize(shape),
     };
-    match text.parse::<u64>() {
-        Ok(0) | Err(_) => bail!("its {format} format version is {text:?}, not a number from 1 up"),
-        Ok(version) if version > newest => bail!(
-            "it has the newer {format} format version {version}, and this tl-mnist reads up to {newest}; upgrade tl-mnist"
-        ),
-        Ok(_) => Ok(true),
+    let class_names = numbered(outputs(model, tensors).unwrap_or(MNIST_CLASSES));
+    Card {
+        legacy: true,
+        ..Card::new(model, preparation, class_names)
     }
 }
 
-pub fn save(net: &Sequential, card: &Card, path: &Path) -> Result<()> {
-    let mut state = net.state_dict();
-    card.write_into(&mut state);
-    output::replace(path, |staged| Ok(state.save(staged)?))
+/// How many classes the tensors have, if they can be those of `model`.
+fn outputs(model: Model, tensors: &StateDict) -> Option<usize> {
+    match *tensors
+        .get(&format!("{}.weight", model.last_layer()))?
+        .shape()
+    {
+        [outputs @ (1..), inputs] if inputs == model.last_inputs() => Some(outputs),
+        _ => None,
+    }
+}
+
+/// Whether the tensors are those of `model` for images of this shape.
+fn takes(model: Model, tensors: &StateDict, shape: [usize; 3]) -> bool {
+    let inputs = |name| tensors.get(name)?.shape().get(1).copied();
+    model.check(shape).is_ok()
+        && inputs("fc1.weight") == Some(model.features(shape))
+        && inputs("conv1.weight").is_none_or(|channels| channels == shape[0])
+}
+
+/// What `--save` writes.
+pub fn contents(net: &Sequential, card: &Card) -> StateDict {
+    let mut file = net.state_dict();
+    card.write_into(&mut file);
+    file
 }

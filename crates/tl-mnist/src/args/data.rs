@@ -1,10 +1,9 @@
 //! The options that say how to read data.
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, Args};
+use clap::Args;
 use tl_data::{LabelColumn, LoadOptions, Preparation};
 
-use super::Setting;
+use super::settings::{Setting, as_switch};
 use super::values::{image_shape, pixel_range};
 
 #[derive(Args, Clone, Default, PartialEq)]
@@ -34,21 +33,6 @@ pub struct DataArgs {
     /// Which of several sets in one folder, such as letters for EMNIST
     #[arg(long, value_name = "NAME")]
     pub subset: Option<String>,
-}
-
-pub(super) const SWITCHES: [&str; 4] = ["transpose", "channels-last", "header", "index-column"];
-
-/// Lets `--header` mean yes, and `--header=no` the opposite.
-fn as_switch(arg: Arg) -> Arg {
-    if !arg.get_long().is_some_and(|name| SWITCHES.contains(&name)) {
-        return arg;
-    }
-    arg.value_name("yes|no")
-        .value_parser(BoolishValueParser::new())
-        .hide_possible_values(true)
-        .num_args(0..=1)
-        .require_equals(true)
-        .default_missing_value("yes")
 }
 
 impl DataArgs {
@@ -84,9 +68,7 @@ impl DataArgs {
 
     /// Every option, with its value if it was given.
     pub fn settings(&self) -> [Setting; 8] {
-        let switch = |name, value: Option<bool>| {
-            Setting::new(name, value.map(|on| if on { "yes" } else { "no" }))
-        };
+        let switch = Setting::switch;
         [
             switch("transpose", self.transpose),
             Setting::new(

@@ -10,8 +10,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tl_nn::prelude::{DType, Rng};
 
 use crate::models::Model;
-use crate::predict::PredictArgs;
 pub use data::DataArgs;
+use settings::as_switch;
 pub use settings::{Setting, command_line};
 use values::{byte_size, count, learning_rate, mirror, momentum, positive, share, threads};
 
@@ -41,6 +41,7 @@ pub enum Command {
 
 // Defaults are left as `None`, so that `--resume` can tell what was given.
 #[derive(Args, Clone)]
+#[command(mut_args = as_switch)]
 pub struct TrainArgs {
     /// The network [default: fast, or the one that --load holds]
     #[arg(long, value_name = "NAME")]
@@ -66,6 +67,12 @@ pub struct TrainArgs {
     /// SGD's momentum [default: 0.9; for fast, AdamW's first beta, 0.8]
     #[arg(long, value_name = "X", value_parser = momentum, allow_negative_numbers = true)]
     pub momentum: Option<f64>,
+    /// Shift and scale the pixels to suit training [default: yes for fast; with --load, as the weights do]
+    #[arg(long, alias = "standardize")]
+    pub standardise: Option<bool>,
+    /// Set a few training images aside, to make the probabilities match the accuracy [default: yes for fast]
+    #[arg(long)]
+    pub calibrate: Option<bool>,
     /// The seed of the initial weights, the shuffling and the hold-out [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub seed: Option<u64>,
@@ -111,6 +118,23 @@ pub struct EvalArgs {
     /// IDX files, a .npz, a CSV or TSV table, or folders of pictures [default: the fetched MNIST, else the bundled sample]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
+    #[command(flatten)]
+    pub run: RunArgs,
+    #[command(flatten)]
+    pub reading: DataArgs,
+}
+
+#[derive(Args)]
+pub struct PredictArgs {
+    /// The safetensors file to predict with
+    #[arg(long, value_name = "WEIGHTS")]
+    pub load: PathBuf,
+    /// The network; needed only for weights that another program wrote
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<Model>,
+    /// PNG or JPEG pictures, folders of them, or tables and arrays of pixels
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]
@@ -194,10 +218,4 @@ impl Generator {
             Self::Torch => Rng::torch(seed),
         }
     }
-}
-
-/// How a choice is written on the command line.
-pub fn spelling(choice: &impl ValueEnum) -> String {
-    let value = choice.to_possible_value().expect("no choice is hidden");
-    value.get_name().to_owned()
 }

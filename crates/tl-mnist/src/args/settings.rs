@@ -5,10 +5,33 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use clap::Parser;
+use clap::builder::BoolishValueParser;
+use clap::{Arg, Parser};
 
-use super::data::SWITCHES;
-use super::{Cli, TrainArgs, spelling};
+use super::{Cli, TrainArgs};
+use crate::text::spelling;
+
+const SWITCHES: &[&str] = &[
+    "standardise",
+    "calibrate",
+    "transpose",
+    "channels-last",
+    "header",
+    "index-column",
+];
+
+/// Lets `--header` mean yes, and `--header=no` the opposite.
+pub(super) fn as_switch(arg: Arg) -> Arg {
+    if !arg.get_long().is_some_and(|name| SWITCHES.contains(&name)) {
+        return arg;
+    }
+    arg.value_name("yes|no")
+        .value_parser(BoolishValueParser::new())
+        .hide_possible_values(true)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("yes")
+}
 
 /// An option without its dashes, and its value if it has one.
 #[derive(PartialEq)]
@@ -23,6 +46,10 @@ impl Setting {
             name,
             value: value.map(|value| value.to_string()),
         }
+    }
+
+    pub fn switch(name: &'static str, value: Option<bool>) -> Self {
+        Self::new(name, value.map(|on| if on { "yes" } else { "no" }))
     }
 
     pub fn path(name: &'static str, path: &Option<PathBuf>) -> Self {
@@ -72,6 +99,8 @@ impl TrainArgs {
             Setting::new("batch-size", self.run.batch_size),
             Setting::new("lr", self.lr),
             Setting::new("momentum", self.momentum),
+            Setting::switch("standardise", self.standardise),
+            Setting::switch("calibrate", self.calibrate),
             Setting::new("dtype", self.run.dtype.as_ref().map(spelling)),
             Setting::new("seed", self.seed),
             Setting::new("rng", self.rng.as_ref().map(spelling)),

@@ -1,10 +1,9 @@
 //! Checkpoint files: a whole run in one safetensors file. `docs/formats.md` has the layout.
 
-mod checksum;
+mod backup;
 mod resume;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,18 +12,16 @@ use sha2::{Digest, Sha256};
 use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, StateDict};
 
-pub use checksum::hex;
-
 use crate::args::TrainArgs;
-use crate::console::{note, with_hint};
+use crate::card::Card;
+use crate::console::with_hint;
 use crate::data::{Data, DefaultData};
-use crate::output;
-use crate::weights::{Card, Weights, check_version};
+use crate::format::{CHECKPOINT, RUN_KEY, checksum, is_checkpoint};
+use crate::weights::Weights;
+pub use backup::back_up;
 
-const VERSION_KEY: &str = "tl_mnist.checkpoint_version";
-const VERSION: u64 = 1;
-const RUN_KEY: &str = "tl_mnist.run";
-pub const MODEL_PREFIX: &str = "model.";
+/// The settings that version 1 lacks, as its runs had them.
+const VERSION_1_SETTINGS: [(&str, &str); 2] = [("standardise", "no"), ("calibrate", "no")];
 
 /// What a checkpoint says about its run, beside the tensors.
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,6 +66,20 @@ impl Run {
         let args = TrainArgs::from_map(&self.settings).ok()?;
         args.epochs?
             .checked_mul(self.train.images.div_ceil(args.run.batch_size()))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.steps().is_none_or(|steps| self.step >= steps)
+    }
+
+    /// Whether both take the same steps, however far each has come.
+    fn is_same_as(&self, other: &Self) -> bool {
+        let identity = |run: &Self| {
+            let mut settings = run.settings.clone();
+            settings.remove("max-steps");
+            (settings, run.train.clone(), run.loaded.clone())
+        };
+        identity(self) == identity(other)
     }
 }
 
@@ -127,8 +138,12 @@ impl Checkpoint {
             ));
         }
         let weights = Weights::from_file(path, &tensors, None)?;
-        let run = serde_json::from_str(tensors.metadata(RUN_KEY).unwrap_or_default())
+        let mut run: Run = serde_json::from_str(tensors.metadata(RUN_KEY).unwrap_or_default())
             .with_context(|| format!("cannot resume from {file}: its {RUN_KEY} is invalid"))?;
+        if CHECKPOINT.version_of(&tensors)? == 1 {
+            let settings = VERSION_1_SETTINGS.map(|(name, value)| (name.into(), value.into()));
+            run.settings.extend(settings);
+        }
         Ok((
             Self {
                 path: path.to_owned(),
@@ -140,62 +155,20 @@ impl Checkpoint {
     }
 }
 
-/// Copies an unfinished run out of the way of another, since `--resume` is easy to forget.
-pub fn keep_unfinished(path: &Path, inputs: [&Option<PathBuf>; 2]) -> Result<()> {
-    let Ok((Checkpoint { run, .. }, _)) = Checkpoint::read(path) else {
-        return Ok(());
-    };
-    let Some(steps) = run.steps().filter(|&steps| run.step < steps) else {
-        return Ok(());
-    };
-    let mut copy = path.as_os_str().to_owned();
-    copy.push(".old");
-    let copy = PathBuf::from(copy);
-    let is_input = inputs
-        .into_iter()
-        .flatten()
-        .any(|input| output::is_same(input, &copy));
-    let fate = if is_input || copy.exists() && Checkpoint::read(&copy).is_err() {
-        "this run will replace it".to_owned()
-    } else {
-        output::replace(&copy, |staged| Ok(fs::copy(path, staged).map(drop)?))?;
-        format!(
-            "it is now in {} too, which --resume can go on from",
-            copy.display()
-        )
-    };
-    note(format_args!(
-        "warning: {} holds an unfinished run, at step {} of {steps}; {fate}",
-        path.display(),
-        run.step
-    ));
-    Ok(())
-}
-
-/// Damage to one key doesn't make a checkpoint pass for something else.
-fn is_checkpoint(file: &StateDict) -> bool {
-    [VERSION_KEY, RUN_KEY]
-        .iter()
-        .any(|key| file.metadata(key).is_some())
-}
-
-/// The network's tensors, if `file` is a checkpoint. A newer or damaged one is refused.
-pub fn weights_in(path: &Path, file: &StateDict) -> Result<Option<StateDict>> {
-    if !is_checkpoint(file) {
-        return Ok(None);
-    }
-    check_version(file, VERSION_KEY, "checkpoint", VERSION)?;
-    checksum::verify(path).context("the checkpoint is damaged")?;
-    Ok(Some(file.strip_prefix(MODEL_PREFIX)))
-}
-
-pub fn save(path: &Path, mut tensors: StateDict, card: &Card, run: &Run) -> Result<()> {
+/// A checkpoint's tensors and metadata, for [`write`].
+pub fn contents(mut tensors: StateDict, card: &Card, run: &Run) -> Result<StateDict> {
     card.write_into(&mut tensors);
-    tensors.set_metadata(VERSION_KEY, VERSION.to_string());
+    tensors.set_metadata(CHECKPOINT.version_key, CHECKPOINT.newest.to_string());
     tensors.set_metadata(RUN_KEY, serde_json::to_string(run)?);
     tensors.set_metadata(checksum::KEY, checksum::BLANK);
-    output::replace(path, |staged| {
-        tensors.save(staged)?;
-        checksum::seal(staged)
-    })
+    Ok(tensors)
+}
+
+pub fn write(contents: &StateDict, path: &Path) -> Result<()> {
+    contents.save(path)?;
+    checksum::seal(path)
+}
+
+pub fn is_whole(path: &Path) -> bool {
+    path.is_file() && checksum::verify(path).is_ok()
 }

@@ -13,12 +13,14 @@ use crate::weights::Weights;
 
 /// The settings that must be the saved run's. The others either say where to stop, or lead to
 /// content, which is compared instead.
-const FIXED: [&str; 9] = [
+const FIXED: &[&str] = &[
     "model",
     "hold-out",
     "batch-size",
     "lr",
     "momentum",
+    "standardise",
+    "calibrate",
     "dtype",
     "seed",
     "rng",
@@ -53,7 +55,7 @@ impl Checkpoint {
         args.save.clone_from(&given.save);
         args.report.clone_from(&given.report);
         args.resume.clone_from(&given.resume);
-        args.checkpoint = given.checkpoint.clone().or(given.resume.clone());
+        args.checkpoint.clone_from(&given.checkpoint);
         for (name, path, given) in [
             ("data", &args.data, &given.data),
             ("test-data", &args.test_data, &given.test_data),

@@ -7,7 +7,9 @@ use tl_data::ImageDataset;
 
 use super::{Data, Part};
 use crate::console::note;
+use crate::memory;
 use crate::models::{MNIST_CLASSES, MNIST_SHAPE};
+use crate::text::{are_numbers, numbered, shape_text};
 use crate::weights::Weights;
 
 const LISTED_NAMES: usize = 12;
@@ -23,8 +25,8 @@ pub struct Fit {
 impl Fit {
     pub fn of_weights(weights: &Weights) -> Self {
         Self {
-            image_shape: weights.preparation().image_shape(),
-            class_names: weights.class_names().to_vec(),
+            image_shape: weights.card.image_shape(),
+            class_names: weights.card.class_names.clone(),
             origin: format!("the weights in {}", weights.path().display()),
         }
     }
@@ -111,30 +113,12 @@ impl Fit {
 }
 
 fn relabelled(set: &ImageDataset, labels: Vec<u32>) -> Result<ImageDataset> {
-    let mut pixels = Vec::new();
     let len = set.len() * set.image_shape().iter().product::<usize>();
-    pixels
-        .try_reserve_exact(len)
-        .context("no memory to renumber the classes")?;
+    memory::check_room(len).context("cannot renumber the classes")?;
+    let mut pixels = Vec::with_capacity(len);
     let images = (0..set.len()).filter_map(|row| set.image(row));
     images.for_each(|image| pixels.extend_from_slice(image));
     Ok(ImageDataset::new(pixels, set.image_shape(), labels)?)
-}
-
-/// The names of classes that have none.
-pub fn numbered(classes: usize) -> Vec<String> {
-    (0..classes).map(|class| class.to_string()).collect()
-}
-
-pub fn are_numbers(names: &[String]) -> bool {
-    names == numbered(names.len())
-}
-
-pub fn shape_text(shape: [usize; 3]) -> String {
-    match shape {
-        [1, height, width] => format!("{height}×{width}"),
-        [channels, height, width] => format!("{channels}×{height}×{width}"),
-    }
 }
 
 /// One mistyped label is enough to make thousands of classes.

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use tl_data::ImageDataset;
 use tl_nn::prelude::Rng;
 
-use crate::args::{DataArgs, KnownSet, TrainArgs, spelling};
+use crate::args::{DataArgs, KnownSet, TrainArgs};
 use crate::console::{note, with_hint};
+use crate::text::spelling;
 use crate::weights::Weights;
-pub use fit::{Fit, are_numbers, numbered, shape_text};
+pub use fit::Fit;
 use reader::{Reader, Want};
 pub use reader::{explain, with_flags};
 

@@ -2,13 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result};
 use tl_data::{DataSource, ErrorKind, ImageDataset, LoadOptions, Preparation, Split};
 
 use super::{DefaultData, Part, default_dir};
 use crate::args::{DataArgs, KnownSet};
 use crate::console::{note, with_hint};
+use crate::memory;
 use crate::weights::Weights;
+
+/// Enough to unpack the bundled sample, which has no way to fail.
+const SAMPLE_BYTES: usize = 6 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Want {
@@ -30,8 +34,7 @@ impl Want {
 
 /// Spells the options that an error names as flags.
 pub fn explain(error: tl_data::Error) -> Error {
-    // As text, a lack of memory isn't mistaken for a full pool, which gets a hint of its own.
-    anyhow!(with_flags(&error.to_string()))
+    tl_data::Error::new(error.kind(), with_flags(&error.to_string())).into()
 }
 
 pub fn with_flags(text: &str) -> String {
@@ -146,6 +149,7 @@ impl Reader {
                 Err(error) if error.kind() == ErrorKind::Io => {
                     note(format_args!("warning: {error:#}"));
                 }
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error.into()),
                 Err(error) => {
                     return Err(with_hint(error, "`tl-mnist fetch` replaces damaged files"));
                 }
@@ -161,6 +165,7 @@ impl Reader {
         note(format_args!(
             "Using the bundled MNIST sample; `{fetch}` gets the full set"
         ));
+        memory::check_room(SAMPLE_BYTES)?;
         let part = |&split: &Split| Part {
             set: ImageDataset::mnist_sample(split),
             title: title(Some(split), "the bundled sample"),

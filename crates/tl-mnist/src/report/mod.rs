@@ -7,21 +7,22 @@ mod html;
 
 use std::fmt::Write;
 use std::fs;
-use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, Layer, Module, Sequential, num_threads};
 
-use crate::args::{TrainArgs, command_line, spelling};
+use crate::args::{TrainArgs, command_line};
+use crate::card::Card;
 use crate::checkpoint::Run;
-use crate::data::{DefaultData, shape_text};
+use crate::data::DefaultData;
 use crate::eval::{MAX_BATCH, score};
 use crate::history::History;
+use crate::memory;
 use crate::models::Model;
-use crate::output;
+use crate::output::Output;
 use crate::ranks::Ranks;
-use crate::weights::Card;
+use crate::text::{shape_text, spelling};
 use confusion::Confusion;
 use html::{Text, grouped};
 
@@ -44,13 +45,16 @@ struct Outcome {
 }
 
 impl Report<'_> {
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let page = self.render()?;
-        output::replace(path, |staged| Ok(fs::write(staged, page)?))
+    pub fn save(&self, output: &mut Output) -> Result<()> {
+        let page = self.render().context("cannot make the report")?;
+        output.replace_or_rescue(&|path| Ok(fs::write(path, &page)?))
     }
 
     fn render(&self) -> Result<String> {
         let (outcomes, names) = (self.outcomes()?, &self.card.class_names);
+        // The page, its pictures, and the lists that are sorted for it.
+        let pixels: usize = self.test.image_shape().iter().product();
+        memory::check_room((6 << 20) + 16 * pixels + 64 * outcomes.len())?;
         let confusion = Confusion::new(&outcomes, names);
         let mut page = String::new();
         self.write_head(&mut page)?;
@@ -74,15 +78,16 @@ impl Report<'_> {
     }
 
     fn outcomes(&self) -> Result<Vec<Outcome>> {
+        memory::check_room(self.test.len() * (size_of::<Outcome>() + size_of::<usize>()))?;
         let rows: Vec<usize> = (0..self.test.len()).collect();
-        let mut outcomes = Vec::new();
+        let mut outcomes = Vec::with_capacity(rows.len());
         for rows in rows.chunks(self.args.run.batch_size().min(MAX_BATCH)) {
             let logits = self.net.predict(&self.test.batch(rows, self.dtype)?.0)?;
-            let guesses = logits.argmax(-1)?.to_vec::<i64>()?;
-            // In f64, confident answers don't all round to 1.
-            let (best, _) = logits.to_dtype(DType::F64)?.softmax(-1)?.max(-1)?;
-            for ((&row, guess), probability) in rows.iter().zip(guesses).zip(best.to_vec()?) {
-                let (label, guess) = (self.test.labels()[row] as usize, guess as usize);
+            let logits = logits.to_dtype(DType::F64)?.to_vec::<f64>()?;
+            for (&row, logits) in rows.iter().zip(logits.chunks(self.card.class_names.len())) {
+                let label = self.test.labels()[row] as usize;
+                let (guess, probability) =
+                    (self.card.likeliest(logits)).context("the weights give no finite answer")?;
                 outcomes.push(Outcome {
                     label,
                     guess,

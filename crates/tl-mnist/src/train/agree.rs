@@ -4,7 +4,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use super::Session;
-use crate::checkpoint::hex;
+use crate::format::checksum::hex;
 
 /// Enough digits of a checksum to tell files apart in a message.
 const DIGITS: usize = 16;

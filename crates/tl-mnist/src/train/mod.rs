@@ -1,6 +1,9 @@
 //! The `train` command.
 
 mod agree;
+mod calibration;
+mod finish;
+mod outputs;
 mod recipe;
 mod setup;
 mod trainer;
@@ -11,27 +14,36 @@ use anyhow::Result;
 use tl_nn::isa;
 use tl_nn::prelude::*;
 
-use crate::args::{Setting, TrainArgs, command_line, spelling};
+use crate::args::{Setting, TrainArgs, command_line};
+use crate::card::Card;
 use crate::checkpoint::{self, Run};
 use crate::console::{Console, Event, note, with_hint};
 use crate::data::Data;
 use crate::eval::{Score, score};
 use crate::history::Test;
 use crate::interrupt::{self, Interrupted};
+use crate::memory;
+use crate::models::Model;
 use crate::ranks::Ranks;
-use crate::report::Report;
-use crate::weights::{self, Card};
+use crate::text::spelling;
+use finish::Saved;
+use outputs::Outputs;
 use trainer::{DIVERGED, Trainer};
 
 pub fn run(args: &TrainArgs, ranks: &mut Ranks, console: &mut Console) -> Result<()> {
     let mut session = Session::new(args, ranks)?;
     session.agree()?;
-    if let Some(path) = &session.args.checkpoint {
-        if !session.saved {
-            checkpoint::keep_unfinished(path, [&args.load, &args.resume])?;
+    if let (Some(path), Some(run)) = (&session.args.checkpoint, &session.run) {
+        if session.saved == Saved::Nothing {
+            checkpoint::back_up(path, run, [&args.load, &args.resume])?;
         }
         interrupt::postpone();
     }
+    let savings = session.memory_savings();
+    train(session, console).map_err(|error| memory::explain(error, &savings))
+}
+
+fn train(mut session: Session, console: &mut Console) -> Result<()> {
     let mut last = session.start(console)?;
     let epochs = session.trainer.recipe.epochs;
     let first = session.trainer.step / session.trainer.recipe.steps_per_epoch;
@@ -55,8 +67,10 @@ struct Session<'a> {
     /// Only for a checkpoint, a report or several ranks, since fingerprints take time.
     run: Option<Run>,
     trainer: Trainer,
-    /// Whether the checkpoint file holds this run.
-    saved: bool,
+    outputs: Outputs,
+    saved: Saved,
+    /// The step for which the card's temperature was fitted.
+    calibrated_at: Option<usize>,
     ranks: &'a mut Ranks,
 }
 
@@ -77,9 +91,10 @@ impl Session<'_> {
             isa: &isa().to_string(),
             threads: num_threads(),
             train_samples: self.data.train.set.len(),
+            calibration_samples: recipe.calibration_images(),
             test_samples: self.data.test.set.len(),
             epochs: recipe.epochs,
-            image_shape: self.card.preparation.image_shape(),
+            image_shape: self.card.image_shape(),
             classes: self.card.class_names.len(),
             steps_done: *step,
             ranks: self.ranks.count(),
@@ -104,7 +119,7 @@ impl Session<'_> {
         Ok(Some(score))
     }
 
-    /// Trains to the end of `epoch` or to `--max-steps`. Gives `None` if there is no point.
+    /// Trains to the end of `epoch` or to `--max-steps`. Gives `None` if nobody wants the result.
     fn epoch(&mut self, epoch: usize, console: &mut Console) -> Result<Option<Score>> {
         let recipe = &self.trainer.recipe;
         let begin = (epoch - 1) * recipe.steps_per_epoch;
@@ -117,7 +132,7 @@ impl Session<'_> {
                 step: self.trainer.step,
                 loss,
             });
-            // With nobody reading, only files are worth going on for.
+            // Once standard output is closed, go on only if there are files to write.
             if console.is_closed() && self.args.save.is_none() && self.run.is_none() {
                 return Ok(None);
             }
@@ -125,7 +140,9 @@ impl Session<'_> {
         let seconds = start.elapsed().as_secs_f64();
         self.trainer.history.seconds += seconds;
         if self.trainer.step < end {
-            self.checkpoint()?;
+            // An earlier temperature is better than no checkpoint.
+            let _ = self.calibrate();
+            self.checkpoint(true)?;
             return Err(self.interrupted());
         }
         let score = self.score()?;
@@ -135,7 +152,7 @@ impl Session<'_> {
         }
         self.record(&score);
         // Saved first, so that an epoch that has been reported can't be lost.
-        self.checkpoint()?;
+        self.checkpoint_epoch()?;
         console.report(&Event::Epoch {
             epoch,
             seconds,
@@ -143,70 +160,24 @@ impl Session<'_> {
             test_loss: score.loss,
         });
         if self.ranks.is_stopping() {
+            if self.saved != Saved::Latest {
+                self.checkpoint(true)?;
+            }
             return Err(self.interrupted());
         }
         Ok(Some(score))
     }
 
-    fn finish(mut self, last: Option<Score>, console: &mut Console) -> Result<()> {
-        self.ranks.disband();
-        let Trainer {
-            net,
-            history,
-            recipe,
-            step,
-            ..
-        } = &self.trainer;
-        if let Some(path) = &self.args.save {
-            weights::save(net, &self.card, path)?;
+    /// The changes of settings with which training would need much less memory.
+    fn memory_savings(&self) -> Vec<&'static str> {
+        if self.args.resume.is_some() {
+            return Vec::new();
         }
-        if let Some(score) = last {
-            console.summary(format_args!(
-                "{score} after {:.2} s of training",
-                history.seconds
-            ));
+        let mut savings = memory::batch_savings(&self.card, self.trainer.recipe.batch_size);
+        if self.args.load.is_none() && matches!(self.card.model, Model::Wide | Model::Cnn) {
+            savings.push("a smaller --model");
         }
-        if let Some(path) = &self.args.save {
-            console.summary(format_args!("Saved the weights to {}", path.display()));
-        }
-        if let (Some(path), Some(run)) = (&self.args.report, &self.run) {
-            let report = Report {
-                args: &self.args,
-                run,
-                card: &self.card,
-                test: &self.data.test.set,
-                net,
-                dtype: self.trainer.dtype,
-                history,
-                steps_per_epoch: recipe.steps_per_epoch,
-            };
-            report.save(path)?;
-            console.summary(format_args!("Wrote the report to {}", path.display()));
-        }
-        let (step, steps) = (*step, recipe.steps());
-        // `--max-steps` is dropped only now that it has been served. A run that was killed before
-        // this point stops there again, and one that is resumed later goes on.
-        let at_limit = self.is_at_limit();
-        if let Some(run) = self.run.as_mut().filter(|_| at_limit) {
-            run.settings.remove("max-steps");
-        }
-        if at_limit || !self.saved {
-            self.checkpoint()?;
-        }
-        if let Some(path) = &self.args.checkpoint {
-            let file = path.display();
-            if step < steps {
-                let command = self.command(&[Setting::path("resume", &self.args.checkpoint)]);
-                console.summary(format_args!(
-                    "Stopped at step {step} of {steps}; to go on: {command}"
-                ));
-            } else if self.args.save.is_none() {
-                console.summary(format_args!(
-                    "The weights are in the checkpoint {file}, which --load reads"
-                ));
-            }
-        }
-        Ok(())
+        savings
     }
 
     fn is_at_limit(&self) -> bool {
@@ -234,25 +205,6 @@ impl Session<'_> {
             accuracy: score.accuracy(),
             loss: score.loss,
         });
-    }
-
-    fn checkpoint(&mut self) -> Result<()> {
-        let (Some(path), Some(run)) = (&self.args.checkpoint, &mut self.run) else {
-            return Ok(());
-        };
-        run.step = self.trainer.step;
-        match checkpoint::save(path, self.trainer.state_dict()?, &self.card, run) {
-            Err(error) if self.saved => {
-                let hint = format!(
-                    "the earlier {} is whole, and --resume goes on from it",
-                    path.display()
-                );
-                return Err(with_hint(error, hint));
-            }
-            result => result?,
-        }
-        self.saved = true;
-        Ok(())
     }
 
     /// The command line with these settings, for as many processes as this run has.

@@ -1,14 +1,22 @@
 //! How each model is trained.
 
+use anyhow::Result;
+use tl_data::ImageDataset;
 use tl_nn::prelude::*;
 
+use super::calibration;
 use crate::args::TrainArgs;
+use crate::memory;
 use crate::models::Model;
 
 /// `fast` sees at least this many images, which is one pass over the full MNIST.
 const FAST_IMAGES: usize = 60_000;
 
 pub struct Recipe {
+    /// The training images to learn from.
+    rows: Vec<usize>,
+    /// The others, if the probabilities are calibrated.
+    pub calibration_rows: Option<Vec<usize>>,
     pub epochs: usize,
     pub batch_size: usize,
     pub steps_per_epoch: usize,
@@ -18,21 +26,29 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// Follows `args`, and fills in what they leave open with the defaults of `model` for a set of
-    /// `samples` images.
-    pub fn new(model: Model, samples: usize, args: &mut TrainArgs) -> Result<Self> {
+    /// Follows `args`, and fills in what they leave open with the defaults of `model` for `set`.
+    pub fn new(model: Model, set: &ImageDataset, args: &mut TrainArgs) -> Result<Self> {
         let (epochs, lr, momentum) = match model {
-            Model::Fast => (FAST_IMAGES.div_ceil(samples).min(30), 0.014, 0.8),
+            Model::Fast => (FAST_IMAGES.div_ceil(set.len()).min(30), 0.014, 0.8),
             _ => (1, 0.05, 0.9),
         };
         let epochs = *args.epochs.get_or_insert(epochs);
         let lr = *args.lr.get_or_insert(lr);
         let momentum = *args.momentum.get_or_insert(momentum);
         let batch_size = *args.run.batch_size.insert(args.run.batch_size());
+        memory::check_room(2 * set.len() * size_of::<usize>())?;
+        let (rows, calibration_rows) = if *args.calibrate.get_or_insert(model == Model::Fast) {
+            let (rows, aside) = calibration::split(set);
+            (rows, Some(aside))
+        } else {
+            ((0..set.len()).collect(), None)
+        };
         let mut recipe = Self {
             epochs,
             batch_size,
-            steps_per_epoch: samples.div_ceil(batch_size),
+            steps_per_epoch: set.len().div_ceil(batch_size),
+            rows,
+            calibration_rows,
             optimizer: Box::new(Sgd::new(lr).momentum(momentum)),
             schedule: None,
             loss: CrossEntropyOptions::new(),
@@ -47,6 +63,20 @@ impl Recipe {
             recipe.loss = recipe.loss.label_smoothing(0.1);
         }
         Ok(recipe)
+    }
+
+    pub fn calibration_images(&self) -> usize {
+        self.calibration_rows.as_ref().map_or(0, Vec::len)
+    }
+
+    /// The rows in the order of one epoch. A few come twice, in place of those that are set aside,
+    /// so that calibration doesn't change the number of steps.
+    pub fn shuffle(&self, rng: &mut Rng) -> Result<Vec<usize>> {
+        let order = Tensor::randperm(self.rows.len(), rng)?;
+        let order = order.as_slice::<i64>()?.iter().cycle();
+        let len = self.rows.len() + self.calibration_images();
+        memory::check_room(len * size_of::<usize>())?;
+        Ok(order.take(len).map(|&at| self.rows[at as usize]).collect())
     }
 
     /// The steps of all the epochs.

@@ -1,38 +1,38 @@
 //! From the command line to a run that is ready for its first step.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Context, Result, ensure};
 use tl_data::Preparation;
 
 use super::Session;
+use super::finish::Saved;
+use super::outputs::{Outputs, check_data_is_safe, check_weights_are_safe};
 use super::recipe::Recipe;
 use super::trainer::Trainer;
 use crate::args::{Generator, Precision, TrainArgs};
+use crate::card::Card;
 use crate::checkpoint::{self, Checkpoint, Run};
 use crate::console::{note, with_hint};
 use crate::data::{Data, DefaultData, Fit, announce_transposing};
 use crate::models::Model;
-use crate::output;
 use crate::ranks::Ranks;
-use crate::weights::{Card, Weights};
+use crate::scaling::Scaling;
+use crate::weights::Weights;
 
 impl<'a> Session<'a> {
     pub(super) fn new(given: &TrainArgs, ranks: &'a mut Ranks) -> Result<Self> {
-        let (saved, mut weights) = given
-            .resume
-            .as_deref()
-            .map(Checkpoint::read)
-            .transpose()?
-            .unzip();
-        let mut args = match &saved {
-            Some(saved) => saved.merge(given)?,
-            None => given.clone(),
-        };
+        let mut args = given.clone();
+        args.checkpoint = args.checkpoint.or(args.resume.clone());
         if !ranks.is_first() {
             (args.save, args.checkpoint, args.report) = (None, None, None);
         }
-        check_outputs(&args)?;
+        // Claimed before the checkpoint is read, so that no other run can change it in between.
+        let outputs = Outputs::claim(&args)?;
+        let resumed = args.resume.as_deref().map(Checkpoint::read).transpose()?;
+        let (saved, mut weights) = resumed.unzip();
+        if let Some(saved) = &saved {
+            args = saved.merge(&args)?;
+        }
+        check_weights_are_safe(&args)?;
         let tracked = args.checkpoint.is_some() || args.report.is_some() || given.mpi;
         let mut loaded = saved.as_ref().and_then(|saved| saved.run.loaded.clone());
         if let (None, Some(path)) = (&saved, &args.load) {
@@ -61,44 +61,85 @@ impl<'a> Session<'a> {
             None => fit?,
         };
 
-        let old_card = weights.as_ref().map(|weights| weights.card().clone());
-        let mut trainer = new_trainer(&mut args, weights, &fit, &data, tracked)?;
+        let card = settle_card(&mut args, weights.as_ref(), fit, &data)?;
+        let mut trainer = new_trainer(&mut args, weights, &card, &data, tracked)?;
         let run = tracked.then(|| Run::new(&args, &data, loaded));
         if let (Some(saved), Some(run)) = (&saved, &run) {
             saved.check_data(run, &data)?;
             trainer
-                .restore(&saved.tensors, saved.run.step, data.train.set.len())
+                .restore(&saved.tensors, saved.run.step)
                 .and_then(|()| check_position(&trainer, &args))
                 .with_context(|| saved.context())?;
         }
-        let card = match old_card {
-            Some(card) if saved.is_some() || trainer.recipe.epochs == 0 => card,
-            _ => {
-                let transposed = args.data.is_some() && args.reading.transpose == Some(true);
-                // Measuring the images takes time, and only a file keeps the result.
-                let preparation = if args.save.is_some() || args.checkpoint.is_some() {
-                    Preparation::for_dataset(&data.train.set, transposed)
-                } else {
-                    Preparation::resize(fit.image_shape)
-                };
-                Card {
-                    model: args.model.unwrap_or(Model::Fast),
-                    preparation,
-                    class_names: fit.class_names,
-                }
-            }
+        let saved = match saved.is_some() && args.checkpoint == args.resume {
+            true => Saved::Latest,
+            false => Saved::Nothing,
         };
-        let saved = saved.is_some() && args.checkpoint == args.resume;
         Ok(Self {
             args,
             data,
             card,
             run,
             trainer,
+            outputs,
             saved,
+            calibrated_at: None,
             ranks,
         })
     }
+}
+
+/// The card of the weights that the run will end with.
+fn settle_card(
+    args: &mut TrainArgs,
+    weights: Option<&Weights>,
+    fit: Fit,
+    data: &Data,
+) -> Result<Card> {
+    let old = weights.map(|weights| &weights.card);
+    let model = *args
+        .model
+        .get_or_insert(old.map_or(Model::Fast, |old| old.model));
+    model.check(fit.image_shape).map_err(|error| {
+        with_hint(
+            format!("cannot train on {}: {error}", data.train.title),
+            "--image-shape, such as 3x64x64, scales pictures down as they are read",
+        )
+    })?;
+    let stays = args.resume.is_some() || args.epochs == Some(0) && args.standardise.is_none();
+    if let Some(old) = old.filter(|_| stays) {
+        return Ok(old.clone());
+    }
+    let transposed = args.data.is_some() && args.reading.transpose == Some(true);
+    // Measuring the images takes time, and only a file keeps the result.
+    let preparation = if args.save.is_some() || args.checkpoint.is_some() {
+        Preparation::for_dataset(&data.train.set, transposed)
+    } else {
+        Preparation::resize(fit.image_shape)
+    };
+    let mut card = Card::new(model, preparation, fit.class_names);
+    if let Some(old) = old.filter(|_| args.max_steps == Some(0)) {
+        card.temperature = old.temperature;
+    }
+    if old.is_none() {
+        args.standardise.get_or_insert(model == Model::Fast);
+    }
+    match (args.standardise, old) {
+        (Some(true), _) => card.scaling = Scaling::measure(&data.train.set),
+        (None, Some(old)) => card.scaling = old.scaling.clone(),
+        _ => {}
+    }
+    match old.map(|old| &old.scaling) {
+        Some(old) if *old != card.scaling => note(format_args!(
+            "As asked, the input is {}, and not {old} as for the loaded weights",
+            card.scaling
+        )),
+        None if !card.scaling.is_identity() => {
+            note(format_args!("Standardising the input to {}", card.scaling));
+        }
+        _ => {}
+    }
+    Ok(card)
 }
 
 fn fit_data(data: &mut Data, weights: Option<&mut Weights>, args: &TrainArgs) -> Result<Fit> {
@@ -127,31 +168,24 @@ fn fit_data(data: &mut Data, weights: Option<&mut Weights>, args: &TrainArgs) ->
 fn new_trainer(
     args: &mut TrainArgs,
     weights: Option<Weights>,
-    fit: &Fit,
+    card: &Card,
     data: &Data,
     recording: bool,
 ) -> Result<Trainer> {
-    let (model, precision) = match &weights {
-        Some(weights) => (weights.card().model, weights.precision()),
-        None => (Model::Fast, Precision::F32),
-    };
-    let model = *args.model.get_or_insert(model);
+    let precision = weights.as_ref().map_or(Precision::F32, Weights::precision);
     let dtype = (*args.run.dtype.get_or_insert(precision)).into();
     let mut rng = args
         .rng
         .get_or_insert(Generator::Pcg)
         .seeded(*args.seed.get_or_insert(0));
-    model.check(fit.image_shape).map_err(|error| {
-        with_hint(
-            format!("cannot train on {}: {error}", data.train.title),
-            "--image-shape, such as 3x64x64, scales pictures down as they are read",
-        )
-    })?;
     let net = match weights {
-        Some(weights) => weights.into_net_with(dtype, &mut rng)?,
-        None => model.build(fit.image_shape, fit.class_names.len(), dtype, &mut rng)?,
+        Some(mut weights) => {
+            weights.card = card.clone();
+            weights.into_net_with(dtype, &mut rng)?
+        }
+        None => card.build(dtype, &mut rng)?,
     };
-    let recipe = Recipe::new(model, data.train.set.len(), args)?;
+    let recipe = Recipe::new(card.model, &data.train.set, args)?;
     Ok(Trainer::new(net, recipe, dtype, rng, recording))
 }
 
@@ -166,62 +200,5 @@ fn check_position(trainer: &Trainer, args: &TrainArgs) -> Result<()> {
         step <= limit,
         "the saved run is at step {step}, past --max-steps {limit}"
     );
-    Ok(())
-}
-
-fn outputs(args: &TrainArgs) -> impl Iterator<Item = (&'static str, &Path)> {
-    let checkpoint = if args.checkpoint == args.resume {
-        "--resume"
-    } else {
-        "--checkpoint"
-    };
-    named([
-        ("--save", &args.save),
-        (checkpoint, &args.checkpoint),
-        ("--report", &args.report),
-    ])
-}
-
-fn named<'a, const N: usize>(
-    paths: [(&'static str, &'a Option<PathBuf>); N],
-) -> impl Iterator<Item = (&'static str, &'a Path)> {
-    paths
-        .into_iter()
-        .filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
-}
-
-/// Refuses outputs that can't be written, or that would replace each other or an input.
-fn check_outputs(args: &TrainArgs) -> Result<()> {
-    for (index, (flag, path)) in outputs(args).enumerate() {
-        output::prepare(path)?;
-        let inputs = named([("--load", &args.load), ("--resume", &args.resume)]);
-        // Each of these pairs carries one file forward.
-        let inputs = inputs.filter(|&(input, _)| {
-            !matches!(
-                (flag, input),
-                ("--save", "--load") | ("--checkpoint" | "--resume", "--resume")
-            )
-        });
-        for (other_flag, other) in outputs(args).take(index).chain(inputs) {
-            ensure!(
-                !output::is_same(path, other),
-                "{flag} {} and {other_flag} {} are the same file",
-                path.display(),
-                other.display()
-            );
-        }
-    }
-    Ok(())
-}
-
-fn check_data_is_safe(args: &TrainArgs, files: &[PathBuf]) -> Result<()> {
-    for (flag, path) in outputs(args).filter(|(_, path)| path.exists()) {
-        let file = files.iter().find(|file| output::is_same(path, file));
-        ensure!(
-            file.is_none(),
-            "{flag} {} would replace a file of the data",
-            path.display()
-        );
-    }
     Ok(())
 }

@@ -5,9 +5,9 @@ use tl_data::ImageDataset;
 use tl_nn::prelude::*;
 
 use super::recipe::Recipe;
-use crate::checkpoint::MODEL_PREFIX;
 use crate::console::with_hint;
 use crate::eval::{correct, scalar};
+use crate::format::MODEL_PREFIX;
 use crate::history::History;
 use crate::ranks::Ranks;
 
@@ -51,19 +51,18 @@ impl Trainer {
 
     /// Learns from the next batch, and returns its loss.
     pub fn step(&mut self, set: &ImageDataset, ranks: &mut Ranks) -> Result<f64> {
+        let batch = self.step % self.recipe.steps_per_epoch;
+        if batch == 0 {
+            self.shuffle_rng = self.rng.clone();
+            self.order = self.recipe.shuffle(&mut self.rng)?;
+        }
         let Recipe {
             optimizer,
             schedule,
             loss,
             batch_size,
-            steps_per_epoch,
             ..
         } = &mut self.recipe;
-        let batch = self.step % *steps_per_epoch;
-        if batch == 0 {
-            self.shuffle_rng = self.rng.clone();
-            self.order = shuffle(set.len(), &mut self.rng)?;
-        }
         let rows = self
             .order
             .chunks(*batch_size)
@@ -115,8 +114,8 @@ impl Trainer {
         Ok(state)
     }
 
-    /// Takes up everything but the weights from the state after `step` steps over `rows` images.
-    pub fn restore(&mut self, state: &StateDict, step: usize, rows: usize) -> Result<()> {
+    /// Takes up everything but the weights from the state after `step` steps.
+    pub fn restore(&mut self, state: &StateDict, step: usize) -> Result<()> {
         let rng = |name| -> Result<Rng> {
             Ok(Rng::from_state(
                 state
@@ -129,17 +128,8 @@ impl Trainer {
             .load_state_dict(&self.net, &state.strip_prefix(OPTIMIZER_PREFIX))?;
         self.history = History::from_state_dict(&state.strip_prefix(HISTORY_PREFIX), step)?;
         (self.rng, self.shuffle_rng) = (rng(RNG)?, rng(SHUFFLE_RNG)?);
-        self.order = shuffle(rows, &mut self.shuffle_rng.clone())?;
+        self.order = self.recipe.shuffle(&mut self.shuffle_rng.clone())?;
         self.step = step;
         Ok(())
     }
-}
-
-fn shuffle(rows: usize, rng: &mut Rng) -> Result<Vec<usize>> {
-    let order = Tensor::randperm(rows, rng)?;
-    Ok(order
-        .as_slice::<i64>()?
-        .iter()
-        .map(|&row| row as usize)
-        .collect())
 }

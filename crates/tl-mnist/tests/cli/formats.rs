@@ -88,7 +88,7 @@ fn refusals() {
         &sandbox,
         weights,
         r#"weights_version":"1"#,
-        r#"weights_version":"2"#,
+        r#"weights_version":"3"#,
         "newer-weights",
     );
     edit(&sandbox, weights, r#"\",\""#, "-----", "merged-classes");

@@ -3,8 +3,11 @@
 mod data;
 mod fetch;
 mod formats;
+mod learning;
+mod memory;
 mod messages;
 mod mpi;
+mod outputs;
 mod predict;
 mod report;
 mod resume;
@@ -38,6 +41,15 @@ impl Sandbox {
             .env("TL_DATA_DIR", "cache")
             .env("NO_COLOR", "1")
             .env_remove("CARGO_MANIFEST_DIR");
+        command
+    }
+
+    /// A shell script that has the program as `$0`.
+    #[cfg(unix)]
+    fn shell(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script, env!("CARGO_BIN_EXE_tl-mnist")]);
+        command.current_dir(&self.0).env("TL_DATA_DIR", "cache");
         command
     }
 

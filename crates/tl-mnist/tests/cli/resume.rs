@@ -121,6 +121,14 @@ fn forgetting_to_resume_loses_nothing() {
     );
     sandbox.run(&format!("{RUN} --epochs 1 --checkpoint c"), 0);
     assert!(sandbox.read("c.old") == unfinished);
+
+    // Neither a finished run nor a second unfinished one takes the place of the first.
+    let finished = sandbox.read("c");
+    sandbox.run(&format!("{RUN} --lr 0.001 --max-steps 2 --checkpoint c"), 0);
+    assert!(sandbox.read("c.old2") == finished);
+    let second = sandbox.read("c");
+    sandbox.run(&format!("{RUN} --epochs 1 --checkpoint c"), 0);
+    assert!(sandbox.read("c.old") == unfinished && sandbox.read("c.old2") == second);
 }
 
 #[test]

@@ -4,17 +4,20 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStdout, Stdio};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::Sandbox;
 use crate::resume::sandbox;
 
 /// Its 4,000 lines overfill a pipe, so it can't finish before they are read.
-const LONG: &str =
+pub const LONG: &str =
     "--data t.csv --model mlp --batch-size 1 --lr 0.001 --epochs 60 --max-steps 4000";
 
 /// Starts a run, and reads its events up to the `count`th of a kind.
-fn start(
+pub fn start(
     sandbox: &Sandbox,
     line: &str,
     kind: &str,
@@ -36,10 +39,35 @@ fn start(
     (child, stdout)
 }
 
-fn shell(script: &str) -> Command {
-    let mut command = Command::new("sh");
-    command.args(["-c", script]);
-    command
+/// Sends each of the `signals` to `child`.
+fn signal(sandbox: &Sandbox, child: &Child, signals: &str) {
+    let script = format!("for s in {signals}; do kill -$s {}; done", child.id());
+    assert!(sandbox.shell(&script).status().unwrap().success());
+}
+
+/// A shell leaves its loop only if the command dies of the signal.
+#[test]
+fn a_command_dies_of_the_signal_and_leaves_no_litter() {
+    let sandbox = sandbox();
+    sandbox.run("--data t.csv --model mlp --epochs 0 --save w", 0);
+    let before = sandbox.names();
+    for (name, number) in [("INT", SIGINT), ("TERM", SIGTERM)] {
+        let die = |mut child: Child| {
+            signal(&sandbox, &child, name);
+            assert_eq!(child.wait().unwrap().signal(), Some(number));
+            assert_eq!(sandbox.names(), before);
+        };
+        let (child, _stdout) = start(
+            &sandbox,
+            &format!("{LONG} --save new --report r"),
+            "step",
+            1,
+        );
+        die(child);
+        let line = format!("predict --load w{}", " t.csv".repeat(50));
+        let (child, _stdout) = start(&sandbox, &line, "prediction", 1);
+        die(child);
+    }
 }
 
 #[test]
@@ -53,16 +81,17 @@ fn signals_save_the_run_where_it_is() {
             "step",
             3,
         );
-        let script = format!(
-            "kill -STOP {0}; for s in {signals} CONT; do kill -$s {0}; done",
-            child.id()
-        );
-        assert!(shell(&script).status().unwrap().success());
+        signal(&sandbox, &child, &format!("STOP {signals} CONT"));
         let mut rest = String::new();
         stdout.read_to_string(&mut rest).unwrap();
         let output = child.wait_with_output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(output.status.code(), Some(130), "{stderr}");
+        let sent =
+            |(name, number)| signals.contains(name) && output.status.signal() == Some(number);
+        assert!(
+            [("INT", SIGINT), ("TERM", SIGTERM)].into_iter().any(sent),
+            "{stderr}"
+        );
         assert!(
             stderr.ends_with("tl-mnist train --resume c --save w\n"),
             "{stderr}"
@@ -129,12 +158,8 @@ fn a_full_disk_leaves_the_previous_files_whole() {
         (format!("{run} --report r"), "r"),
     ] {
         // Writes fail past the limit, as they do on a full disk.
-        let mut command = shell(&format!(r#"trap '' XFSZ; ulimit -f 8; exec "$0" {line}"#));
-        let output = command
-            .arg(env!("CARGO_BIN_EXE_tl-mnist"))
-            .current_dir(sandbox.path(""))
-            .output()
-            .unwrap();
+        let script = format!(r#"trap '' XFSZ; ulimit -f 8; exec "$0" {line}"#);
+        let output = sandbox.shell(&script).output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(1), "{stderr}");
         assert!(
