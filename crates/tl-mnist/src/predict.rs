@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
-use tl_data::{DataSource, Images, LoadOptions, Picture};
-use tl_nn::prelude::{DType, ErrorKind, Layer, Sequential};
+use tl_data::{Images, Picture};
+use tl_nn::prelude::{DType, Layer, Sequential};
 
 use crate::args::PredictArgs;
 use crate::card::Card;
 use crate::console::{Console, Event, note};
-use crate::data;
+use crate::data::{self, Reading};
 use crate::eval::MAX_BATCH;
 use crate::memory;
 use crate::text::shape_text;
@@ -18,7 +18,14 @@ use crate::weights::Weights;
 pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
     let weights = Weights::read(&args.load, args.model)?;
     let dtype = args.run.dtype.map_or(weights.dtype(), DType::from);
+    let reading = |flags| Reading::new(flags, Some(weights.card.preparation.clone()));
+    let mut picture_flags = args.reading.clone();
+    // With weights from before version 2, `--transpose` is for rows alone.
+    picture_flags.transpose.take_if(|_| weights.card.legacy);
     let mut predictor = Predictor {
+        rows: reading(&args.reading),
+        pictures: reading(&picture_flags),
+        announced: false,
         args,
         console,
         card: weights.card.clone(),
@@ -27,6 +34,10 @@ pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
         files: 0,
         failures: 0,
     };
+    predictor.pictures.announce_resizing();
+    if picture_flags.transpose.is_some() {
+        predictor.announce_transposing();
+    }
     for path in &args.files {
         let savings = memory::batch_savings(&predictor.card, args.run.batch_size());
         predictor
@@ -35,10 +46,14 @@ pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
     }
     let (files, failures) = (predictor.files, predictor.failures);
     let plural = if files == 1 { "" } else { "s" };
-    ensure!(
-        failures == 0,
-        "{failures} of {files} file{plural} could not be read"
-    );
+    let count = format!("{failures} of {files} file{plural} could not be read");
+    if failures > 0 {
+        ensure!(
+            args.reading.skip_unreadable == Some(true) && failures < files,
+            count
+        );
+        note(count);
+    }
     Ok(())
 }
 
@@ -46,6 +61,10 @@ struct Predictor<'a> {
     args: &'a PredictArgs,
     console: &'a mut Console,
     card: Card,
+    rows: Reading,
+    pictures: Reading,
+    /// Whether the user has been told about transposing.
+    announced: bool,
     net: Sequential,
     dtype: DType,
     files: usize,
@@ -80,9 +99,9 @@ impl Predictor<'_> {
         if self.console.is_closed() {
             return Ok(());
         }
-        match Picture::open(path).map(|picture| self.card.preparation.apply(&picture)) {
+        match Picture::open(path).map(|picture| self.pictures.prepare(&picture)) {
             Ok(Ok(Some(pixels))) => {
-                let image = Images::new(pixels, self.card.preparation.image_shape())?;
+                let image = Images::new(pixels, self.card.image_shape())?;
                 return self.report(path, &image, false);
             }
             Ok(Ok(None)) => {
@@ -96,7 +115,7 @@ impl Predictor<'_> {
                 });
             }
             Ok(Err(error)) => {
-                self.skip(Error::new(error).context(format!("cannot use {}", path.display())));
+                self.skip(error.context(format!("cannot use {}", path.display())));
             }
             Err(error) => self.skip(error.into()),
         }
@@ -109,30 +128,19 @@ impl Predictor<'_> {
         self.failures += 1;
     }
 
-    fn read(&self, path: &Path) -> Result<Input> {
+    fn read(&mut self, path: &Path) -> Result<Input> {
         let picture = || Input::Pictures(vec![path.into()]);
         if Picture::is_picture(path) {
             return Ok(picture());
         }
-        let reading = &self.args.reading;
-        let options = reading.options(Some(&self.card.preparation));
-        let shape @ [channels, height, width] = self.card.preparation.image_shape();
-        let stored = match reading.transposes(Some(&self.card.preparation)) {
-            true => [channels, width, height],
-            false => shape,
-        };
-        let shaped = (options.clone()).image_shape(reading.image_shape.unwrap_or(stored));
-        let input = match read_source(path, &shaped) {
+        let input = match read_source(path, &self.rows) {
             // A damaged file with such a name is better explained as a picture than as a table.
-            Err(_) if is_named_as_picture(path) => Ok(picture()),
-            // Rows that can't take the shape are read as they are, which gives the clearer error.
-            Err(error) if error.kind() == ErrorKind::Shape && reading.image_shape.is_none() => {
-                read_source(path, &options).map_err(|_| error)
-            }
-            input => input,
+            Err(_) if is_named_as_picture(path) => picture(),
+            input => input.map_err(data::explain)?,
         };
-        let input = input.map_err(data::explain)?;
         if let Input::Rows(images) = &input {
+            self.announce_transposing();
+            let shape = self.card.image_shape();
             ensure!(
                 images.image_shape() == shape,
                 "the images in {} are {}, but the weights in {} call for {}",
@@ -143,6 +151,13 @@ impl Predictor<'_> {
             );
         }
         Ok(input)
+    }
+
+    /// Says it once, and not before it applies, since weights rarely have pictures transposed.
+    fn announce_transposing(&mut self) {
+        if !std::mem::replace(&mut self.announced, true) {
+            self.rows.announce_transposing();
+        }
     }
 
     fn report(&mut self, path: &Path, images: &Images, has_rows: bool) -> Result<()> {
@@ -179,14 +194,14 @@ fn is_named_as_picture(path: &Path) -> bool {
     (["png", "jpg", "jpeg", "svg"].iter()).any(|name| extension.eq_ignore_ascii_case(name))
 }
 
-fn read_source(path: &Path, options: &LoadOptions) -> tl_data::Result<Input> {
-    let mut source = DataSource::open_with(path, options)?;
+fn read_source(path: &Path, reading: &Reading) -> tl_data::Result<Input> {
+    let mut source = reading.open(path)?;
     let files = source.files();
     let input = if files.iter().any(Picture::is_picture) {
         Input::Pictures(files)
     } else {
         Input::Rows(source.load_images()?)
     };
-    (source.notes().iter()).for_each(|line| note(data::with_flags(line)));
+    data::show_notes(&source);
     Ok(input)
 }

@@ -52,10 +52,6 @@ impl Weights {
         &self.path
     }
 
-    pub fn preparation(&self) -> &Preparation {
-        &self.card.preparation
-    }
-
     pub fn is_described(&self) -> bool {
         self.described
     }

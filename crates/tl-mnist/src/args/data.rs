@@ -1,15 +1,15 @@
 //! The options that say how to read data.
 
 use clap::Args;
-use tl_data::{LabelColumn, LoadOptions, Preparation};
+use tl_data::{LabelColumn, LoadOptions};
 
 use super::settings::{Setting, as_switch};
 use super::values::{image_shape, pixel_range};
 
 #[derive(Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "Reading data (inferred unless given)", mut_args = as_switch)]
+#[command(next_help_heading = "Reading data (as for the loaded weights, or else inferred, unless given)", mut_args = as_switch)]
 pub struct DataArgs {
-    /// Swap rows and columns, as EMNIST needs [default: as for the loaded weights, else no]
+    /// Swap rows and columns, as EMNIST needs
     #[arg(long)]
     pub transpose: Option<bool>,
     /// The size of the images, such as 28x28 or 3x32x32
@@ -33,11 +33,17 @@ pub struct DataArgs {
     /// Which of several sets in one folder, such as letters for EMNIST
     #[arg(long, value_name = "NAME")]
     pub subset: Option<String>,
+    /// Redraw the character in each picture, for weights that were trained on data like MNIST
+    #[arg(long)]
+    pub redraw: Option<bool>,
+    /// Leave out pictures that can't be read, and count them
+    #[arg(long)]
+    pub skip_unreadable: Option<bool>,
 }
 
 impl DataArgs {
-    /// What was given, with the transposition of the `saved` weights unless that was given too.
-    pub fn options(&self, saved: Option<&Preparation>) -> LoadOptions {
+    /// `options`, overruled by those that were given.
+    pub fn applied_to(&self, mut options: LoadOptions) -> LoadOptions {
         fn set<T>(
             options: LoadOptions,
             value: Option<T>,
@@ -45,7 +51,8 @@ impl DataArgs {
         ) -> LoadOptions {
             value.into_iter().fold(options, setter)
         }
-        let mut options = LoadOptions::new().transpose(self.transposes(saved));
+        options = set(options, self.transpose, LoadOptions::transpose);
+        options = set(options, self.skip_unreadable, LoadOptions::skip_unreadable);
         options = set(options, self.image_shape, LoadOptions::image_shape);
         options = set(options, self.channels_last, LoadOptions::channels_last);
         options = set(options, self.pixel_range, |options, [low, high]| {
@@ -61,13 +68,8 @@ impl DataArgs {
         set(options, self.subset.clone(), LoadOptions::subset)
     }
 
-    pub fn transposes(&self, saved: Option<&Preparation>) -> bool {
-        self.transpose
-            .unwrap_or(saved.is_some_and(Preparation::is_transposed))
-    }
-
     /// Every option, with its value if it was given.
-    pub fn settings(&self) -> [Setting; 8] {
+    pub fn settings(&self) -> [Setting; 10] {
         let switch = Setting::switch;
         [
             switch("transpose", self.transpose),
@@ -84,6 +86,8 @@ impl DataArgs {
             switch("header", self.header),
             switch("index-column", self.index_column),
             Setting::new("subset", self.subset.as_ref()),
+            switch("redraw", self.redraw),
+            switch("skip-unreadable", self.skip_unreadable),
         ]
     }
 }

@@ -107,6 +107,14 @@ pub struct TrainArgs {
     pub reading: DataArgs,
 }
 
+impl TrainArgs {
+    /// Whether the weights that are read keep their preparation, scaling and format, since the run
+    /// is the one that made them, or trains nothing.
+    pub fn keeps_card(&self) -> bool {
+        self.resume.is_some() || self.epochs == Some(0) && self.standardise.is_none()
+    }
+}
+
 #[derive(Args)]
 pub struct EvalArgs {
     /// The safetensors file to score

@@ -18,6 +18,8 @@ const SWITCHES: &[&str] = &[
     "channels-last",
     "header",
     "index-column",
+    "redraw",
+    "skip-unreadable",
 ];
 
 /// Lets `--header` mean yes, and `--header=no` the opposite.

@@ -20,9 +20,6 @@ use crate::format::{CHECKPOINT, RUN_KEY, checksum, is_checkpoint};
 use crate::weights::Weights;
 pub use backup::back_up;
 
-/// The settings that version 1 lacks, as its runs had them.
-const VERSION_1_SETTINGS: [(&str, &str); 2] = [("standardise", "no"), ("calibrate", "no")];
-
 /// What a checkpoint says about its run, beside the tensors.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
@@ -59,6 +56,18 @@ impl Run {
             loaded,
             build: format!("tl-mnist {} on {}", env!("CARGO_PKG_VERSION"), tl_nn::isa()),
         }
+    }
+
+    /// Adds the settings that version 1 lacks, as its runs had them.
+    fn upgrade_version_1(&mut self) {
+        let has_path = ["data", "test-data"]
+            .iter()
+            .any(|&name| self.settings.contains_key(name));
+        let names = ["standardise", "calibrate"]
+            .into_iter()
+            .chain(has_path.then_some("redraw"));
+        self.settings
+            .extend(names.map(|name| (name.into(), "no".into())));
     }
 
     /// The steps of all the epochs.
@@ -141,8 +150,7 @@ impl Checkpoint {
         let mut run: Run = serde_json::from_str(tensors.metadata(RUN_KEY).unwrap_or_default())
             .with_context(|| format!("cannot resume from {file}: its {RUN_KEY} is invalid"))?;
         if CHECKPOINT.version_of(&tensors)? == 1 {
-            let settings = VERSION_1_SETTINGS.map(|(name, value)| (name.into(), value.into()));
-            run.settings.extend(settings);
+            run.upgrade_version_1();
         }
         Ok((
             Self {

@@ -1,85 +1,82 @@
 //! Choosing and reading the images.
 
 mod fit;
-mod reader;
+mod reading;
+mod source;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
-use tl_data::ImageDataset;
+use tl_data::Preparation;
 use tl_nn::prelude::Rng;
 
-use crate::args::{DataArgs, KnownSet, TrainArgs};
+use crate::args::{DataArgs, TrainArgs};
 use crate::console::{note, with_hint};
-use crate::text::spelling;
 use crate::weights::Weights;
 pub use fit::Fit;
-use reader::{Reader, Want};
-pub use reader::{explain, with_flags};
+pub use reading::{Reading, explain, show_notes};
+pub use source::{DefaultData, Part, default_dir};
+use source::{Source, Want};
 
 const HOLD_OUT: f64 = 0.2;
-
-/// What stands in for `--data`.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DefaultData {
-    Fetched,
-    Sample,
-}
-
-/// The images of one split.
-pub struct Part {
-    pub set: ImageDataset,
-    /// Such as "the test images in digits.csv", for messages.
-    pub title: String,
-}
 
 pub struct Data {
     pub train: Part,
     pub test: Part,
+    /// How the training images were read, if anything needs to know.
+    pub preparation: Option<Preparation>,
     pub default: Option<DefaultData>,
-    /// The share of the training images that became the test images.
-    pub held_out: Option<f64>,
     /// Every file that was read.
     pub files: Vec<PathBuf>,
 }
 
-/// Where `fetch` puts a set unless told otherwise.
-pub fn default_dir(set: KnownSet) -> Option<PathBuf> {
-    let chosen = std::env::var_os("TL_DATA_DIR")
-        .filter(|dir| !dir.is_empty())
-        .map(PathBuf::from);
-    let root = chosen.or_else(|| Some(dirs::cache_dir()?.join("torch-lite")))?;
-    Some(root.join(spelling(&set)))
-}
-
 impl Data {
-    /// The training and the test images. `keep_sample` passes over a fetched set.
-    pub fn load(args: &TrainArgs, weights: Option<&Weights>, keep_sample: bool) -> Result<Self> {
-        check_used(
-            &args.reading,
-            args.data.is_some() || args.test_data.is_some(),
-        )?;
-        let mut reader = Reader::new(&args.reading, weights);
-        let want = if args.test_data.is_some() || args.hold_out.is_some() {
-            Want::Train
-        } else {
-            Want::Both
+    /// The training and the test images. `keep_sample` passes over a fetched set. This writes into
+    /// `args` whatever a resumed run needs to read the same images.
+    pub fn load(
+        args: &mut TrainArgs,
+        weights: Option<&Weights>,
+        keep_sample: bool,
+    ) -> Result<Self> {
+        let has_path = args.data.is_some() || args.test_data.is_some();
+        check_used(&args.reading, has_path)?;
+        let mut saved = weights
+            .filter(|_| has_path)
+            .and_then(|weights| repeat(weights, &mut args.reading));
+        // The weights of a resumed run say how its test images were prepared, as `eval` would do it.
+        let for_test = saved.clone().filter(|_| args.keeps_card());
+        if args.resume.is_some() && args.load.is_none() {
+            // Its training images had no weights to be redrawn for.
+            saved = saved.map(Preparation::without_redrawing);
+        }
+        let reading = Reading::new(&args.reading, saved);
+
+        let want = match args.test_data.is_some() || args.hold_out.is_some() {
+            true => Want::Train,
+            false => Want::Both,
         };
-        let (mut parts, default) = match &args.data {
-            Some(path) => (reader.read(path, want)?, None),
-            None => reader
-                .read_default(want, keep_sample)
-                .map(|(parts, which)| (parts, Some(which)))?,
+        let mut source = match &args.data {
+            Some(path) => {
+                reading.announce_transposing();
+                Source::read(path, &reading, want)?
+            }
+            None => Source::read_default(want, keep_sample)?,
         };
-        let mut train = parts.remove(0);
+        // Measuring the images takes time.
+        let is_needed =
+            args.save.is_some() || args.checkpoint.is_some() || args.test_data.is_some();
+        let preparation = is_needed.then(|| source.preparation());
+        let mut files = source.files();
+        let mut train = source.parts.remove(0);
+        let mut test = source.parts.pop();
         if let Some(path) = &args.test_data {
-            reader.expect(train.set.image_shape());
-            parts = reader.read(path, Want::Test)?;
+            let reading = Reading::new(&args.reading, for_test.or(preparation.clone()));
+            let mut source = Source::read(path, &reading, Want::Test)?;
+            files.extend(source.files());
+            test = source.parts.pop();
         }
         let mut held_out = None;
-        let test = match parts.pop() {
+        let test = match test {
             Some(test) => test,
             None => {
                 let share = *held_out.insert(args.hold_out.unwrap_or(HOLD_OUT));
@@ -88,12 +85,13 @@ impl Data {
                 test
             }
         };
+        args.hold_out = held_out;
         Ok(Self {
             train,
             test,
-            default,
-            held_out,
-            files: reader.into_files(),
+            preparation,
+            default: source.default,
+            files,
         })
     }
 }
@@ -125,34 +123,30 @@ fn hold_out(Part { set, title }: Part, share: f64, args: &TrainArgs) -> Result<(
 }
 
 /// The test split of `path`, or all of it if it has no splits.
-pub fn load_test(path: Option<&Path>, reading: &DataArgs, weights: &Weights) -> Result<Part> {
-    check_used(reading, path.is_some())?;
-    let mut reader = Reader::new(reading, Some(weights));
-    let mut parts = match path {
+pub fn load_test(path: Option<&Path>, flags: &DataArgs, weights: &Weights) -> Result<Part> {
+    check_used(flags, path.is_some())?;
+    let mut source = match path {
         Some(path) => {
-            announce_transposing(reading, Some(weights));
-            if weights.is_described()
-                && reading.transpose != Some(true)
-                && reading.image_shape.is_none()
-            {
-                reader.prepare(weights.preparation());
-            }
-            reader.read(path, Want::Test)?
+            let mut flags = flags.clone();
+            let saved = repeat(weights, &mut flags);
+            let reading = Reading::new(&flags, saved);
+            reading.announce_transposing();
+            Source::read(path, &reading, Want::Test)?
         }
-        None => reader.read_default(Want::Test, false)?.0,
+        None => Source::read_default(Want::Test, false)?,
     };
-    Ok(parts.remove(0))
+    Ok(source.parts.remove(0))
 }
 
-/// Whether data is transposed for these weights. Says so if that is their doing and not the user's.
-pub fn announce_transposing(reading: &DataArgs, weights: Option<&Weights>) -> bool {
-    let transposes = reading.transposes(weights.map(Weights::preparation));
-    if transposes && reading.transpose.is_none() {
-        note(
-            "Transposing the images, as when these weights were trained; --transpose=no leaves them as they are",
-        );
+/// The preparation to read a data set with for `weights`. For those from before version 2, this
+/// also settles `--redraw`, which had other defaults then.
+fn repeat(weights: &Weights, flags: &mut DataArgs) -> Option<Preparation> {
+    let overruled = flags.transpose == Some(true) || flags.image_shape.is_some();
+    if !weights.is_described() || weights.card.legacy && overruled {
+        flags.redraw.get_or_insert(false);
     }
-    transposes
+    // Weights that don't describe themselves take the size of their images from the data.
+    (weights.is_described() || flags.redraw == Some(true)).then(|| weights.card.preparation.clone())
 }
 
 fn check_used(reading: &DataArgs, has_path: bool) -> Result<()> {

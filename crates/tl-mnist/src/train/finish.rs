@@ -86,6 +86,12 @@ impl Session<'_> {
         }
         if let (Some(Ok(())), Some(path)) = (&saving, &self.args.save) {
             console.summary(format_args!("Saved the weights to {}", path.display()));
+            let flags = &self.args.reading;
+            if self.card.legacy && (flags.pixel_range.is_some() || flags.channels_last.is_some()) {
+                note(
+                    "warning: these weights keep their older format, which records neither --pixel-range nor --channels-last; give those wherever they are used",
+                );
+            }
         }
         results.extend(saving);
         results.push(self.write_report(console));

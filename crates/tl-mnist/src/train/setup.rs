@@ -1,7 +1,7 @@
 //! From the command line to a run that is ready for its first step.
 
-use anyhow::{Context, Result, ensure};
-use tl_data::Preparation;
+use anyhow::{Context, Result, anyhow, ensure};
+use tl_data::{Picture, Preparation};
 
 use super::Session;
 use super::finish::Saved;
@@ -12,7 +12,7 @@ use crate::args::{Generator, Precision, TrainArgs};
 use crate::card::Card;
 use crate::checkpoint::{self, Checkpoint, Run};
 use crate::console::{note, with_hint};
-use crate::data::{Data, DefaultData, Fit, announce_transposing};
+use crate::data::{Data, DefaultData, Fit};
 use crate::models::Model;
 use crate::ranks::Ranks;
 use crate::scaling::Scaling;
@@ -42,16 +42,10 @@ impl<'a> Session<'a> {
                 .transpose()?;
         }
 
-        if (args.data.is_some() || args.test_data.is_some())
-            && announce_transposing(&args.reading, weights.as_ref())
-        {
-            args.reading.transpose = Some(true);
-        }
         let keep_sample = saved
             .as_ref()
             .is_some_and(|saved| saved.run.default_data == Some(DefaultData::Sample));
-        let mut data = Data::load(&args, weights.as_ref(), keep_sample)?;
-        args.hold_out = data.held_out;
+        let mut data = Data::load(&mut args, weights.as_ref(), keep_sample)?;
         check_data_is_safe(&args, &data.files)?;
         let fit = fit_data(&mut data, weights.as_mut(), &args);
         let fit = match &saved {
@@ -101,22 +95,19 @@ fn settle_card(
         .model
         .get_or_insert(old.map_or(Model::Fast, |old| old.model));
     model.check(fit.image_shape).map_err(|error| {
-        with_hint(
-            format!("cannot train on {}: {error}", data.train.title),
-            "--image-shape, such as 3x64x64, scales pictures down as they are read",
-        )
+        let problem = format!("cannot train on {}: {error}", data.train.title);
+        match data.files.first().is_some_and(Picture::is_picture) {
+            true => with_hint(
+                problem,
+                "--image-shape, such as 3x64x64, scales pictures down as they are read",
+            ),
+            false => anyhow!(problem),
+        }
     })?;
-    let stays = args.resume.is_some() || args.epochs == Some(0) && args.standardise.is_none();
-    if let Some(old) = old.filter(|_| stays) {
+    if let Some(old) = old.filter(|_| args.keeps_card()) {
         return Ok(old.clone());
     }
-    let transposed = args.data.is_some() && args.reading.transpose == Some(true);
-    // Measuring the images takes time, and only a file keeps the result.
-    let preparation = if args.save.is_some() || args.checkpoint.is_some() {
-        Preparation::for_dataset(&data.train.set, transposed)
-    } else {
-        Preparation::resize(fit.image_shape)
-    };
+    let preparation = (data.preparation.clone()).unwrap_or(Preparation::resize(fit.image_shape));
     let mut card = Card::new(model, preparation, fit.class_names);
     if let Some(old) = old.filter(|_| args.max_steps == Some(0)) {
         card.temperature = old.temperature;

@@ -40,11 +40,22 @@ fn version_1_weights_bring_their_classes_and_transposition() {
 
 #[test]
 fn a_version_1_checkpoint_resumes() {
+    resumes_to_the_weights_of(1);
+}
+
+#[test]
+fn a_version_2_checkpoint_resumes() {
+    resumes_to_the_weights_of(2);
+}
+
+fn resumes_to_the_weights_of(version: u32) {
     let sandbox = with_fixtures();
-    let events = sandbox.events("--resume checkpoint-1.safetensors --save resumed");
+    let events = sandbox.events(&format!(
+        "--resume checkpoint-{version}.safetensors --save resumed"
+    ));
     assert_eq!(events[0]["steps_done"], 7);
     // The fixtures may come from another instruction set, so the last bits can differ.
-    let [resumed, whole] = ["resumed", "weights-1.safetensors"]
+    let [resumed, whole] = ["resumed", &format!("weights-{version}.safetensors")]
         .map(|name| StateDict::load(sandbox.path(name)).unwrap());
     for (name, tensor) in whole.iter() {
         let [ours, theirs] =
@@ -54,6 +65,42 @@ fn a_version_1_checkpoint_resumes() {
             "{name}"
         );
     }
+}
+
+/// Its recipe neither standardises nor sets images aside.
+#[test]
+fn a_version_1_checkpoint_of_the_default_model_keeps_its_recipe_and_format() {
+    let sandbox = with_fixtures();
+    let events = sandbox.events("--resume checkpoint-1-fast.safetensors --max-steps 9");
+    let rest = sandbox.events("--resume checkpoint-1-fast.safetensors --save w");
+    let losses = numbers(&[events, rest].concat(), "step", "loss");
+    let expected = [1.063504, 1.041023, 1.065786, 1.034561, 1.057341];
+    assert_eq!(losses.len(), expected.len());
+    assert!(
+        losses
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() < 1e-4),
+        "{losses:?}"
+    );
+    let weights = StateDict::load(sandbox.path("w")).unwrap();
+    assert_eq!(weights.metadata("tl_mnist.weights_version"), Some("1"));
+}
+
+#[test]
+fn version_2_weights_bring_their_range_scaling_and_temperature() {
+    let events = with_fixtures().events("predict --load weights-2.safetensors shapes.csv");
+    let probabilities = numbers(&events, "prediction", "probability");
+    // Computed with NumPy, from the tensors and the metadata.
+    let expected = [0.792431, 0.558462, 0.729246];
+    assert_eq!(probabilities.len(), 30);
+    assert!(
+        probabilities
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() < 1e-4),
+        "{probabilities:?}"
+    );
 }
 
 #[test]

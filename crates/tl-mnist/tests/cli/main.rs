@@ -9,6 +9,7 @@ mod messages;
 mod mpi;
 mod outputs;
 mod predict;
+mod preparation;
 mod report;
 mod resume;
 mod signals;

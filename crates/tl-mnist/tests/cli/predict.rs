@@ -8,7 +8,7 @@ use tl_data::{ImageDataset, Split};
 use crate::{Sandbox, numbers};
 
 impl Sandbox {
-    fn write_picture(&self, name: &str, side: usize, grey: impl Fn(usize, usize) -> u8) {
+    pub fn write_picture(&self, name: &str, side: usize, grey: impl Fn(usize, usize) -> u8) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let encoder = png::Encoder::new(fs::File::create(path).unwrap(), side as u32, side as u32);
@@ -131,19 +131,4 @@ fn class_names_and_the_size_travel_with_the_weights() {
         [&events[0]["class"], &events[1]["class"]],
         ["across", "down"]
     );
-}
-
-#[test]
-fn eval_prepares_peoples_pictures_as_predict_does() {
-    let sandbox = Sandbox::new();
-    sandbox.run("--epochs 2 --save w", 0);
-    let set = ImageDataset::mnist_sample(Split::Test);
-    for (row, label) in set.labels().iter().enumerate().take(40) {
-        let digit = set.image(row).unwrap();
-        sandbox.write_picture(&format!("mine/{label}/{row}.png"), 56, |x, y| {
-            255 - digit[y / 2 * 28 + x / 2]
-        });
-    }
-    let events = sandbox.events("eval --load w --data mine");
-    assert!(numbers(&events, "eval", "test_accuracy")[0] >= 0.9);
 }
