@@ -142,12 +142,23 @@ fn overwrite(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Network and FUSE file systems may have no `fsync`, and the file is whole without it.
 fn sync(file: &File) -> io::Result<()> {
-    use io::ErrorKind::{InvalidInput, Unsupported};
-    // macOS has a second number for it, to which the standard library gives no kind.
-    const APPLE_ENOTSUP: i32 = 45;
+    #[cfg(unix)]
+    const UNSUPPORTED: &[i32] = &[
+        libc::ENOTSUP,
+        libc::EOPNOTSUPP,
+        libc::ENOSYS,
+        libc::EINVAL,
+        libc::ENOTTY,
+    ];
+    // Windows' `ERROR_INVALID_FUNCTION` and `ERROR_NOT_SUPPORTED`.
+    #[cfg(not(unix))]
+    const UNSUPPORTED: &[i32] = &[1, 50];
     match file.sync_all() {
-        Err(error) if matches!(error.kind(), Unsupported | InvalidInput) => Ok(()),
-        Err(error) if cfg!(target_os = "macos") && error.raw_os_error() == Some(APPLE_ENOTSUP) => {
+        Err(error)
+            if error
+                .raw_os_error()
+                .is_some_and(|code| UNSUPPORTED.contains(&code)) =>
+        {
             Ok(())
         }
         result => result,

@@ -29,7 +29,7 @@ fn little_address_space_is_an_error_with_a_hint() {
     sandbox.write_set("set", 28, &[0, 1, 2]);
     sandbox.run("--data set --model wide --epochs 0 --save w", 0);
     let run = |kib: usize, line: &str| {
-        let script = format!(r#"ulimit -v {kib}; exec "$0" {line} --threads 1"#);
+        let script = format!(r#"ulimit -v {kib}; exec "$0" {line}"#);
         let output = sandbox.shell(&script).output().unwrap();
         (
             output.status.code(),
@@ -41,7 +41,7 @@ fn little_address_space_is_an_error_with_a_hint() {
         Vec::from_iter(limits.skip_while(|&kib| !matches!(run(kib, "--version").0, Some(0 | 1))));
     for line in [
         "--data set --model wide --report r --save new --checkpoint c",
-        "--max-steps 2",
+        "--max-steps 2 --threads 64",
         "eval --load w --data set",
         "predict --load w set",
     ] {
