@@ -28,9 +28,8 @@ impl Drop for Litter {
     }
 }
 
-/// Never waits, since the caller may have interrupted the thread that holds the list.
 pub fn remove_all() {
-    if let Ok(mut paths) = PATHS.try_lock() {
+    if let Ok(mut paths) = PATHS.lock() {
         paths.drain(..).for_each(remove);
     }
 }
