@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use anyhow::Result;
+use maud::{Markup, html};
 
 use super::Outcome;
-use super::html::{BLUE, ORANGE, Text, grouped, image, tint};
+use super::html::{BLUE, ORANGE, grouped, image, percent, tint};
 
 /// With more classes than this, cells are too small for numbers.
 const MAX_NUMBERED: usize = 30;
@@ -59,82 +59,57 @@ impl<'a> Confusion<'a> {
         self.count(label, guess) as f64 / self.totals[label].max(1) as f64
     }
 
-    pub fn write_matrix(&self, page: &mut String) -> Result<()> {
-        page.push_str(
-            "<section><h2>Confusion matrix</h2>\
-             <p>Each row is a true class, and each column a predicted one.</p>",
-        );
-        if self.classes.len() <= MAX_TABULATED {
-            self.write_table(page)?;
-        } else {
-            self.write_picture(page)?;
-        }
-        Ok(writeln!(page, "</section>")?)
+    pub fn matrix(&self) -> Result<Markup> {
+        Ok(html! {
+            section {
+                h2 { "Confusion matrix" }
+                p { "Each row is a true class, and each column a predicted one." }
+                @if self.classes.len() <= MAX_TABULATED { (self.table()) } @else { (self.picture()?) }
+            }
+        })
     }
 
-    fn write_table(&self, page: &mut String) -> Result<()> {
+    fn table(&self) -> Markup {
         let numbered = self.classes.len() <= MAX_NUMBERED;
-        let name = |class: usize| Text(&self.names[class]);
-        let longest = self
+        let lengths = self
             .classes
             .iter()
-            .map(|&class| self.names[class].chars().count())
-            .max();
-        let dense = if numbered { "" } else { " dense" };
-        let turned = if longest > Some(if numbered { 3 } else { 2 }) {
-            " turned"
-        } else {
-            ""
-        };
-        write!(
-            page,
-            r#"<div class="scroll"><table class="matrix{dense}{turned}"><thead><tr><td></td>"#
-        )?;
-        for &guess in &self.classes {
-            write!(
-                page,
-                r#"<th title="{0}"><span>{0}</span></th>"#,
-                name(guess)
-            )?;
-        }
-        page.push_str("</tr></thead><tbody>");
-        for &label in &self.classes {
-            write!(
-                page,
-                r#"<tr><th title="{0}"><span>{0}</span></th>"#,
-                name(label)
-            )?;
-            for &guess in &self.classes {
-                let count = self.count(label, guess);
-                let number = if numbered {
-                    count.to_string()
-                } else {
-                    String::new()
-                };
-                if count == 0 {
-                    write!(page, "<td>{number}</td>")?;
-                    continue;
+            .map(|&class| self.names[class].chars().count());
+        let turned = lengths.max() > Some(if numbered { 3 } else { 2 });
+        let heading =
+            |class: usize| html! { th title=(self.names[class]) { span { (self.names[class]) } } };
+        html! {
+            div.scroll {
+                table.matrix.dense[!numbered].turned[turned] {
+                    thead { tr { td {} @for &guess in &self.classes { (heading(guess)) } } }
+                    tbody {
+                        @for &label in &self.classes {
+                            tr {
+                                (heading(label))
+                                @for &guess in &self.classes { (self.cell(label, guess, numbered)) }
+                            }
+                        }
+                    }
                 }
-                let share = self.share(label, guess);
-                let [r, g, b] = shade(label == guess, share);
-                let ink = if label == guess && share > 0.6 {
-                    "#fff"
-                } else {
-                    "#111"
-                };
-                write!(
-                    page,
-                    r#"<td style="background:#{r:02x}{g:02x}{b:02x};color:{ink}" title="{} read as {}: {count}">{number}</td>"#,
-                    name(label),
-                    name(guess)
-                )?;
             }
-            page.push_str("</tr>\n");
         }
-        Ok(write!(page, "</tbody></table></div>")?)
     }
 
-    fn write_picture(&self, page: &mut String) -> Result<()> {
+    fn cell(&self, label: usize, guess: usize, numbered: bool) -> Markup {
+        let (count, share) = (self.count(label, guess), self.share(label, guess));
+        let [r, g, b] = shade(label == guess, share);
+        let ink = if label == guess && share > 0.6 {
+            "#fff"
+        } else {
+            "#111"
+        };
+        let (label, guess) = (&self.names[label], &self.names[guess]);
+        let style = (count > 0).then(|| format!("background:#{r:02x}{g:02x}{b:02x};color:{ink}"));
+        let title = (count > 0).then(|| format!("{label} read as {guess}: {count}"));
+        html! { td style=[style] title=[title] { @if numbered { (count) } } }
+    }
+
+    fn picture(&self) -> Result<Markup> {
         let per_cell = self.classes.len().div_ceil(MAX_PICTURE_SIDE);
         let side = self.classes.len().div_ceil(per_cell);
         let cell = |class| self.classes.partition_point(|&other| other < class) / per_cell;
@@ -149,61 +124,56 @@ impl<'a> Confusion<'a> {
                 *slot = (share, label == guess);
             }
         }
-        let picture = image([side; 2], side, "The confusion matrix", |y, x| match cells
-            [y * side + x]
-        {
+        let colour = |y: usize, x: usize| match cells[y * side + x] {
             (0.0, _) => [255; 3],
             (share, correct) => shade(correct, share),
-        })?;
-        let [first, last] =
-            [0, self.classes.len() - 1].map(|at| Text(&self.names[self.classes[at]]));
-        Ok(write!(
-            page,
-            r#"<figure class="heat">{picture}<figcaption>{} classes, from <bdi>{first}</bdi> at the top left
-to <bdi>{last}</bdi>. Blue is right, and orange is wrong.</figcaption></figure>"#,
-            grouped(self.classes.len())
-        )?)
+        };
+        let [first, last] = [0, self.classes.len() - 1].map(|at| &self.names[self.classes[at]]);
+        Ok(html! {
+            figure.heat {
+                (image([side; 2], side, "The confusion matrix", colour)?)
+                figcaption {
+                    (grouped(self.classes.len())) " classes, from " bdi { (first) }
+                    " at the top left to " bdi { (last) } ". Blue is right, and orange is wrong."
+                }
+            }
+        })
     }
 
     /// The weakest classes and the commonest mix-ups, which a large matrix doesn't show at a glance.
-    pub fn write_lists(&self, page: &mut String) -> Result<()> {
-        let name = |class: usize| Text(&self.names[class]);
+    pub fn lists(&self) -> Markup {
         let mut classes = self.classes.clone();
         classes.retain(|&class| self.totals[class] > 0);
         classes.sort_by(|&a, &b| self.share(a, a).total_cmp(&self.share(b, b)));
-        page.push_str(
-            r#"<div class="pair"><section><h2>Weakest classes</h2><table class="list">
-<tr><th>Class</th><th>Right</th><th>Accuracy</th></tr>"#,
-        );
-        for &class in classes.iter().take(LISTED) {
-            let [right, total] = [self.count(class, class), self.totals[class]].map(grouped);
-            let percent = 100.0 * self.share(class, class);
-            writeln!(
-                page,
-                "<tr><td>{}</td><td>{right} of {total}</td><td>{percent:.1}%</td></tr>",
-                name(class)
-            )?;
-        }
-        page.push_str(
-            r#"</table></section><section><h2>Commonest mix-ups</h2><table class="list">
-<tr><th>Class</th><th>Read as</th><th>Images</th></tr>"#,
-        );
-        let mut pairs: Vec<_> = self
-            .counts
-            .iter()
-            .filter(|((label, guess), _)| label != guess)
-            .collect();
+        let mut pairs = Vec::from_iter(&self.counts);
+        pairs.retain(|((label, guess), _)| label != guess);
         pairs.sort_by_key(|&(_, &count)| Reverse(count));
-        for &(&(label, guess), &count) in pairs.iter().take(LISTED) {
-            let count = grouped(count);
-            writeln!(
-                page,
-                "<tr><td>{}</td><td>{}</td><td>{count}</td></tr>",
-                name(label),
-                name(guess)
-            )?;
+        html! {
+            div.pair {
+                section {
+                    h2 { "Weakest classes" }
+                    table.list {
+                        tr { th { "Class" } th { "Right" } th { "Accuracy" } }
+                        @for &class in classes.iter().take(LISTED) {
+                            tr {
+                                td { (self.names[class]) }
+                                td { (grouped(self.count(class, class))) " of " (grouped(self.totals[class])) }
+                                td { (percent(self.share(class, class))) }
+                            }
+                        }
+                    }
+                }
+                section {
+                    h2 { "Commonest mix-ups" }
+                    table.list {
+                        tr { th { "Class" } th { "Read as" } th { "Images" } }
+                        @for &(&(label, guess), &count) in pairs.iter().take(LISTED) {
+                            tr { td { (self.names[label]) } td { (self.names[guess]) } td { (grouped(count)) } }
+                        }
+                    }
+                }
+            }
         }
-        Ok(writeln!(page, "</table></section></div>")?)
     }
 }
 

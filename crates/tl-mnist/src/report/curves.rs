@@ -1,8 +1,7 @@
 //! The loss and accuracy curves.
 
-use std::fmt::Write;
-
 use anyhow::Result;
+use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
 
 use super::html::{BLUE, ORANGE, grouped};
@@ -17,12 +16,7 @@ const MAX_DOTS: usize = 40;
 type Points = Vec<(f64, f64)>;
 
 /// `smoothed` says that the training loss includes label smoothing, which keeps it above the test's.
-pub fn write(
-    page: &mut String,
-    history: &History,
-    steps_per_epoch: usize,
-    smoothed: bool,
-) -> Result<()> {
+pub fn curves(history: &History, steps_per_epoch: usize, smoothed: bool) -> Result<Markup> {
     let window = history.losses.len().div_ceil(MAX_POINTS).max(1);
     let epochs = |step: usize| step as f64 / steps_per_epoch as f64;
     let train = |values: &[f32], scale: f64| -> Points {
@@ -57,20 +51,22 @@ pub fn write(
         1 => String::new(),
         _ => format!(", mean of {} steps", grouped(window)),
     };
-    page.push_str(r#"<div class="pair">"#);
     let smoothing = if smoothed {
         " with label smoothing"
     } else {
         ""
     };
-    for (title, detail, svg) in [("Loss", smoothing, loss), ("Accuracy", "", accuracy)] {
-        write!(
-            page,
-            r#"<section><h2>{title}</h2><p><span class="key blue">training{detail}{mean}</span>
-<span class="key orange">test</span></p>{svg}</section>"#
-        )?;
-    }
-    Ok(writeln!(page, "</div>")?)
+    Ok(html! {
+        div.pair {
+            @for (title, detail, svg) in [("Loss", smoothing, loss), ("Accuracy", "", accuracy)] {
+                section {
+                    h2 { (title) }
+                    p { span.key.blue { "training" (detail) (mean) } " " span.key.orange { "test" } }
+                    (PreEscaped(svg))
+                }
+            }
+        }
+    })
 }
 
 fn chart(mut series: [Points; 2], end: f64, percent: bool) -> Result<String> {

@@ -1,24 +1,18 @@
 //! The mistakes and the first layer, as pictures.
 
-use std::fmt::Write;
-
 use anyhow::{Context, Result};
+use maud::{Markup, html};
 use tl_data::ImageDataset;
-use tl_nn::prelude::{DType, Module, Sequential};
+use tl_nn::prelude::{DType, Module, Sequential, Tensor};
 
 use super::Outcome;
-use super::html::{BLUE, ORANGE, Text, grouped, image, tint};
+use super::html::{BLUE, ORANGE, grouped, image, percent, tint};
 
 const MAX_MISTAKES: usize = 18;
 const MAX_FILTERS: usize = 128;
 const MAX_SIDE: usize = 96;
 
-pub fn write_mistakes(
-    page: &mut String,
-    outcomes: &[Outcome],
-    test: &ImageDataset,
-    names: &[String],
-) -> Result<()> {
+pub fn mistakes(outcomes: &[Outcome], test: &ImageDataset, names: &[String]) -> Result<Markup> {
     let mut mistakes: Vec<_> = outcomes.iter().enumerate().collect();
     mistakes.retain(|(_, outcome)| outcome.guess != outcome.label);
     mistakes.sort_by(|(_, a), (_, b)| b.probability.total_cmp(&a.probability));
@@ -30,36 +24,41 @@ pub fn write_mistakes(
             grouped(count)
         ),
     };
-    write!(
-        page,
-        r#"<section><h2>Most confident mistakes</h2><p>{caption}</p><div class="mistakes">"#
-    )?;
-    let [channels, height, width] = test.image_shape();
-    for &(row, outcome) in mistakes.iter().take(MAX_MISTAKES) {
-        let pixels = test.image(row).expect("there is one outcome per image");
-        let alt = format!("Test image {row}, counting from 0");
-        let picture = image([height, width], MAX_SIDE, &alt, |y, x| {
-            let at = |channel| pixels[(channel * height + y) * width + x];
-            // A second or fourth channel is transparency.
-            if channels >= 3 {
-                [0, 1, 2].map(at)
-            } else {
-                [at(0); 3]
+    Ok(html! {
+        section {
+            h2 { "Most confident mistakes" }
+            p { (caption) }
+            div.mistakes {
+                @for &(row, outcome) in mistakes.iter().take(MAX_MISTAKES) {
+                    @let alt = format!("Test image {row}, counting from 0");
+                    figure title=(alt) {
+                        (test_image(test, row, &alt)?)
+                        figcaption {
+                            bdi { (names[outcome.label]) } " → " bdi.wrong { (names[outcome.guess]) }
+                            " " small { (percent(outcome.probability)) }
+                        }
+                    }
+                }
             }
-        })?;
-        writeln!(
-            page,
-            r#"<figure title="{alt}">{picture}<figcaption><bdi>{}</bdi> → <bdi class="wrong">{}</bdi>
-<small>{:.1}%</small></figcaption></figure>"#,
-            Text(&names[outcome.label]),
-            Text(&names[outcome.guess]),
-            100.0 * outcome.probability
-        )?;
-    }
-    Ok(writeln!(page, "</div></section>")?)
+        }
+    })
 }
 
-pub fn write_filters(page: &mut String, net: &Sequential, image_shape: [usize; 3]) -> Result<()> {
+fn test_image(test: &ImageDataset, row: usize, alt: &str) -> Result<Markup> {
+    let [channels, height, width] = test.image_shape();
+    let pixels = test.image(row).expect("there is one outcome per image");
+    image([height, width], MAX_SIDE, alt, |y, x| {
+        let at = |channel| pixels[(channel * height + y) * width + x];
+        // A second or fourth channel is transparency.
+        if channels >= 3 {
+            [0, 1, 2].map(at)
+        } else {
+            [at(0); 3]
+        }
+    })
+}
+
+pub fn filters(net: &Sequential, image_shape: [usize; 3]) -> Result<Markup> {
     let state = net.state_dict();
     let weight = state.get("conv1.weight").or(state.get("fc1.weight"));
     let weight = weight.context("the model has no first layer")?;
@@ -79,37 +78,49 @@ pub fn write_filters(page: &mut String, net: &Sequential, image_shape: [usize; 3
         3 => "Grey is a weight of zero.",
         _ => "Summed over the channels, blue weights are positive, and orange ones negative.",
     };
-    write!(
-        page,
-        r#"<section><h2>First-layer filters</h2><p>The {which} {what}, {height}×{width}, each scaled to its
-largest weight. {colours}</p><div class="filters">"#
-    )?;
-    let area = height * width;
-    for index in 0..shown {
-        let mut values = weight
-            .narrow(0, index, 1)?
-            .to_dtype(DType::F64)?
-            .to_vec::<f64>()?;
-        if channels != 3 {
-            values = (0..area)
-                .map(|at| values[at..].iter().step_by(area).sum())
-                .collect();
+    Ok(html! {
+        section {
+            h2 { "First-layer filters" }
+            p {
+                "The " (which) " " (what) ", " (height) "×" (width)
+                ", each scaled to its largest weight. " (colours)
+            }
+            div.filters {
+                @for index in 0..shown { (filter_image(weight, index, [channels, height, width])?) }
+            }
         }
-        let largest = values
-            .iter()
-            .fold(f64::MIN_POSITIVE, |largest, value| value.abs().max(largest));
-        page.push_str(&image(
-            [height, width],
-            MAX_SIDE / 2,
-            &format!("Filter {index}"),
-            |y, x| {
-                let at = |channel: usize| values[channel * area + y * width + x] / largest;
-                match channels {
-                    3 => [0, 1, 2].map(|channel| (127.5 * (1.0 + at(channel))).round() as u8),
-                    _ => tint(if at(0) > 0.0 { BLUE } else { ORANGE }, at(0).abs()),
-                }
-            },
-        )?);
+    })
+}
+
+fn filter_image(
+    weight: &Tensor,
+    index: usize,
+    [channels, height, width]: [usize; 3],
+) -> Result<Markup> {
+    let area = height * width;
+    let mut values = weight
+        .narrow(0, index, 1)?
+        .to_dtype(DType::F64)?
+        .to_vec::<f64>()?;
+    if channels != 3 {
+        values = (0..area)
+            .map(|at| values[at..].iter().step_by(area).sum())
+            .collect();
     }
-    Ok(writeln!(page, "</div></section>")?)
+    let largest = values
+        .iter()
+        .fold(f64::MIN_POSITIVE, |largest, value| value.abs().max(largest));
+    let colour = |y: usize, x: usize| {
+        let at = |channel: usize| -> f64 { values[channel * area + y * width + x] / largest };
+        match channels {
+            3 => [0, 1, 2].map(|channel| (127.5 * (1.0 + at(channel))).round() as u8),
+            _ => tint(if at(0) > 0.0 { BLUE } else { ORANGE }, at(0).abs()),
+        }
+    };
+    image(
+        [height, width],
+        MAX_SIDE / 2,
+        &format!("Filter {index}"),
+        colour,
+    )
 }

@@ -1,28 +1,9 @@
-//! Putting text and pictures into the page.
-
-use std::fmt::{self, Display, Write};
+//! Putting numbers and pictures into the page.
 
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-
-/// Text that stays text, in an element or in a quoted attribute.
-pub struct Text<'a>(pub &'a str);
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| match c {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            // A parser would turn a plain one into a line feed.
-            '\r' => f.write_str("&#13;"),
-            _ => f.write_char(c),
-        })
-    }
-}
+use maud::{Markup, html};
 
 /// A whole number with its thousands separated.
 pub fn grouped(number: usize) -> String {
@@ -38,7 +19,7 @@ pub fn image(
     max_side: usize,
     alt: &str,
     colour: impl Fn(usize, usize) -> [u8; 3],
-) -> Result<String> {
+) -> Result<Markup> {
     let cell = height.max(width).div_ceil(max_side);
     let spans = |side: usize| {
         (0..side)
@@ -66,11 +47,12 @@ pub fn image(
     let mut writer = encoder.write_header()?;
     writer.write_image_data(&pixels)?;
     writer.finish()?;
-    let data = STANDARD.encode(file);
-    Ok(format!(
-        r#"<img alt="{}" src="data:image/png;base64,{data}">"#,
-        Text(alt)
-    ))
+    Ok(html! { img alt=(alt) src={ "data:image/png;base64," (STANDARD.encode(file)) }; })
+}
+
+/// A share from 0 to 1, as a percentage with one decimal.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
 }
 
 pub const BLUE: [u8; 3] = [0x25, 0x63, 0xb8];

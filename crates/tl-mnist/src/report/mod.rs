@@ -5,10 +5,10 @@ mod curves;
 mod gallery;
 mod html;
 
-use std::fmt::Write;
 use std::fs;
 
 use anyhow::{Context, Result};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, Layer, Module, Sequential, num_threads};
 
@@ -24,7 +24,9 @@ use crate::output::Output;
 use crate::ranks::Ranks;
 use crate::text::{shape_text, spelling};
 use confusion::Confusion;
-use html::{Text, grouped};
+use html::grouped;
+
+const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 
 pub struct Report<'a> {
     pub args: &'a TrainArgs,
@@ -56,25 +58,32 @@ impl Report<'_> {
         let pixels: usize = self.test.image_shape().iter().product();
         memory::check_room((6 << 20) + 16 * pixels + 64 * outcomes.len())?;
         let confusion = Confusion::new(&outcomes, names);
-        let mut page = String::new();
-        self.write_head(&mut page)?;
-        self.write_figures(&mut page)?;
         let smoothed = self.card.model == Model::Fast;
-        curves::write(&mut page, self.history, self.steps_per_epoch, smoothed)?;
-        page.push_str(if confusion.is_wide() {
-            "<div>"
-        } else {
-            r#"<div class="pair">"#
-        });
-        confusion.write_matrix(&mut page)?;
-        gallery::write_mistakes(&mut page, &outcomes, self.test, names)?;
-        page.push_str("</div>");
-        if confusion.is_wide() {
-            confusion.write_lists(&mut page)?;
-        }
-        gallery::write_filters(&mut page, self.net, self.test.image_shape())?;
-        self.write_settings(&mut page)?;
-        Ok(page + "</body>\n</html>\n")
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    title { (self.title()) }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    (self.heading())
+                    (self.figures()?)
+                    (curves::curves(self.history, self.steps_per_epoch, smoothed)?)
+                    div.pair[!confusion.is_wide()] {
+                        (confusion.matrix()?)
+                        (gallery::mistakes(&outcomes, self.test, names)?)
+                    }
+                    @if confusion.is_wide() { (confusion.lists()) }
+                    (gallery::filters(self.net, self.test.image_shape())?)
+                    (self.settings())
+                }
+            }
+        };
+        Ok(page.into_string() + "\n")
     }
 
     fn outcomes(&self) -> Result<Vec<Outcome>> {
@@ -98,7 +107,7 @@ impl Report<'_> {
         Ok(outcomes)
     }
 
-    fn write_head(&self, page: &mut String) -> Result<()> {
+    fn title(&self) -> String {
         let data = match (&self.args.data, self.run.default_data) {
             (Some(path), _) => path
                 .file_name()
@@ -107,37 +116,22 @@ impl Report<'_> {
             (None, Some(DefaultData::Sample)) => "the MNIST sample".into(),
             (None, _) => "MNIST".into(),
         };
-        let title = format!("{} on {}", spelling(&self.card.model), Text(&data));
-        let held_out = if self.args.hold_out.is_some() {
-            "held-out "
-        } else {
-            ""
-        };
-        Ok(write!(
-            page,
-            r#"<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title}</title>
-<style>
-{}</style>
-</head>
-<body>
-<h1>{title}</h1>
-<p>{} training and {} {held_out}test images of {}, in {} classes</p>
-"#,
-            include_str!("style.css"),
-            grouped(self.run.train.images),
-            grouped(self.test.len()),
-            shape_text(self.test.image_shape()),
-            grouped(self.card.class_names.len())
-        )?)
+        format!("{} on {data}", spelling(&self.card.model))
     }
 
-    fn write_figures(&self, page: &mut String) -> Result<()> {
+    fn heading(&self) -> Markup {
+        html! {
+            h1 { (self.title()) }
+            p {
+                (grouped(self.run.train.images)) " training and " (grouped(self.test.len()))
+                @if self.args.hold_out.is_some() { " held-out" }
+                " test images of " (shape_text(self.test.image_shape()))
+                ", in " (grouped(self.card.class_names.len())) " classes"
+            }
+        }
+    }
+
+    fn figures(&self) -> Result<Markup> {
         let score = score(
             self.net,
             self.test,
@@ -174,42 +168,40 @@ impl Report<'_> {
                 self.dtype.to_string(),
             ),
         ];
-        page.push_str(r#"<dl class="tiles">"#);
-        for (name, value, detail) in tiles {
-            writeln!(
-                page,
-                "<div><dt>{name}</dt><dd>{value} <small>{detail}</small></dd></div>"
-            )?;
-        }
-        Ok(writeln!(page, "</dl>")?)
+        Ok(html! {
+            dl.tiles {
+                @for (name, value, detail) in tiles {
+                    div { dt { (name) } dd { (value) " " small { (detail) } } }
+                }
+            }
+        })
     }
 
-    fn write_settings(&self, page: &mut String) -> Result<()> {
-        let default = match self.run.default_data {
-            Some(DefaultData::Sample) => {
-                " It uses the bundled sample as long as no MNIST has been fetched."
-            }
-            Some(DefaultData::Fetched) => {
-                " It uses the MNIST that <code>tl-mnist fetch</code> gets."
-            }
-            None => "",
-        };
-        let settings = self.args.settings();
-        write!(
-            page,
-            r#"<section><h2>Settings</h2><p>This command repeats the run, on any number of threads.{default}</p>
-<pre>{}</pre><table class="list settings">"#,
-            Text(&command_line(&settings))
-        )?;
+    fn settings(&self) -> Markup {
         let facts = [
+            ("Input", &self.card.scaling.to_string()),
+            ("Temperature", &self.card.temperature.to_string()),
             ("Program", &self.run.build),
             ("Threads", &num_threads().to_string()),
             ("Training fingerprint", &self.run.train.sha256),
             ("Test fingerprint", &self.run.test.sha256),
         ];
-        for (name, value) in facts {
-            writeln!(page, "<tr><th>{name}</th><td>{}</td></tr>", Text(value))?;
+        html! {
+            section {
+                h2 { "Settings" }
+                p {
+                    "This command repeats the run, on any number of threads."
+                    @match self.run.default_data {
+                        Some(DefaultData::Sample) => " It uses the bundled sample as long as no MNIST has been fetched.",
+                        Some(DefaultData::Fetched) => { " It uses the MNIST that " code { "tl-mnist fetch" } " gets." },
+                        None => {},
+                    }
+                }
+                pre { (command_line(&self.args.settings())) }
+                table.list.settings {
+                    @for (name, value) in facts { tr { th { (name) } td { (value) } } }
+                }
+            }
         }
-        Ok(writeln!(page, "</table></section>")?)
     }
 }

@@ -48,7 +48,7 @@ fn the_page_is_complete_and_agrees_with_the_score() {
     );
 
     let percent = |text: &str| text.parse::<f64>().unwrap();
-    let confidences: Vec<_> = between(&page, "\n<small>", "%")
+    let confidences: Vec<_> = between(&page, "</bdi> <small>", "%")
         .into_iter()
         .map(percent)
         .collect();
@@ -115,7 +115,7 @@ fn any_number_of_classes_and_steps_gives_a_page() {
 fn names_stay_text_and_the_command_repeats_the_run() {
     let sandbox = Sandbox::new();
     let file = "-it's <u>$HOME \"&amp; `x`!.csv";
-    sandbox.write_table(file, &["<u>one</u>", "\"><u>", "' u='", "&lt;"], 60);
+    sandbox.write_table(file, &["<u>one</u>", "\"><u>", "a\" u=\"b", "&lt;"], 60);
     let mut command = sandbox.command(
         "--max-steps 1 --seed 5 --transpose --pixel-range -1,255 --save w --report r.html",
     );
@@ -132,14 +132,13 @@ fn names_stay_text_and_the_command_repeats_the_run() {
         .split('<')
         .map(|rest| rest.split([' ', '>']).next().unwrap())
         .collect();
-    assert!(!tags.contains("u") && !page.contains("u='"));
+    assert!(!tags.contains("u") && !page.contains("u=\""));
     assert!(page.contains("&lt;u&gt;one&lt;/u&gt;") && page.contains(">&amp;lt;<"));
 
     let entities = [
         ("&lt;", "<"),
         ("&gt;", ">"),
         ("&quot;", "\""),
-        ("&#39;", "'"),
         ("&amp;", "&"),
     ];
     let line = between(&page, "<pre>tl-mnist", "</pre>")[0].to_owned();
