@@ -1,16 +1,18 @@
 //! Tensors that cross to and from PyTorch without a copy, as DLPack capsules.
 
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 use std::{ptr, slice};
 
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::IntoPyDict;
 use pyo3::{ffi, intern};
 use tl_nn::{DType, Element, Tensor, bf16, f16};
 use tl_tensor::internal::{MAX_RANK, data_mut, make_writable, strided_view};
 
-use crate::errors::exception;
+use crate::errors::{FreedStorageError, exception};
 
 /// A capsule's name until somebody takes its tensor over.
 const UNUSED: &CStr = c"dltensor";
@@ -61,8 +63,7 @@ struct Managed {
 }
 
 /// Where a tensor's elements are.
-#[derive(Clone, PartialEq)]
-pub struct Place {
+struct Place {
     address: usize,
     dtype: DType,
     rank: usize,
@@ -71,8 +72,12 @@ pub struct Place {
 }
 
 impl Place {
-    fn of(tensor: &Bound<'_, PyAny>, capsule: &Bound<'_, PyAny>) -> PyResult<Self> {
-        // SAFETY: a capsule of this name holds a `Managed` for as long as it lives.
+    fn of(tensor: &Bound<'_, PyAny>) -> PyResult<Self> {
+        static TO_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let capsule = TO_DLPACK
+            .import(tensor.py(), "torch.utils.dlpack", "to_dlpack")?
+            .call1((tensor,))?;
+        // SAFETY: PyTorch's capsule holds a `Managed` for as long as it lives.
         let managed = unsafe {
             ffi::PyCapsule_GetPointer(capsule.as_ptr(), UNUSED.as_ptr())
                 .cast::<Managed>()
@@ -136,14 +141,18 @@ impl Place {
             .into_iter()
             .filter(|&(stride, size)| stride > 0 && size > 1);
         let span = moving.try_fold(1, |span, (stride, size)| {
-            (stride >= span).then(|| span + (size - 1) * stride)
+            let extent = (size - 1).checked_mul(stride)?;
+            extent.checked_add(span).filter(|_| stride >= span)
         })?;
         self.address
             .is_multiple_of(self.dtype.size_in_bytes())
             .then_some(span)
     }
 
-    fn view(&self, len: usize) -> tl_nn::Result<Tensor> {
+    /// # Safety
+    /// `len` is the [`span`](Self::span), and whenever the result or a view of it is read, that many
+    /// elements are allocated here and nothing writes to them.
+    unsafe fn view(&self, len: usize) -> tl_nn::Result<Tensor> {
         // A byte of PyTorch's need not be a valid bool.
         let stored = if self.dtype == DType::Bool {
             DType::U8
@@ -156,7 +165,7 @@ impl Place {
     }
 }
 
-/// Elements that belong to PyTorch.
+/// Elements that belong to PyTorch. Only [`Place::view`] may make one.
 struct Memory {
     address: usize,
     len: usize,
@@ -167,81 +176,90 @@ impl<T: Element> AsRef<[T]> for Memory {
         if self.len == 0 {
             return &[];
         }
-        // SAFETY: these are aligned elements of a type for which any bits are valid, and kernels run
-        // only while a `Lent` holds this very place.
+        // SAFETY: these are aligned elements of a type for which any bits are valid, and the caller of
+        // `Place::view` vouches that they are allocated and unchanging.
         unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(self.address), self.len) }
     }
 }
 
-/// Read-only views of PyTorch's tensors. They, and all views of them, may be read only while this
-/// lives, or another with the same `places`.
+/// The addresses of a storage's bytes.
+fn addresses(storage: &Bound<'_, PyAny>) -> PyResult<Range<usize>> {
+    let py = storage.py();
+    let start: usize = storage.call_method0(intern!(py, "data_ptr"))?.extract()?;
+    let bytes: usize = storage.call_method0(intern!(py, "nbytes"))?.extract()?;
+    Ok(start..start.saturating_add(bytes))
+}
+
+/// Read-only views of PyTorch's tensors, and the storages that keep their memory alive.
 pub struct Lent {
-    pub tensors: Vec<Tensor>,
-    pub places: Vec<Place>,
-    capsules: Vec<Py<PyAny>>,
+    tensors: Vec<Tensor>,
+    storages: Vec<(Py<PyAny>, Range<usize>)>,
 }
 
 impl Lent {
-    pub fn new(tensors: &[Bound<'_, PyAny>]) -> PyResult<Self> {
+    /// # Safety
+    /// The views, and any tensor or graph that shares their memory, may be read only while this lives.
+    /// Once Python code has run, [`is_in_place`](Self::is_in_place) must be checked first. During a read
+    /// no other thread may write to the tensors or move their storage, as PyTorch's own ops require.
+    pub unsafe fn new(tensors: &[Bound<'_, PyAny>]) -> PyResult<Self> {
         let mut lent = Self {
             tensors: Vec::with_capacity(tensors.len()),
-            places: Vec::with_capacity(tensors.len()),
-            capsules: Vec::with_capacity(tensors.len()),
+            storages: Vec::with_capacity(tensors.len()),
         };
         for tensor in tensors {
-            let py = tensor.py();
-            if !tensor.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
-                let device = tensor.getattr("device")?;
-                return Err(PyRuntimeError::new_err(format!(
-                    "torch_lite runs on the CPU, got a tensor on {device}"
-                )));
+            let (tensor, place, len) = readable(tensor)?;
+            let storage = tensor.call_method0(intern!(tensor.py(), "untyped_storage"))?;
+            let allocated = addresses(&storage)?;
+            let bytes = len.saturating_mul(place.dtype.size_in_bytes());
+            let end = place.address.saturating_add(bytes);
+            if len > 0 && (place.address < allocated.start || end > allocated.end) {
+                return Err(FreedStorageError::new_err(
+                    "torch_lite got a tensor whose storage has been freed or shrunk",
+                ));
             }
-            // A tensor may stand for the negation of its memory.
-            let negated = tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
-            if negated || !lent.push(tensor)? {
-                let options = pyo3::types::PyDict::new(py);
-                options.set_item(
-                    "memory_format",
-                    py.import("torch")?.getattr("contiguous_format")?,
-                )?;
-                if !lent.push(&tensor.call_method("clone", (), Some(&options))?)? {
-                    return Err(PyRuntimeError::new_err(
-                        "torch_lite can't read this tensor's memory",
-                    ));
-                }
+            if len > 0 && allocated.start == 0 {
+                return Err(unreadable());
             }
+            // SAFETY: the span lies within the storage, which this keeps. The rest is up to the caller.
+            let view = unsafe { place.view(len) };
+            lent.tensors.push(view.map_err(exception)?);
+            lent.storages.push((storage.unbind(), allocated));
         }
         Ok(lent)
     }
 
-    /// False if the tensor's layout needs a copy.
-    fn push(&mut self, tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
-        static TO_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let capsule = TO_DLPACK
-            .import(tensor.py(), "torch.utils.dlpack", "to_dlpack")?
-            .call1((tensor,))?;
-        let place = Place::of(tensor, &capsule)?;
-        let Some(len) = place.span() else {
-            return Ok(false);
-        };
-        let py = tensor.py();
-        let offset: usize = tensor
-            .call_method0(intern!(py, "storage_offset"))?
-            .extract()?;
-        if len > 0 && place.address <= offset * place.dtype.size_in_bytes() {
-            // Some gradients are zeros that have no memory.
-            if tensor.call_method0("_is_zerotensor")?.is_truthy()? {
-                return Ok(false);
-            }
-            return Err(PyRuntimeError::new_err(
-                "torch_lite got a tensor whose storage has been freed",
-            ));
-        }
-        self.tensors.push(place.view(len).map_err(exception)?);
-        self.places.push(place);
-        self.capsules.push(capsule.unbind());
-        Ok(true)
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
     }
+
+    /// False if a storage has moved its bytes, as `resize_` and `share_memory_` make it do.
+    pub fn is_in_place(&self, py: Python<'_>) -> bool {
+        self.storages
+            .iter()
+            .all(|(storage, then)| addresses(storage.bind(py)).is_ok_and(|now| now == *then))
+    }
+}
+
+/// The tensor, or a copy if it can't be read in place, with its place and its span.
+fn readable<'py>(tensor: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyAny>, Place, usize)> {
+    let py = tensor.py();
+    let place = Place::of(tensor)?;
+    // A tensor may stand for the negation of its memory, and some gradients are zeros without any.
+    let is_virtual = tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?
+        || place.address == 0 && tensor.call_method0("_is_zerotensor")?.is_truthy()?;
+    if let Some(len) = place.span().filter(|_| !is_virtual) {
+        return Ok((tensor.clone(), place, len));
+    }
+    let contiguous = py.import("torch")?.getattr("contiguous_format")?;
+    let options = [("memory_format", contiguous)].into_py_dict(py)?;
+    let copy = tensor.call_method("clone", (), Some(&options))?;
+    let place = Place::of(&copy)?;
+    let len = place.span().ok_or_else(unreadable)?;
+    Ok((copy, place, len))
+}
+
+fn unreadable() -> PyErr {
+    PyRuntimeError::new_err("torch_lite can't read this tensor's memory")
 }
 
 #[repr(C)]

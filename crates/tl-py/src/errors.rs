@@ -8,6 +8,7 @@ use tl_nn::{Error, ErrorKind};
 
 use crate::threads;
 
+pyo3::import_exception!(torch_lite._errors, FreedStorageError);
 pyo3::import_exception!(torch_lite._errors, OutOfRangeError);
 
 pub fn exception(error: Error) -> PyErr {

@@ -16,7 +16,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use chain::Recording;
-use dlpack::{Lent, Place};
+use dlpack::Lent;
 use errors::without_gil;
 use steps::Step;
 
@@ -27,10 +27,11 @@ fn evaluate<'py>(
     steps: Vec<Step>,
     tensors: Vec<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let lent = Lent::new(&tensors)?;
+    // SAFETY: the views are read only here, and the result has memory of its own.
+    let lent = unsafe { Lent::new(&tensors) }?;
     dlpack::export(
         py,
-        without_gil(py, || chain::evaluate(&steps, &lent.tensors))?,
+        without_gil(py, || chain::evaluate(&steps, lent.tensors()))?,
     )
 }
 
@@ -42,60 +43,39 @@ fn record<'py>(
     tensors: Vec<Bound<'py, PyAny>>,
     needed: Vec<bool>,
 ) -> PyResult<(Bound<'py, PyAny>, Graph)> {
-    let lent = Lent::new(&tensors)?;
+    // SAFETY: the output is a copy. The recording stays with `lent`, and `Graph::backward` checks that
+    // before it reads.
+    let lent = unsafe { Lent::new(&tensors) }?;
     let (output, recording) = without_gil(py, || {
-        let recording = Recording::new(&steps, &lent.tensors, &needed)?;
+        let recording = Recording::new(&steps, lent.tensors(), &needed)?;
         Ok((recording.output(&steps)?, recording))
     })?;
-    let kept = Some((recording, lent.places.clone()));
-    Ok((
-        dlpack::export(py, output)?,
-        Graph {
-            steps,
-            needed,
-            kept,
-        },
-    ))
+    Ok((dlpack::export(py, output)?, Graph(Some((recording, lent)))))
 }
 
-/// A forward pass that waits for its backward one.
+/// A forward pass that waits for its backward one, and the memory that it points into.
 #[pyclass(module = "torch_lite._native")]
-struct Graph {
-    steps: Vec<Step>,
-    needed: Vec<bool>,
-    /// It points into PyTorch's tensors at these places, and doesn't keep them alive.
-    kept: Option<(Recording, Vec<Place>)>,
-}
+struct Graph(Option<(Recording, Lent)>);
 
 #[pymethods]
 impl Graph {
-    /// The gradient of each of `tensors`, which PyTorch has saved and found unchanged.
+    /// The gradient of each tensor. `None` if an earlier pass has freed the recording, or if a
+    /// tensor's storage has moved.
     fn backward<'py>(
         graph: &Bound<'py, Self>,
-        tensors: Vec<Bound<'py, PyAny>>,
         grad: Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyTuple>> {
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
         let py = graph.py();
-        let (lent, grad) = (Lent::new(&tensors)?, Lent::new(&[grad])?);
-        // The first pass frees the recording. A later one, or one whose tensors have moved, as they
-        // do under activation checkpointing, runs the steps again.
-        let kept = graph
-            .try_borrow_mut()
-            .ok()
-            .and_then(|mut graph| graph.kept.take());
-        let kept = kept.filter(|(_, places)| *places == lent.places);
-        let Self { steps, needed, .. } = &*graph.try_borrow()?;
-        let grads = without_gil(py, || {
-            let recording = match kept {
-                Some((recording, _)) => recording,
-                None => Recording::new(steps, &lent.tensors, needed)?,
-            };
-            recording.gradients(&grad.tensors[0])
-        })?;
-        let exported = grads
+        // SAFETY: the view is read only here, and the gradients have memory of their own.
+        let grad = unsafe { Lent::new(&[grad]) }?;
+        let kept = graph.try_borrow_mut()?.0.take();
+        let Some((recording, _lent)) = kept.filter(|(_, lent)| lent.is_in_place(py)) else {
+            return Ok(None);
+        };
+        let exported = without_gil(py, || recording.gradients(&grad.tensors()[0]))?
             .into_iter()
             .map(|grad| grad.map(|grad| dlpack::export(py, grad)).transpose());
-        PyTuple::new(py, exported.collect::<PyResult<Vec<_>>>()?)
+        PyTuple::new(py, exported.collect::<PyResult<Vec<_>>>()?).map(Some)
     }
 }
 

@@ -175,7 +175,7 @@ def outcome(model, x, seed, *args, **kwargs):
 
 
 @pytest.mark.parametrize("name", reference.MODELS)
-def test_a_reference_model_is_one_native_call(name, native_calls):
+def test_a_reference_model_is_one_native_call(name, native_calls, no_retry):
     model = reference.MODELS[name]().double()
     fast = accelerate(model)
     x = torch.rand((3, 8) if name == "tiny" else (3, 1, 28, 28), dtype=torch.float64)
@@ -274,6 +274,32 @@ def test_a_graph_can_be_kept_and_its_result_written_to():
     assert_close(x.grad, torch.autograd.grad(4 * model(x).sum(), x)[0])
     with pytest.raises(RuntimeError, match="a second time"):
         loss.backward()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [views, shared, lambda m, x: m.a(F.silu(F.max_pool2d(m.conv(x), 1)).flatten(1)).softmax(1)],
+)
+def test_a_stretch_has_second_derivatives(body):
+    def penalised(model, x):
+        inputs = [x, *model.parameters()]
+        y = model(x)
+        y = sum(y.values()) if isinstance(y, dict) else y
+        (slope,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), inputs, materialize_grads=True)
+
+    model, x = Net(body).double(), torch.randn(3, 2, 4, 4, dtype=torch.float64).requires_grad_()
+    assert_close(penalised(accelerate(model), x), penalised(model, x))
+
+
+def test_backward_reads_no_bias_and_no_first_weight(no_retry):
+    model, x = reference.Lenet().double(), torch.randn(2, 1, 28, 28, dtype=torch.float64)
+    expected = torch.autograd.grad(model(x).sum(), list(model.parameters()))
+    loss = accelerate(model)(x).sum()
+    for layer in model.children():
+        nn.init.constant_(layer.bias, torch.nan)
+    nn.init.constant_(model.conv1.weight, torch.nan)
+    assert_close(torch.autograd.grad(loss, list(model.parameters())), expected)
 
 
 def test_the_parts_of_an_untraceable_model_are_still_merged(native_calls):

@@ -27,15 +27,12 @@ def test_unusual_memory_is_read_correctly():
 @pytest.mark.parametrize(
     ("x", "error", "words"),
     [
-        (torch.ones(2, 4, dtype=torch.int64), RuntimeError, "floating-point"),
+        (torch.ones(2, 4, dtype=torch.int32), RuntimeError, "floating-point"),
         (torch.ones(2, 4, dtype=torch.int8), RuntimeError, "floating-point"),
-        (torch.ones(2, 4, dtype=torch.complex64), TypeError, "complex64"),
-        (torch.ones(2, 4, device="meta"), RuntimeError, "on meta"),
         (torch.ones(2, 3), RuntimeError, r"\[2, 3\].*to be 4"),
         (torch.tensor(1.0), RuntimeError, "last dimension"),
-        (torch.ones(2, 4).to_sparse(), (RuntimeError, BufferError), "torage|parse"),
         (torch.ones(4).expand(2**40, 4), MemoryError, "bytes"),
-        ([1.0] * 4, TypeError, "expected a tensor"),
+        ([1.0] * 4, TypeError, "must be Tensor"),
     ],
 )
 def test_bad_input_is_named(x, error, words):
@@ -71,10 +68,21 @@ def test_storage_that_moves_before_backward_is_followed():
     )
 
 
-def test_freed_storage_is_refused():
+def test_replacing_a_weights_data_before_backward_changes_no_gradient():
+    x, weight = leaves((3, 400), (500, 400))
+    found, expected = L.linear(x, weight), F.linear(x, weight)
+    expected = torch.autograd.grad(expected.sum(), x)
+    weight.data = torch.zeros_like(weight)
+    litter = [torch.full_like(weight, torch.nan) for _ in range(4)]
+    assert_close(torch.autograd.grad(found.sum(), x), expected, rtol=0, atol=1e-3)
+    assert litter
+
+
+@pytest.mark.parametrize("bytes_left", [0, 40000])
+def test_freed_storage_is_refused(bytes_left):
     x = torch.ones(4000, 4)[2000:]
-    x.untyped_storage().resize_(0)
-    with pytest.raises(RuntimeError):
+    x.untyped_storage().resize_(bytes_left)
+    with pytest.raises(RuntimeError, match="freed or shrunk"):
         L.linear(x, torch.ones(5, 4))
 
 
@@ -93,14 +101,6 @@ def test_activation_checkpointing(reentrant):
     assert_close(
         (x.grad, weight.grad), torch.autograd.grad(F.linear(x.sin(), weight).sum(), (x, weight))
     )
-
-
-def test_derivatives_that_are_missing_say_so():
-    x, weight = leaves((3, 4), (5, 4))
-    with pytest.raises(RuntimeError, match="second derivatives"):
-        torch.autograd.grad(L.linear(x, weight).sum(), x, create_graph=True)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="jvp"):
-        L.linear(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()), weight.detach())
 
 
 def test_other_python_threads_run_during_a_kernel():
@@ -151,3 +151,29 @@ def test_an_index_op_lets_its_input_change_before_backward():
     h = x * 1
     h += L.index_select(h, 0, torch.tensor([0, 0, 1]))
     assert torch.autograd.grad(h.sum(), x)[0].tolist() == [3, 2, 1]
+
+
+def test_what_pytorch_doesnt_save_may_change_before_backward(native_calls):
+    def gradients(ops):
+        torch.manual_seed(0)
+        x, labels = torch.randn(3, 4), torch.tensor([0, 1, 2])
+        parameters = leaves((5, 4), 5)
+        logits = ops.linear(x, *parameters)
+        loss = ops.cross_entropy(logits, labels)
+        with torch.no_grad():
+            for tensor in (logits, *parameters):
+                tensor.zero_()
+        return torch.autograd.grad(loss, parameters)
+
+    assert_close(gradients(L), gradients(F))
+    assert len(native_calls) == 2
+
+
+def test_a_repeated_forward_pass_refuses_a_changed_bias():
+    x, weight, bias = leaves((3, 4), (5, 4), 5)
+    loss = L.linear(x, weight, bias).sum()
+    loss.backward(retain_graph=True)
+    with torch.no_grad():
+        bias.zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

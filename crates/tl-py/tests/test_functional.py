@@ -175,7 +175,7 @@ def describe(args, options):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("generate", GENERATORS)
-def test_values_gradients_and_refusals_are_pytorchs(generate, dtype, rng):
+def test_values_gradients_and_refusals_are_pytorchs(generate, dtype, rng, no_retry):
     ours, compared = getattr(L, generate.__name__), 0
     tolerance = 1e-4 if dtype == torch.float32 else 1e-10
     for _ in range(CASES):
@@ -198,7 +198,7 @@ def test_values_gradients_and_refusals_are_pytorchs(generate, dtype, rng):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("generate", GENERATORS)
-def test_gradcheck(generate, rng):
+def test_gradcheck(generate, rng, no_retry):
     checked = 0
     while checked < 8:
         args, options = generate(rng, torch.float64)
@@ -219,6 +219,29 @@ def test_gradcheck(generate, rng):
             checked += 1
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("generate", GENERATORS)
+def test_second_derivatives_are_pytorchs(generate, rng):
+    def second_derivatives(function, args, options):
+        result = function(*args, **options)
+        result = result[0] if isinstance(result, tuple) else result
+        leaves = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
+        first = torch.autograd.grad(result.sin().sum(), leaves, create_graph=True)
+        penalty = sum(grad.square().sum() for grad in first)
+        return first, torch.autograd.grad(penalty, leaves, materialize_grads=True)
+
+    compared = 0
+    while compared < 40:
+        args, options = generate(rng, torch.float64)
+        try:
+            expected = second_derivatives(theirs(generate.__name__), args, options)
+        except (RuntimeError, IndexError, ValueError):
+            continue
+        found = second_derivatives(getattr(L, generate.__name__), args, options)
+        torch.testing.assert_close(found, expected, equal_nan=True)
+        compared += 1
+
+
 def test_signatures_are_pytorchs():
     def parameters(function):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
@@ -230,7 +253,7 @@ def test_signatures_are_pytorchs():
 @pytest.mark.parametrize(
     "dtype", [torch.bool, torch.uint8, torch.int32, torch.int64, torch.float16, torch.bfloat16]
 )
-def test_index_ops_take_other_dtypes(dtype):
+def test_index_ops_take_other_dtypes(dtype, no_retry):
     x, source = (torch.randint(3, shape).to(dtype) for shape in [(4, 3), (2, 3)])
     rows, cells = torch.tensor([3, 3]), torch.randint(4, (2, 3))
     for name, args in [
@@ -276,7 +299,8 @@ NUMBERS = torch.arange(-20, 16).reshape(1, 6, 6)
         ("max_pool2d", (NUMBERS.byte(), 2), {"return_indices": True}),
         ("max_pool2d", (NUMBERS.short(), 3), {}),
         ("avg_pool2d", (NUMBERS, 2), {}),
+        ("max_pool2d", (NUMBERS + 2**60, 2), {}),
     ],
 )
-def test_unusual_calls(name, args, options):
+def test_unusual_calls(name, args, options, no_retry):
     torch.testing.assert_close(getattr(L, name)(*args, **options), theirs(name)(*args, **options))

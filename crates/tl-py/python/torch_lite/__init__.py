@@ -2,5 +2,6 @@
 
 from . import functional, nn
 from ._accelerate import accelerate
+from ._explain import explain
 
-__all__ = ["accelerate", "functional", "nn"]
+__all__ = ["accelerate", "explain", "functional", "nn"]

@@ -1,32 +1,39 @@
 """`accelerate`: a twin of a model whose forward pass is traced when it is first called."""
 
-from collections.abc import Callable
+import os
+import sys
+import threading
+from types import MethodType
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 
-from . import nn
-from ._modules import HOOKS, Snapshot, twin
-from ._run import is_ordinary
-from ._tracer import TRANSPARENT, Untraceable, is_leaf, modes
-from ._tracing import trace
+from ._errors import Declined
+from ._fallback import PyTorchOnly, has_node_hooks, layer_refusal, never_compiled, obstacle, refusal
+from ._modules import HOOKS, LAYERS, has_code_to_trace, has_foreign_forward
+from ._tracer import modes
+from ._tracing import TRACED, Plan, Signature, make_plan
+from ._twin import twin
 
 M = TypeVar("M", bound=Module)
-
-SWAPS: dict[type[Module], type[Module]] = {
-    torch.nn.Linear: nn.Linear,
-    torch.nn.Conv2d: nn.Conv2d,
-    torch.nn.MaxPool2d: nn.MaxPool2d,
-}
 
 GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in HOOKS]
 
 KEPT_PLANS = 8
 """Enough for training and evaluation, with and without gradients or a hook."""
 
-MAX_TRACES = 32
-"""A model whose settings keep changing would spend its time being traced."""
+FREE_TRACES, CALLS_PER_TRACE = 32, 1000
+"""A model whose settings keep changing would spend its time being traced, so it has to earn more."""
+
+TRACING = threading.RLock()
+"""Threads that need the same plan wait for one trace. So does `fork`, to leave none half done."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=TRACING.acquire, after_in_parent=TRACING.release, after_in_child=TRACING.release
+    )
 
 
 def accelerate(model: M) -> M:
@@ -34,27 +41,24 @@ def accelerate(model: M) -> M:
 
     Each stretch of supported layers and functions runs as one native call forward and one backward,
     and the rest in PyTorch. Where a `forward` can't be traced, its parts are accelerated one by one.
-    `model` itself stays as it is.
+    `explain` says which is which. `model` itself stays as it is.
     """
     if not isinstance(model, Module):
         raise TypeError(f"accelerate: expected a torch.nn.Module, got {type(model).__name__}")
-    result = twin(model, share_buffers=True)
+    result = twin(model)
     for module in result.modules():
-        if isinstance(module, torch.jit.ScriptModule):
+        if isinstance(module, torch.jit.ScriptModule) or has_foreign_forward(module):
             continue
-        if isinstance(vars(module).get("forward"), Forward):
-            del module.forward
-        if type(module) in SWAPS:
-            module.__class__ = SWAPS[type(module)]
-            vars(module)["_falls_back"] = True
-        elif has_code_of_its_own(module):
-            module.forward = Forward(module)
+        if type(module).forward in LAYERS or has_code_to_trace(module):
+            install(module)
     return result
 
 
-def has_code_of_its_own(module: Module) -> bool:
-    is_layer = type(module) in TRANSPARENT or type(module) in SWAPS.values()
-    return type(module) is torch.nn.Sequential or not (is_layer or is_leaf(module, hooks=False))
+def install(module: Module) -> "Forward":
+    """Users' pickles name this function, so it can't move."""
+    forward = Forward(module)
+    vars(module).update(forward=forward, __getstate__=forward.module_state)
+    return forward
 
 
 class Forward:
@@ -63,46 +67,106 @@ class Forward:
     Users' pickles name this class, so it can't move.
     """
 
-    is_transparent = True
-    """Tells the tracer that this does what the class's own `forward` does."""
+    is_accelerated = True
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.plans: list[tuple[object, Snapshot, Callable[..., Any] | None]] = []
-        self.traces = 0
+        self.plans: list[tuple[object, Plan]] = []
+        self.calls = self.traces = 0
+        self.signature: Signature | None = None
+        """That of the last call that could use a plan."""
+        self.declined: str | None = None
+        """Why the last call couldn't."""
 
-    def __reduce__(self) -> tuple[type["Forward"], tuple[Module]]:
-        return Forward, (self.module,)
+    @never_compiled
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        module = self.module
+        forward = type(module).forward
+        if torch.compiler.is_dynamo_compiling():
+            return forward(module, *args, **kwargs)
+        declined = obstacle()
+        if forward in LAYERS:
+            self.declined = declined or (layer_refusal(args[0]) if args else None)
+            return LAYERS[forward](module, *args, **kwargs)
+        if not declined and has_node_hooks(module):
+            self.declined = "it has a hook from register_backward_hook"
+            with PyTorchOnly():
+                return forward(module, *args, **kwargs)
+        run, values = None, (*args, *kwargs.values()) if kwargs else args
+        if not declined:
+            try:
+                self.signature = signature = tuple(kwargs), tuple(map(specialised, values))
+                run = self.plan(signature).run
+            except Declined as reason:
+                declined = str(reason)
+        self.declined = declined
+        return run(*values) if run else forward(module, *args, **kwargs)
 
-    @property
-    def __wrapped__(self) -> Callable[..., Any]:
-        """Gives `inspect.signature` the real arguments."""
-        return type(self.module).forward.__get__(self.module)
-
-    @property
-    def __code__(self) -> Any:
-        """`torch.export` asks for this."""
-        return type(self.module).forward.__code__
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args and not kwargs and all(map(is_ordinary, args)) and not any(GLOBAL_HOOKS):
-            plan = self.plan(len(args))
-            if plan is not None:
-                return plan(args)
-        return type(self.module).forward(self.module, *args, **kwargs)
-
-    def plan(self, inputs: int) -> Callable[..., Any] | None:
-        call = inputs, modes()
-        for planned_call, snapshot, plan in self.plans:
-            if planned_call == call and snapshot.still_holds():
-                return plan
-        if self.traces == MAX_TRACES:
-            self.plans = []
-            return None
-        self.traces += 1
-        try:
-            plan = trace(self.module, inputs)
-        except Untraceable:
-            plan = None
-        self.plans = [(call, Snapshot(self.module), plan), *self.plans[: KEPT_PLANS - 1]]
+    def plan(self, signature: Signature) -> Plan:
+        if any(GLOBAL_HOOKS):
+            raise Declined("there are hooks for all modules")
+        self.calls += 1
+        key = signature, modes()
+        plan = self.kept_plan(key)
+        if plan is None:
+            with TRACING:
+                plan = self.kept_plan(key) or self.new_plan(key, signature)
         return plan
+
+    def kept_plan(self, key: object) -> Plan | None:
+        for planned_key, plan in self.plans:
+            if planned_key == key and plan.holds():
+                return plan
+        return None
+
+    def new_plan(self, key: object, signature: Signature) -> Plan:
+        if self.traces >= FREE_TRACES + self.calls // CALLS_PER_TRACE:
+            raise Declined("its settings or arguments change too often to be traced each time")
+        if sys.getprofile() is not None:
+            raise Declined("it can't be traced under a Python profiler; call it once before")
+        self.traces += 1
+        plan = make_plan(self.module, signature)
+        if not plan.snapshot.holds():
+            raise Declined("another thread changed it while it was traced")
+        self.plans = [(key, plan), *self.plans[: KEPT_PLANS - 1]]
+        return plan
+
+    def __reduce__(self) -> tuple[Any, tuple[Module]]:
+        return install, (self.module,)
+
+    def module_state(self) -> Any:
+        """The module's `__getstate__`. A shallow copy mustn't get a `forward` that runs the original,
+        so this goes under another name, and installs itself when it is unpickled or deeply copied.
+        """
+        state = type(self.module).__getstate__(self.module)
+        if isinstance(state, dict):
+            state = {name: value for name, value in state.items() if name != "__getstate__"}
+            if state.get("forward") is self:
+                state["_accelerated"] = state.pop("forward")
+        return state
+
+    # To `inspect`, and so to TorchScript and the exporters, this is the class's own method.
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return MethodType
+
+    @property
+    def __wrapped__(self) -> Any:
+        return MethodType(type(self.module).forward, self.module)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+
+def specialised(argument: Any) -> Any:
+    """What a trace gets for an argument: flags and strings as they are, and `TRACED` for the rest."""
+    if argument is None or type(argument) in (bool, str):
+        return argument
+    if isinstance(argument, Tensor):
+        if reason := refusal(argument):
+            raise Declined(reason)
+    elif type(argument) not in (int, float):
+        kind = type(argument).__name__
+        raise Declined(f"an argument is of type {kind}, not a tensor, number, string or None")
+    return TRACED

@@ -1,88 +1,101 @@
-"""Copying a tree of modules, and noticing when one changes."""
+"""Telling apart the modules that a trace looks into, and those that it has to call."""
 
-import copy
-import types
-from collections import OrderedDict
-from typing import Any, TypeVar
+import sys
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
 
-M = TypeVar("M", bound=nn.Module)
+from . import nn as native
 
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 INTERNAL = frozenset(vars(nn.Module()))
 
+LAYERS: dict[Callable[..., Any], Callable[..., Any]] = {
+    nn.Linear.forward: native.Linear.forward,
+    nn.Conv2d.forward: native.Conv2d.forward,
+    nn.MaxPool2d.forward: native.MaxPool2d.forward,
+}
+"""Our `forward` for each of PyTorch's."""
 
-def twin(root: M, share_buffers: bool) -> M:
-    """A copy of the tree of modules that refers to its own modules, and to the same tensors.
+# Each is a call to one supported function.
+FUNCTIONS = {
+    kind.forward
+    for kind in (
+        *(nn.Identity, nn.Flatten, nn.Dropout, nn.AvgPool2d, nn.AdaptiveAvgPool2d),
+        *(nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Tanh),
+        *(nn.Softmax, nn.LogSoftmax),
+    )
+}
 
-    `Module.to` replaces buffers, so those stay shared only if their dicts do.
-    """
-    scripted = [m for m in root.modules() if isinstance(m, torch.jit.ScriptModule)]
-    originals = [m for m in root.modules() if m not in scripted]
-    copies: dict[int, Any] = {id(m): object.__new__(type(m)) for m in originals}
-
-    def own(value: Any) -> Any:
-        kind = type(value)
-        new: Any
-        if id(value) in copies:
-            return copies[id(value)]
-        if kind is types.MethodType:
-            return types.MethodType(value.__func__, copies.get(id(value.__self__), value.__self__))
-        if kind in (dict, OrderedDict):
-            new = copies[id(value)] = kind()
-            new.update((key, own(item)) for key, item in value.items())
-        elif kind is list:
-            new = copies[id(value)] = []
-            new.extend(map(own, value))
-        else:
-            new = tuple(map(own, value)) if kind is tuple else set(value) if kind is set else value
-        return new
-
-    shared = ("_buffers", "_non_persistent_buffers_set") if share_buffers else ()
-    for module in originals:
-        state = {key: item if key in shared else own(item) for key, item in vars(module).items()}
-        vars(copies[id(module)]).update(state)
-    return copies.get(id(root), root)
+GRAD_MODE_DECORATORS = "torch.utils._contextlib"
 
 
-def is_watchable(value: Any, nested: bool = False) -> bool:
-    """Whether a `Snapshot` would see a change to an attribute with this value."""
-    if isinstance(value, tuple):
-        return all(is_watchable(item, nested=True) for item in value)
-    if isinstance(value, (list, set, dict)):
-        items = value.values() if isinstance(value, dict) else value
-        return not nested and all(is_watchable(item, nested=True) for item in items)
-    constant = (int, float, str, type(None), torch.dtype, torch.device, nn.Module)
-    code = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type)
-    return isinstance(value, constant + code)
+def home(variables: dict[str, Any]) -> str:
+    """The name of the Python module that has these globals. Unlike `__module__`, `wraps` leaves it."""
+    return variables.get("__name__") or ""
 
 
-class Snapshot:
-    """All that a trace may have taken as constant: modes, settings, submodules and hooks."""
+def is_library(module_name: str) -> bool:
+    """Whether code is PyTorch's, Python's or ours. Anything else counts as the user's."""
+    package = module_name.partition(".")[0]
+    return package in ("torch", "torch_lite") or package in sys.stdlib_module_names
 
-    def __init__(self, root: nn.Module) -> None:
-        # A hook that runs before a layer, as pruning's does, may set its weight anew on each call.
-        modules = [m for m in root.modules() if m._modules or not m._forward_pre_hooks]
-        self.live = [vars(module) for module in modules]
-        self.then = [
-            {name: self.frozen(name, value) for name, value in state.items()} for state in self.live
-        ]
-        homes = [home for module in modules for home in (module._parameters, module._buffers)]
-        self.unset = [(home, name) for home in homes for name in home if home[name] is None]
 
-    @staticmethod
-    def frozen(name: str, value: Any) -> Any:
-        watched = name not in INTERNAL or name in HOOKS or name == "_modules"
-        return copy.copy(value) if watched and isinstance(value, (dict, list, set)) else value
+def is_accelerated(module: Any) -> bool:
+    """Whether its `forward` is the one that `accelerate` gave it."""
+    forward: Any = vars(module).get("forward")
+    return hasattr(type(forward), "is_accelerated") and forward.module is module
 
-    def still_holds(self) -> bool:
-        for home, name in self.unset:
-            if home.get(name) is not None:
-                return False
-        try:
-            return self.live == self.then
-        except (RuntimeError, ValueError, TypeError):
-            # Another array has taken the place of one, and they have no single truth value.
-            return False
+
+def is_layer(module: nn.Module) -> bool:
+    forward = type(module).forward
+    return forward in LAYERS or forward in LAYERS.values()
+
+
+def has_code_to_trace(module: nn.Module) -> bool:
+    """Whether the class's `forward` is a `Sequential`'s or the user's."""
+    if isinstance(module, (torch.jit.ScriptModule, torch.fx.GraphModule)):
+        return False
+    forward = type(module).forward
+    if forward is nn.Sequential.forward:
+        return True
+    if home(getattr(forward, "__globals__", {})) == GRAD_MODE_DECORATORS:
+        forward = vars(forward)["__wrapped__"]
+    return hasattr(forward, "__globals__") and not is_library(home(forward.__globals__))
+
+
+def has_foreign_forward(module: nn.Module) -> bool:
+    return "forward" in vars(module) and not is_accelerated(module)
+
+
+def why_called(module: nn.Module) -> str | None:
+    """Why a trace has to call `module`, and can't look inside."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return "it is TorchScript"
+    if module._compiled_call_impl is not None or "_orig_mod" in module._modules:
+        return "it is compiled"
+    if has_foreign_forward(module):
+        return "its forward has been replaced"
+    if not (is_layer(module) or type(module).forward in FUNCTIONS or has_code_to_trace(module)):
+        return "there is no kernel for it"
+    if "parametrizations" in module._modules:
+        return "it is parametrized"
+    if any(vars(module)[name] for name in HOOKS):
+        return "it has hooks"
+    return None
+
+
+def may_change_others(module: nn.Module) -> bool:
+    """Whether calling it runs a user's hook or wrapper, which could change any other module."""
+    if not is_library(type(module).__call__.__module__):
+        return True
+    for part in module.modules():
+        hooks = *part._forward_pre_hooks.values(), *part._forward_hooks.values()
+        if not all(str(getattr(hook, "__module__", "")).startswith("torch.") for hook in hooks):
+            return True
+        is_pytorchs = isinstance(part, torch.jit.ScriptModule) or "_orig_mod" in part._modules
+        if has_foreign_forward(part) and not is_pytorchs:
+            return True
+    return False

@@ -1,77 +1,122 @@
 """Running steps natively, as one node of PyTorch's graph."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
-from torch.overrides import handle_torch_function, has_torch_function
 
-from . import _native
+from . import _native, _reference
+from ._errors import Declined, FreedStorageError
+from ._fallback import HALVES, layer_refusal, obstacle, refusal
 from ._steps import Step
 
 MAX_RANK = 6
 
 ELEMENTWISE = {"relu", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh", "leaky_relu", "elu"}
-
-
 INDEXING = {"index_select", "gather", "index_add", "scatter_add"}
-
-
-def is_ordinary(x: object) -> bool:
-    """Whether `x` is a plain, dense tensor of real numbers on the CPU."""
-    if type(x) is not Tensor and type(x) is not torch.nn.Parameter:
-        return False
-    return x.is_cpu and x.layout is torch.strided and not (x.is_complex() or x.is_nested)
-
-
-def free_to_change(
-    steps: tuple[Step, ...], tensors: tuple[Tensor, ...], needed: tuple[bool, ...]
-) -> tuple[Tensor, ...]:
-    """Stand-ins for the tensors that PyTorch's own ops would let a user write to before backward."""
-    first = next((step[0] for step in steps if step[0] not in ("flatten", "reshape")), None)
-    if first in INDEXING:
-        # The gradients depend on the indices alone, and `data` doesn't count writes.
-        return tuple(x if position == 1 else x.data for position, x in enumerate(tensors))
-    if first == "linear" and not needed[1]:
-        return tensors[0].clone(), *tensors[1:]
-    return tensors
-
-
-class TorchLite(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, steps: tuple[Step, ...], *tensors: Tensor) -> Tensor:
-        needed = ctx.needs_input_grad[1:]
-        tensors = free_to_change(steps, tensors, needed)
-        output, ctx.graph = _native.record(steps, tensors, needed)
-        # The graph reads them in place. This keeps them alive, and has PyTorch notice any write.
-        ctx.save_for_backward(*tensors)
-        return output
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise RuntimeError("torch_lite has no second derivatives: create_graph must be False")
-        return None, *ctx.graph.backward(ctx.saved_tensors, grads[0])
+WEIGHTED = {"linear", "conv2d"}
+VIEWS = {"flatten", "reshape"}
 
 
 def run(steps: tuple[Step, ...], tensors: tuple[Tensor, ...]) -> Tensor:
-    """Applies `steps` to the first tensor. They take their operands from the others, in order."""
-    if has_torch_function(tensors):
-        return handle_torch_function(run, tensors, steps, tensors)
+    """Applies `steps` to the first tensor. They take their operands from the others, in order.
+
+    The caller has found no `obstacle`, and turns to PyTorch if this raises.
+    """
     needs_grad = False
     for tensor in tensors:
-        if not isinstance(tensor, Tensor):
-            raise TypeError(f"{steps[0][0]}: expected a tensor, got {type(tensor).__name__}")
+        if reason := refusal(tensor):
+            raise Declined(reason)
         needs_grad = needs_grad or tensor.requires_grad
     x = tensors[0]
+    if x.dtype in HALVES and any(step[0] in WEIGHTED for step in steps):
+        raise Declined(layer_refusal(x))
+    if x.dtype is torch.int64 and steps[0][0] not in INDEXING:
+        raise Declined("the kernels compute in floating-point, which can't hold every int64")
     if x.dim() > MAX_RANK and all(step[0] == "linear" or step[0] in ELEMENTWISE for step in steps):
         return run(steps, (x.flatten(0, -2), *tensors[1:])).unflatten(0, x.shape[:-1])
     if x.dtype in (torch.int8, torch.int16):
         # The Rust crates have no such dtypes, and sums wrap around to the same values.
         output = run(steps, tuple(t.int() if t.dtype == x.dtype else t for t in tensors))
         return output.to(x.dtype) if output.dtype == torch.int32 else output
-    # In forward mode, going through the node gets an error in place of a lost tangent.
-    if (needs_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-        return TorchLite.apply(steps, *tensors)
-    return _native.evaluate(steps, tensors)
+    if not (needs_grad and torch.is_grad_enabled()):
+        return _native.evaluate(steps, tensors)
+    if may_be_overwritten(steps, tensors):
+        return TorchLite.apply(steps, x.clone(), *tensors[1:])
+    return TorchLite.apply(steps, *tensors)
+
+
+def may_be_overwritten(steps: tuple[Step, ...], tensors: tuple[Tensor, ...]) -> bool:
+    """Whether we need the input in backward, but PyTorch's ops would let a user write to it."""
+    x, first = tensors[0], steps[0][0]
+    if first in ("cross_entropy", "circular"):
+        return True
+    if first in INDEXING:
+        return False
+    # `reshape` copies such an input.
+    is_copied = (first in VIEWS or (first == "linear" and x.dim() > 2)) and not x.is_contiguous()
+    return is_copied or (len(tensors) > 1 and not tensors[1].requires_grad)
+
+
+@functools.lru_cache(maxsize=1024)
+def unread_parameters(steps: tuple[Step, ...], needed: tuple[bool, ...]) -> tuple[int, ...]:
+    """The positions of those that no gradient depends on. PyTorch lets a user write to them."""
+    unread, weight = [], 1
+    for _, has_bias, *_ in (step for step in steps if step[0] in WEIGHTED):
+        if not any(needed[:weight]):
+            unread.append(weight)
+        if has_bias:
+            unread.append(weight + 1)
+        weight += 1 + has_bias
+    return tuple(unread)
+
+
+class TorchLite(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, steps: tuple[Step, ...], *tensors: Tensor) -> Tensor:
+        needed = ctx.needs_input_grad[1:]
+        saved: list[Tensor | None] = list(tensors)
+        ctx.steps, ctx.unsaved = steps, []
+        for position in unread_parameters(steps, needed):
+            ctx.unsaved.append((position, tensors[position], tensors[position]._version))
+            saved[position] = None
+        if steps[0][0] in INDEXING:
+            # The gradients depend on the indices alone, and `data` doesn't count writes.
+            saved = [t.data.requires_grad_(need) for t, need in zip(tensors, needed, strict=True)]
+            saved[1] = tensors[1]
+        output, ctx.graph = _native.record(steps, tensors, needed)
+        # The graph reads them in place. This has PyTorch notice any write.
+        ctx.save_for_backward(*saved)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        grad, needed, saved = grads[0], ctx.needs_input_grad[1:], ctx.saved_tensors
+        if not (torch.is_grad_enabled() or obstacle() or refusal(grad)):
+            try:
+                found = ctx.graph.backward(grad)
+                if found is None:
+                    _, graph = _native.record(ctx.steps, inputs(ctx, saved), needed)
+                    found = graph.backward(grad)
+                return None, *found
+            except FreedStorageError:
+                raise
+            except (RuntimeError, BufferError):
+                # A gradient that looks plain may have no memory to read, as with `is_grads_batched`.
+                pass
+        return None, *_reference.gradients(ctx.steps, inputs(ctx, saved), needed, grad)
+
+
+def inputs(ctx: Any, saved: Sequence[Tensor]) -> list[Tensor]:
+    """All tensors of the forward pass, in order to repeat it."""
+    tensors = list(saved)
+    for position, tensor, version in ctx.unsaved:
+        if tensor._version != version:
+            raise RuntimeError(
+                "a weight or bias has been modified by an inplace operation, "
+                "and torch_lite needs its old value to repeat the forward pass"
+            )
+        tensors[position] = tensor
+    return tensors

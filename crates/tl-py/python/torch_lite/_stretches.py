@@ -9,8 +9,9 @@ import torch
 from torch import fx
 from torch.nn import functional as F
 
-from . import _steps
-from ._run import ELEMENTWISE, run
+from . import _reference, _steps, functional
+from ._fallback import retry
+from ._run import ELEMENTWISE, VIEWS, WEIGHTED, run
 from ._steps import BATCH_SIZE, Call, Step
 
 ACTIVATIONS = {*ELEMENTWISE, "softmax", "log_softmax"}
@@ -28,10 +29,27 @@ class Stretch:
 
     def computes(self) -> bool:
         """Whether its result is no mere view of its input."""
-        return any(step[0] not in ("flatten", "reshape") for step in self.steps)
+        return any(step[0] not in VIEWS for step in self.steps)
 
     def pays(self) -> bool:
-        return any(step[0] in ("linear", "conv2d") for step in self.steps)
+        return any(step[0] in WEIGHTED for step in self.steps)
+
+
+class NativeCall:
+    """What takes the place of a stretch's nodes."""
+
+    def __init__(self, steps: tuple[Step, ...]) -> None:
+        self.steps = steps
+        self.declined: str | None = None
+        """Why PyTorch ran the last call."""
+
+    def __call__(self, *tensors: torch.Tensor) -> torch.Tensor:
+        self.declined = None
+        try:
+            return run(self.steps, tensors)
+        except Exception as error:  # noqa: BLE001
+            self.declined = str(error)
+            return retry(error, _reference.evaluate, self.steps, tensors)
 
 
 def number(value: float) -> float:
@@ -66,7 +84,7 @@ def gelu(input: Any, approximate: str = "none") -> Call:
 
 
 def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Call:
-    if training is not False:
+    if training is not False or not 0 <= number(p) <= 1:
         raise TypeError("PyTorch draws the mask, so that its seed decides")
     return (), (input,)
 
@@ -83,6 +101,19 @@ def reshape(input: Any, *shape: Any) -> Call:
     if len(sizes) > 4:
         raise TypeError(shape)
     return (("reshape", tuple(map(operator.index, sizes))),), (input,)
+
+
+def pad(input: Any, pad: Any, mode: str = "constant", value: None = None) -> Call:
+    if mode not in ("reflect", "replicate", "circular") or len(pad) != 4 or value is not None:
+        raise TypeError(mode)
+    return ((mode, tuple(_steps.natural("pad", width) for width in pad)),), (input,)
+
+
+def max_pool2d(*args: Any, **kwargs: Any) -> Call:
+    steps, tensors = _steps.max_pool2d(*args, **kwargs)
+    if steps[0][0] != "max_pool2d":
+        raise TypeError("a stretch has one result")
+    return steps, tensors
 
 
 def adaptive_avg_pool2d(input: Any, output_size: _steps.Size) -> Call:
@@ -105,12 +136,11 @@ def batch_size_nodes(size: Any, x: fx.Node) -> list[fx.Node]:
 
 # By a node's target: a function, or the name of a method.
 CALLS: dict[Any, Callable[..., Call]] = {
-    run: lambda steps, tensors: (tuple(steps), tuple(tensors)),
-    F.linear: _steps.linear,
-    F.conv2d: _steps.conv2d,
-    F.max_pool2d: _steps.max_pool2d,
-    torch.max_pool2d: _steps.max_pool2d,
-    F.avg_pool2d: _steps.avg_pool2d,
+    **dict.fromkeys([F.linear, functional.linear], _steps.linear),
+    **dict.fromkeys([F.conv2d, functional.conv2d], _steps.conv2d),
+    **dict.fromkeys([F.max_pool2d, torch.max_pool2d, functional.max_pool2d], max_pool2d),
+    **dict.fromkeys([F.avg_pool2d, functional.avg_pool2d], _steps.avg_pool2d),
+    F.pad: pad,
     F.adaptive_avg_pool2d: adaptive_avg_pool2d,
     F.leaky_relu: leaky_relu,
     F.elu: elu,
@@ -177,6 +207,8 @@ def merge_stretches(graph: fx.Graph) -> None:
     for stretch in filter(Stretch.pays, reversed(stretches)):
         last = stretch.nodes[-1]
         with graph.inserting_after(last):
-            last.replace_all_uses_with(graph.call_function(run, (stretch.steps, stretch.tensors)))
+            call = NativeCall(stretch.steps)
+            merged = graph.create_node("call_function", call, stretch.tensors, name="native")
+        last.replace_all_uses_with(merged)
         for node in reversed(stretch.sizes + stretch.nodes):
             graph.erase_node(node)

@@ -1,84 +1,188 @@
-"""Turning a `forward` into a function in which stretches are native calls."""
+"""Tracing a `forward` on a stand-in for its module, which takes any side effects."""
 
+import copy
 import functools
-import operator
-import threading
-import warnings
+import traceback
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from types import MethodType, SimpleNamespace
+from typing import Any, NoReturn, TypeAlias
 
 from torch import Tensor, fx, nn
+from torch.jit import ScriptModule
 
-from ._modules import INTERNAL, Snapshot, is_watchable, twin
+from ._codegen import compiled
+from ._errors import Untraceable
+from ._guards import MISSING, Guards, Snapshot, is_constant, is_flat
+from ._modules import INTERNAL, LAYERS, has_code_to_trace, home, is_library, why_called
 from ._stretches import merge_stretches
-from ._tracer import Tracer, Untraceable, is_leaf
+from ._tracer import OnlyProxies, TracedTensors, Tracer
+from ._twin import Twin
+from ._watcher import Watcher
 
-TRACING = threading.RLock()
-"""A trace patches `nn.Module` for the whole process, so there can be only one."""
+TRACED = ...
+
+Signature: TypeAlias = tuple[tuple[str, ...], tuple[Any, ...]]
+"""A call's keywords, and for each argument its value or `TRACED`. The keywords' come last."""
 
 
-def trace(module: nn.Module, inputs: int) -> Callable[[tuple[Tensor, ...]], Any]:
-    """A function of a tuple of `inputs` tensors that does what `module.forward` does now."""
-    tracer = Tracer()
-    entry = Entry(stand_in(module, tracer), inputs)
-    before = Snapshot(entry)
+@dataclass
+class Plan:
+    """How to run a `forward` for as long as `holds`: as a graph, or as written for a `reason`."""
+
+    snapshot: Snapshot
+    guards: Guards
+    graph: fx.Graph | None = None
+    run: Callable[..., Any] | None = None
+    """Takes all arguments by position."""
+    reason: str | None = None
+
+    def holds(self) -> bool:
+        return self.snapshot.holds() and self.guards.hold()
+
+
+def make_plan(module: nn.Module, signature: Signature) -> Plan:
+    modules = [part for part in module.modules() if not isinstance(part, ScriptModule)]
+    plan = Plan(Snapshot(modules), Guards())
     try:
-        with TRACING, warnings.catch_warnings(), tracer.no_random_draws(), tracer.no_type_tests():
-            warnings.simplefilter("ignore")
-            graph = tracer.trace(entry)
-    except Exception as error:
-        raise Untraceable from error
-    if tracer.refused or not before.still_holds() or tracer.leaks():
-        raise Untraceable
-    merge_stretches(graph)
-    return compiled(graph, module)
+        graph = StandIn(module, plan.guards).trace(signature)
+    except Untraceable as refusal:
+        plan.reason = f"it {refusal}{location(refusal)}"
+    except Exception as error:  # noqa: BLE001
+        plan.reason = f"tracing it raised {error!r}{location(error)}"
+    else:
+        merge_stretches(graph)
+        plan.graph, plan.run = graph, compiled(graph)
+    return plan
 
 
-def stand_in(module: nn.Module, tracer: Tracer) -> nn.Module:
-    """A copy that takes the side effects of tracing, and hides what could change unnoticed."""
-    copy = twin(module, share_buffers=False)
-    for part in copy.modules():
-        state = vars(part)
-        if hasattr(state.get("forward"), "is_transparent"):
-            del state["forward"]
-        if is_leaf(part):
-            continue
-        for name, value in list(state.items()):
-            if isinstance(value, Tensor):
-                # As a buffer it is looked up on each call, and writes to it are recorded.
-                part._buffers[name] = state.pop(name)
-            elif name not in INTERNAL and not is_watchable(value):
-                state[name] = tracer.opaque()
-        # These would hand out the real tensors.
-        state["_named_members"] = state["state_dict"] = tracer.refuse
-    return copy
+def location(error: BaseException) -> str:
+    """The last place in the user's code that `error` passed through."""
+    places = [
+        f" (in {frame.f_code.co_name}, {Path(frame.f_code.co_filename).name}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not is_library(home(frame.f_globals))
+    ]
+    return places[-1] if places else ""
 
 
-class Entry(nn.Module):
-    """Calls a `forward` with so many inputs, which leaves its other arguments at their defaults."""
+class StandIn:
+    """A copy of a module whose tensors are proxies, and whose other objects are guarded."""
 
-    def __init__(self, model: nn.Module, inputs: int) -> None:
-        super().__init__()
-        self.model, self.inputs = model, inputs
+    def __init__(self, module: nn.Module, guards: Guards) -> None:
+        if not has_code_to_trace(module):
+            raise Untraceable("is PyTorch's own code")
+        self.tracer, self.guards = Tracer(), guards
+        self.paths = {part: path for path, part in module.named_modules()}
+        self.twin = Twin(module, lambda script: Opaque(self.recorded_call(script)))
+        self.parts = {id(part) for _, part in self.twin.pairs}
+        self.watcher = Watcher(guards, self.is_module)
+        self.wrappers: dict[int, Any] = {}
+        for original, part in self.twin.pairs:
+            self.prepare(original, part)
 
-    def forward(self, tensors: tuple[Tensor, ...]) -> Any:
-        return self.model.forward(*[tensors[i] for i in range(self.inputs)])
+    def is_module(self, value: Any) -> bool:
+        return id(value) in self.parts
+
+    def recorded_call(self, module: nn.Module) -> Callable[..., Any]:
+        return functools.partial(self.tracer.call, self.paths[module], module)
+
+    def prepare(self, original: nn.Module, part: nn.Module) -> None:
+        state, path = vars(part), f"{self.paths[original]}.".lstrip(".")
+        for name in state.keys() - INTERNAL:
+            value = state[name]
+            # `_buffers` takes it, unless a class attribute would then be found first.
+            if isinstance(value, Tensor) and not hasattr(type(part), name):
+                del state[name]
+            elif is_constant(value, self.is_module) or is_flat(value, self.is_module):
+                self.watcher.admit(value)
+            else:
+                state[name] = self.guarded(vars(original)[name], f"self.{path}{name}")
+        state["_parameters"] = TracedTensors(self.tracer, path, original._parameters)
+        state["_buffers"] = TracedTensors(self.tracer, path, original._buffers, vars(original))
+        forward = type(part).forward
+        if part is not self.twin.root and why_called(original):
+            state["_compiled_call_impl"] = self.recorded_call(original)
+        elif forward in LAYERS:
+            state["forward"] = MethodType(LAYERS[forward], part)
+        self.watcher.admit(type(part))
+
+    def guarded(self, value: Any, label: str) -> Any:
+        """What the traced code gets for a value that is reached through a configuration object."""
+        if is_constant(value):
+            self.watcher.admit(value)
+            return value
+        if id(value) not in self.wrappers:
+            self.wrappers[id(value)] = Opaque(
+                None, label, functools.partial(self.read, value, label)
+            )
+        return self.wrappers[id(value)]
+
+    def read(self, owner: Any, label: str, name: str) -> Any:
+        value = self.guards.add_stored(owner, name, f"{label}.{name}")
+        if value is MISSING:
+            raise AttributeError(name)
+        if is_flat(value):
+            # The code gets a copy, whose guard fails if it writes to it.
+            self.watcher.admit(value)
+            return self.guards.add(SimpleNamespace(copy=copy.copy(value)), "copy")
+        return self.guarded(value, f"{label}.{name}")
+
+    def trace(self, signature: Signature) -> fx.Graph:
+        tracer, root, (keywords, values) = self.tracer, self.twin.root, signature
+        inputs = [tracer.create_proxy("placeholder", "input", (), {}) for _ in values]
+        args = [x if value is TRACED else value for x, value in zip(inputs, values, strict=True)]
+        count = len(args) - len(keywords)
+        kwargs = dict(zip(keywords, args[count:], strict=True))
+        before = self.contents()
+        with OnlyProxies(), self.watcher.watching():
+            result = type(root).forward(root, *args[:count], **kwargs)
+        tracer.graph.output(tracer.create_arg(result))
+        if self.contents() != before or not self.guards.hold():
+            raise Untraceable("changes an attribute")
+        if tracer.may_hide_none and self.watcher.tests_for_none:
+            raise Untraceable("tests for None, which a module that it calls may return")
+        # A snapshot compares with `==`, for which 2, 2.0 and a tensor that holds 2 are the same.
+        for original, _ in self.twin.pairs:
+            for name in self.watcher.names & vars(original).keys():
+                if isinstance(vars(original)[name], (int, float)):
+                    self.guards.add(original, name)
+        return tracer.graph
+
+    def contents(self) -> list[list[int]]:
+        """The identity of all that the stand-in's modules and their containers hold."""
+        states = [vars(part) for _, part in self.twin.pairs]
+        held = [value for state in states for value in state.values()]
+        dicts = [value for value in (*states, *held) if issubclass(type(value), dict)]
+        others = [value for value in held if issubclass(type(value), (list, set))]
+        return [list(map(id, items)) for items in (*map(dict.values, dicts), *others)]
 
 
-def compiled(graph: fx.Graph, module: nn.Module) -> Callable[[tuple[Tensor, ...]], Any]:
-    """The graph's code, which reads tensors from their dicts: `Module.__getattr__` is slow."""
-    objects: dict[str, Any] = {}
-    for node in [node for node in graph.nodes if node.op in ("get_attr", "call_module")]:
-        _, *path, name = node.target.split(".")
-        owner, key = module.get_submodule(".".join(path)), f"object{len(objects)}"
-        homes = owner._parameters, owner._buffers, owner._modules, vars(owner)
-        objects[key] = next(home for home in homes if name in home)
-        if node.op == "call_module":
-            objects[key], node.target = objects[key][name], key
-        else:
-            with graph.inserting_before(node):
-                node.args = graph.get_attr(key), name
-            node.op, node.target = "call_function", operator.getitem
-    forward = type(fx.GraphModule(objects, graph)).forward
-    return functools.partial(forward, SimpleNamespace(**objects))
+class Opaque:
+    """Takes the place of an object. The traced code may only call it or read its attributes."""
+
+    def __init__(
+        self,
+        call: Callable[..., Any] | None,
+        label: str = "a TorchScript module",
+        read: Callable[[str], Any] | None = None,
+    ) -> None:
+        object.__setattr__(self, "uses", (call, label, read))
+
+    def __getattribute__(self, name: str) -> Any:
+        read = uses(self)[2]
+        return read(name) if read and not name.startswith("__") else Opaque.refuse(self)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = uses(self)[0]
+        return call(*args, **kwargs) if call else Opaque.refuse(self)
+
+    def refuse(self, *args: Any) -> NoReturn:
+        raise Untraceable(f"uses {uses(self)[1]}, which could change unnoticed")
+
+    __bool__ = __len__ = __iter__ = __getitem__ = __contains__ = __repr__ = __eq__ = refuse
+
+
+def uses(opaque: Opaque) -> Any:
+    return object.__getattribute__(opaque, "uses")

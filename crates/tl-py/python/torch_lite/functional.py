@@ -1,12 +1,19 @@
-"""Functions with the signatures, results and gradients of PyTorch's, for tensors on the CPU."""
+"""Functions with the signatures, results and gradients of PyTorch's, and native kernels for the CPU."""
 
+import functools
 import operator
-from typing import Any, Literal, overload
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, cast, overload
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import handle_torch_function, has_torch_function
 
-from . import _steps
+from . import _reference, _steps
+from ._errors import Declined
+from ._fallback import obstacle, retry
+from ._proxy import Proxy
 from ._run import MAX_RANK, run
 from ._steps import Size
 
@@ -22,12 +29,40 @@ __all__ = [
     "scatter_add",
 ]
 
+C = TypeVar("C", bound=Callable[..., Any])
 
+
+def _instead_of(pytorchs: Callable[..., Any]) -> Callable[[C], C]:
+    """Has a function call `pytorchs` wherever the kernels mustn't run, or can't."""
+
+    def decorate(native: C) -> C:
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            values = (*args, *kwargs.values()) if kwargs else args
+            if torch.compiler.is_dynamo_compiling():
+                return pytorchs(*args, **kwargs)
+            if obstacle() or has_torch_function(values):
+                if any(isinstance(value, Proxy) for value in values):
+                    return handle_torch_function(choose, values, *args, **kwargs)
+                return pytorchs(*args, **kwargs)
+            try:
+                return native(*args, **kwargs)
+            except Exception as error:  # noqa: BLE001
+                return retry(error, pytorchs, *args, **kwargs)
+
+        # `torch.compile` limits how often it compiles one code object.
+        choose.__code__ = choose.__code__.replace(co_name=native.__name__)
+        return cast(C, functools.update_wrapper(choose, native))
+
+    return decorate
+
+
+@_instead_of(_reference.linear)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`. Float types may be mixed: the result has the input's."""
     return run(*_steps.linear(input, weight, bias))
 
 
+@_instead_of(_reference.conv2d)
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -61,6 +96,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any: ...
+@_instead_of(F.max_pool2d)
 def max_pool2d(
     input: Tensor,
     kernel_size: Size,
@@ -78,6 +114,7 @@ def max_pool2d(
     return values
 
 
+@_instead_of(F.avg_pool2d)
 def avg_pool2d(
     input: Tensor,
     kernel_size: Size,
@@ -92,6 +129,7 @@ def avg_pool2d(
     return run(*_steps.avg_pool2d(input, kernel_size, stride, padding, *settings))
 
 
+@_instead_of(F.cross_entropy)
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -115,11 +153,13 @@ def cross_entropy(
     return loss if shape is None or reduction != "none" else loss.view(shape)
 
 
+@_instead_of(torch.index_select)
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`torch.index_select`."""
     return _into(out, run((("index_select", operator.index(dim)),), (input, index)))
 
 
+@_instead_of(torch.index_add)
 def index_add(
     input: Tensor,
     dim: int,
@@ -135,6 +175,7 @@ def index_add(
     return _into(out, run((step,), (input, index, source, *factor)))
 
 
+@_instead_of(torch.gather)
 def gather(
     input: Tensor,
     dim: int,
@@ -145,10 +186,11 @@ def gather(
 ) -> Tensor:
     """`torch.gather`."""
     if sparse_grad:
-        input = _SparseGradient.apply(input)
+        raise Declined("the gradient is sparse")
     return _into(out, run((("gather", operator.index(dim)),), (input, index)))
 
 
+@_instead_of(torch.scatter_add)
 def scatter_add(
     input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
@@ -166,11 +208,9 @@ def _into(out: Tensor | None, result: Tensor) -> Tensor:
     return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
-class _SparseGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        return x.view_as(x)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        return grads[0].to_sparse()
+# TorchScript compiles source, so it is told which of its own ops each function stands for.
+for _op in (linear, conv2d, avg_pool2d, index_select, index_add, gather, scatter_add):
+    torch.jit._builtins._register_builtin(_op, f"aten::{_op.__name__}")
+_dispatched = torch._jit_internal.boolean_dispatched
+_dispatched[max_pool2d] = _dispatched[F.max_pool2d]
+vars(cross_entropy)["__prepare_scriptable__"] = lambda: F.cross_entropy
