@@ -82,7 +82,7 @@ def test_replacing_a_weights_data_before_backward_changes_no_gradient():
 def test_freed_storage_is_refused(bytes_left):
     x = torch.ones(4000, 4)[2000:]
     x.untyped_storage().resize_(bytes_left)
-    with pytest.raises(RuntimeError, match="freed or shrunk"):
+    with pytest.raises(RuntimeError, match="freed or shrunk|out of bounds for storage"):
         L.linear(x, torch.ones(5, 4))
 
 

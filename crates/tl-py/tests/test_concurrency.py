@@ -64,9 +64,9 @@ def test_a_trace_leaves_other_threads_alone(paused_trace, native_calls):
     assert native_calls == [["linear", "tanh", "linear"]]
 
 
-def in_a_child(function):
+def in_a_child(function, threads=1):
     def main():
-        torch.set_num_threads(1)
+        torch.set_num_threads(threads)
         function()
 
     child = multiprocessing.get_context("fork").Process(target=main)
@@ -85,6 +85,25 @@ def test_a_fork_during_a_trace_leaves_a_child_that_can_trace(paused_trace):
         assert started.wait(60)
         threading.Timer(0.2, resume.set).start()
         assert in_a_child(lambda: resume.set() or assert_close(accelerate(model)(x), model(x))) == 0
+
+
+@needs_fork
+def test_a_child_trains_without_the_parents_threads():
+    model, x = network(), torch.randn(512, 64)
+    fast, before = accelerate(model), torch.get_num_threads()
+
+    def step():
+        return [g.tolist() for g in torch.autograd.grad(fast(x), fast[0].bias, x[:, :8])]
+
+    def child():
+        assert step() == expected
+
+    torch.set_num_threads(2)
+    try:
+        expected = step()
+        assert in_a_child(child, threads=2) == 0
+    finally:
+        torch.set_num_threads(before)
 
 
 @needs_fork

@@ -289,7 +289,14 @@ NUMBERS = torch.arange(-20, 16).reshape(1, 6, 6)
     [
         ("cross_entropy", (torch.ones(2, 1).half(), torch.ones(2, 1)), {}),
         ("cross_entropy", (torch.ones(2, 3), torch.ones(2, 3), torch.ones(3).double()), {}),
-        ("cross_entropy", (torch.arange(3.0), torch.tensor([1])), {"reduction": "none"}),
+        pytest.param(
+            "cross_entropy",
+            (torch.arange(3.0), torch.tensor([1])),
+            {"reduction": "none"},
+            marks=pytest.mark.skipif(
+                torch.__version__ < "2.16", reason="older versions may refuse it"
+            ),
+        ),
         ("cross_entropy", (torch.ones(0, 0), NOTHING), {"reduction": "sum"}),
         ("cross_entropy", (torch.ones([2] * 7), torch.ones([2] * 6).long()), {"reduction": "none"}),
         ("gather", (torch.ones(3, 2), 0, NOTHING), {}),

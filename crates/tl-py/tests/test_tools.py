@@ -343,6 +343,8 @@ def pair(way):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("use", TOOLS)
 def test_a_tool_gives_what_it_does_for_a_plain_model(use, way, native_calls):
+    if use is strict_export and way == "accelerate" and torch.__version__ < "2.10":
+        pytest.skip("this version can't export a module whose forward is an instance attribute")
     plain, ours, x, other = pair(way)
     assert_close(ours(x), plain(x))
     assert native_calls
@@ -386,7 +388,7 @@ def test_an_old_backward_hook_gets_the_gradients_of_pytorchs_last_op(way, part):
 def all_functions(x: torch.Tensor, index: torch.Tensor):
     cells = index.expand(x.size(0), -1)
     return (
-        L.avg_pool2d(x[None], (x.size(0), 2)),
+        L.avg_pool2d(x[None], (3, 2)),
         L.max_pool2d(x[None], 2, return_indices=True)[1],
         L.cross_entropy(x.t(), index, label_smoothing=0.1),
         L.index_select(x, 1, index),

@@ -210,6 +210,29 @@ def test_a_hook_may_feed_the_forward_that_it_runs_in():
     assert_close(accelerate(model)(x), model(x))
 
 
+def test_layers_that_change_places_run_in_their_new_order():
+    fast, x = accelerate(nn.Sequential(nn.Linear(4, 4), nn.Tanh())), torch.randn(3, 4)
+    fast(x)
+    fast.add_module("0", fast._modules.pop("0"))
+    assert_close(fast(x), fast[1](x.tanh()))
+
+
+@pytest.mark.parametrize("name", ["linear", "relu"])
+def test_a_replaced_function_of_pytorchs_is_used(name, monkeypatch):
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.ReLU()), torch.randn(3, 4)
+    fast, original = accelerate(model), getattr(F, name)
+    fast(x)
+    monkeypatch.setattr(F, name, lambda *args, **kwargs: original(*args, **kwargs) + 1)
+    assert_close(fast(x), model(x))
+
+
+def test_our_functions_can_replace_pytorchs(monkeypatch):
+    model, x = nn.Linear(4, 4), torch.randn(3, 4)
+    expected = torch.autograd.functional.hessian(lambda x: model(x).sin().sum(), x)
+    monkeypatch.setattr(F, "linear", torch_lite.functional.linear)
+    assert_close(torch.autograd.functional.hessian(lambda x: model(x).sin().sum(), x), expected)
+
+
 def test_a_tensor_hides_a_class_attribute():
     model, x = Net(lambda m, x: m.both(x) * m.class_gain), torch.randn(3, 4)
     model.class_gain = torch.tensor(5.0)
@@ -308,7 +331,7 @@ def test_explain_names_each_part(native_calls):
     assert parts == [
         "  native   a (Linear)",
         "  native   b (Linear)",
-        "  PyTorch  attention (MultiheadAttention): there is no kernel for it",
+        "  PyTorch  attention (MultiheadAttention): its forward is PyTorch's own",
     ]
     assert "isn't accelerated" in explain(model)
     assert explain(torch_lite.nn.Linear(1, 1)) == "native   Linear"

@@ -11,7 +11,15 @@ from torch import Tensor
 from torch.nn import Module
 
 from ._errors import Declined
-from ._fallback import PyTorchOnly, has_node_hooks, layer_refusal, never_compiled, obstacle, refusal
+from ._fallback import (
+    LAST_CALL,
+    PyTorchOnly,
+    has_node_hooks,
+    never_compiled,
+    obstacle,
+    refusal,
+    replaced_op,
+)
 from ._modules import HOOKS, LAYERS, has_code_to_trace, has_foreign_forward
 from ._tracer import modes
 from ._tracing import TRACED, Plan, Signature, make_plan
@@ -84,10 +92,13 @@ class Forward:
         forward = type(module).forward
         if torch.compiler.is_dynamo_compiling():
             return forward(module, *args, **kwargs)
-        declined = obstacle()
-        if forward in LAYERS:
-            self.declined = declined or (layer_refusal(args[0]) if args else None)
-            return LAYERS[forward](module, *args, **kwargs)
+        declined = replaced_op()
+        if forward in LAYERS and not declined:
+            LAST_CALL.declined = "its class or a hook needs PyTorch's op"
+            result = LAYERS[forward](module, *args, **kwargs)
+            self.declined = LAST_CALL.declined
+            return result
+        declined = declined or obstacle()
         if not declined and has_node_hooks(module):
             self.declined = "it has a hook from register_backward_hook"
             with PyTorchOnly():

@@ -51,11 +51,13 @@ def describe(module: Module, path: str) -> Iterator[str]:
         yield describe_layer(module, title)
     elif forward:
         yield from describe_forward(forward, title, path)
+    elif type(module).forward is Module.forward:
+        for name, child in module.named_children():
+            yield from describe(child, joined(path, name))
     else:
         if type(module).forward in FUNCTIONS:
             reason = reason or "it is native only as part of a traced stretch"
-        if type(module).forward is not Module.forward:
-            yield f"PyTorch  {title}: {reason or 'it was added after accelerate'}"
+        yield f"PyTorch  {title}: {reason or 'it was added after accelerate'}"
         yield from describe_children(module, path)
 
 

@@ -1,5 +1,6 @@
 """When PyTorch's own ops have to run. The checks give a reason, or `None`, and run on every call."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ from torch import _C, Tensor
 from torch._C._dynamo import eval_frame
 from torch.autograd import forward_ad
 from torch.nn import Module, Parameter
+from torch.nn import functional as F
 from torch.nn.modules import module as module_globals
 from torch.overrides import TorchFunctionMode
 
@@ -20,6 +22,14 @@ DTYPES = HALVES | {torch.float32, torch.float64, torch.bool, torch.uint8, torch.
 DTYPES |= {torch.int8, torch.int16, torch.int32, torch.int64}
 HAS_NAMES = getattr(Tensor, "has_names", None)
 """Only older versions of PyTorch have named tensors."""
+
+
+class LastCall(threading.local):
+    declined: str | None = None
+    """Why PyTorch ran this thread's last function of `functional`, for `explain`."""
+
+
+LAST_CALL = LastCall()
 
 
 def never_compiled(function: C) -> C:
@@ -56,6 +66,13 @@ def obstacle() -> str | None:
     return None
 
 
+def replaced_op() -> str | None:
+    """PyTorch's layers look their function up on each call, and some libraries replace it."""
+    if F.linear is _C._nn.linear and F.conv2d is torch.conv2d:
+        return None
+    return "a function of torch.nn.functional has been replaced"
+
+
 def refusal(x: Any) -> str | None:
     """Why the kernels can't read `x`: they take plain, dense tensors of real numbers on the CPU."""
     if type(x) is not Tensor and type(x) is not Parameter:
@@ -71,16 +88,12 @@ def refusal(x: Any) -> str | None:
     return None
 
 
-def layer_refusal(x: Any) -> str | None:
-    """The same for the input of a linear layer or convolution, which we would widen to f32."""
-    return refusal(x) or (f"the input is {x.dtype}" if x.dtype in HALVES else None)
-
-
 def retry(error: Exception, pytorchs: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's result for a call that failed natively. If it has none either, `error` stands."""
     if isinstance(error, Declined):
         return pytorchs(*args, **kwargs)
-    if isinstance(error, (FreedStorageError, MemoryError)):
+    # Older versions of PyTorch notice a freed storage themselves as they lend it.
+    if isinstance(error, (FreedStorageError, MemoryError)) or "setStorage" in str(error):
         raise error
     try:
         return pytorchs(*args, **kwargs)

@@ -111,6 +111,10 @@ class Snapshot:
         ]
         self.homes = [home for m in modules for home in (m._parameters, m._buffers)]
         self.unset = self.unset_tensors()
+        # Dicts are equal in any order, but a `forward` may loop over them.
+        dicts = [value for state in self.live for value in state.values() if type(value) is dict]
+        self.dicts = [value for value in dicts if len(value) > 1 and is_flat(value, self.is_module)]
+        self.orders = list(map(list, self.dicts))
 
     def frozen(self, name: str, value: Any) -> Any:
         if name in INTERNAL:
@@ -133,6 +137,7 @@ class Snapshot:
             return (
                 self.then == self.live
                 and self.unset == self.unset_tensors()
+                and self.orders == list(map(list, self.dicts))
                 and self.classes == list(map(type, self.modules))
             )
         except (RuntimeError, ValueError, TypeError):

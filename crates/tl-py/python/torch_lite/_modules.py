@@ -79,7 +79,7 @@ def why_called(module: nn.Module) -> str | None:
     if has_foreign_forward(module):
         return "its forward has been replaced"
     if not (is_layer(module) or type(module).forward in FUNCTIONS or has_code_to_trace(module)):
-        return "there is no kernel for it"
+        return "its forward is PyTorch's own" if module._modules else "there is no kernel for it"
     if "parametrizations" in module._modules:
         return "it is parametrized"
     if any(vars(module)[name] for name in HOOKS):

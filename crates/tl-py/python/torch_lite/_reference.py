@@ -9,6 +9,9 @@ from torch.nn import functional as F
 
 from ._steps import BATCH_SIZE, Step
 
+# Read now, since a program may later replace PyTorch's functions with ours.
+OPS = {**vars(F), "neg": torch.neg, "flatten": torch.flatten}
+
 
 def with_mixed_floats(
     op: Callable[..., Tensor], x: Any, weight: Any, bias: Any, *args: Any, **kwargs: Any
@@ -28,41 +31,42 @@ def with_mixed_floats(
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return with_mixed_floats(F.linear, input, weight, bias)
+    return with_mixed_floats(torch._C._nn.linear, input, weight, bias)
 
 
 def conv2d(
     input: Tensor, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any
 ) -> Tensor:
-    return with_mixed_floats(F.conv2d, input, weight, bias, *args, **kwargs)
+    return with_mixed_floats(torch.conv2d, input, weight, bias, *args, **kwargs)
 
 
 def apply(step: Step, x: Tensor, operands: Iterator[Tensor]) -> Tensor:
-    match step:
-        case "linear", has_bias:
-            return linear(x, next(operands), next(operands) if has_bias else None)
-        case "conv2d", has_bias, stride, padding, dilation, groups:
-            weight, bias = next(operands), next(operands) if has_bias else None
-            return conv2d(x, weight, bias, stride, padding or "same", dilation, groups)
-        case (("reflect" | "replicate" | "circular") as mode, widths):
-            return F.pad(x, widths, mode)
-        case (("relu" | "tanh" | "sigmoid" | "neg" | "flatten") as method, *settings):
-            return getattr(x, method)(*settings)
-        case ("gelu_tanh",):
-            return F.gelu(x, approximate="tanh")
-        case "reshape", shape:
-            return x.reshape([x.shape[0] if size == BATCH_SIZE else size for size in shape])
-        case "cross_entropy", has_weight, ignored, reduction, smoothing:
-            target, weights = next(operands), next(operands) if has_weight else None
-            return F.cross_entropy(x, target, weights, None, ignored, None, reduction, smoothing)
-        case (("index_select" | "gather") as method, dim):
-            return getattr(x, method)(dim, next(operands).long())
-        case "index_add", dim, is_scaled:
-            index, source = next(operands).long(), next(operands)
-            return x.index_add(dim, index, source * next(operands) if is_scaled else source)
-        case "scatter_add", dim:
-            return x.scatter_add(dim, next(operands).long(), next(operands))
-    return getattr(F, step[0])(x, *step[1:])
+    name, *settings = step
+    if name == "linear":
+        return linear(x, next(operands), next(operands) if settings[0] else None)
+    if name == "conv2d":
+        has_bias, stride, padding, dilation, groups = settings
+        weight, bias = next(operands), next(operands) if has_bias else None
+        return conv2d(x, weight, bias, stride, padding or "same", dilation, groups)
+    if name == "cross_entropy":
+        has_weight, ignored, reduction, smoothing = settings
+        target, weights = next(operands), next(operands) if has_weight else None
+        return OPS[name](x, target, weights, None, ignored, None, reduction, smoothing)
+    if name in ("index_select", "gather"):
+        return getattr(x, name)(settings[0], next(operands).long())
+    if name in ("index_add", "scatter_add"):
+        index, source = next(operands).long(), next(operands)
+        is_scaled = name == "index_add" and settings[1]
+        return getattr(x, name)(
+            settings[0], index, source * next(operands) if is_scaled else source
+        )
+    if name in ("reflect", "replicate", "circular"):
+        return F.pad(x, settings[0], name)
+    if name == "reshape":
+        return x.reshape([x.shape[0] if size == BATCH_SIZE else size for size in settings[0]])
+    if name == "gelu_tanh":
+        return F.gelu(x, approximate="tanh")
+    return OPS[name](x, *settings)
 
 
 def evaluate(steps: Sequence[Step], tensors: Sequence[Tensor]) -> Tensor:
@@ -73,6 +77,7 @@ def evaluate(steps: Sequence[Step], tensors: Sequence[Tensor]) -> Tensor:
     return x
 
 
+@torch._disable_dynamo
 def gradients(
     steps: Sequence[Step], tensors: Sequence[Tensor], needed: Sequence[bool], grad: Tensor
 ) -> list[Tensor | None]:

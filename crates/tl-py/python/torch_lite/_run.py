@@ -9,7 +9,7 @@ from torch import Tensor
 
 from . import _native, _reference
 from ._errors import Declined, FreedStorageError
-from ._fallback import HALVES, layer_refusal, obstacle, refusal
+from ._fallback import HALVES, obstacle, refusal
 from ._steps import Step
 
 MAX_RANK = 6
@@ -30,17 +30,17 @@ def run(steps: tuple[Step, ...], tensors: tuple[Tensor, ...]) -> Tensor:
         if reason := refusal(tensor):
             raise Declined(reason)
         needs_grad = needs_grad or tensor.requires_grad
-    x = tensors[0]
-    if x.dtype in HALVES and any(step[0] in WEIGHTED for step in steps):
-        raise Declined(layer_refusal(x))
-    if x.dtype is torch.int64 and steps[0][0] not in INDEXING:
+    x, dtype = tensors[0], tensors[0].dtype
+    if dtype in HALVES and any(step[0] in WEIGHTED for step in steps):
+        raise Declined(f"the input is {dtype}, which the kernels would widen to f32")
+    if dtype is torch.int64 and steps[0][0] not in INDEXING:
         raise Declined("the kernels compute in floating-point, which can't hold every int64")
     if x.dim() > MAX_RANK and all(step[0] == "linear" or step[0] in ELEMENTWISE for step in steps):
         return run(steps, (x.flatten(0, -2), *tensors[1:])).unflatten(0, x.shape[:-1])
-    if x.dtype in (torch.int8, torch.int16):
+    if dtype in (torch.int8, torch.int16):
         # The Rust crates have no such dtypes, and sums wrap around to the same values.
-        output = run(steps, tuple(t.int() if t.dtype == x.dtype else t for t in tensors))
-        return output.to(x.dtype) if output.dtype == torch.int32 else output
+        output = run(steps, tuple(t.int() if t.dtype == dtype else t for t in tensors))
+        return output.to(dtype) if output.dtype == torch.int32 else output
     if not (needs_grad and torch.is_grad_enabled()):
         return _native.evaluate(steps, tensors)
     if may_be_overwritten(steps, tensors):

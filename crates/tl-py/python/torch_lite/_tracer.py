@@ -57,9 +57,9 @@ class Tracer(fx.proxy.GraphAppendingTracer):
 
     def call(self, path: str, module: nn.Module, /, *args: Any, **kwargs: Any) -> fx.Proxy:
         if may_change_others(module):
-            raise Untraceable(f"calls {path}, which has a hook or wrapper that could change others")
+            raise Untraceable(f"calls '{path}', whose hook or wrapper could change other modules")
         if any(isinstance(arg, (list, dict)) for arg in (*args, *kwargs.values())):
-            raise Untraceable(f"lends a list or dict to {path}")
+            raise Untraceable(f"lends a list or dict to '{path}'")
         is_plain = type(module).__module__.startswith("torch.nn.")
         self.may_hide_none |= not is_plain or isinstance(module, nn.MultiheadAttention)
         result = self.create_proxy("call_module", path, args, kwargs, name="module")

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from torch import Tensor, fx, nn
 from torch.jit import ScriptModule
+from torch.nn import functional as F
 
 from ._codegen import compiled
 from ._errors import Untraceable
@@ -143,6 +144,10 @@ class StandIn:
             raise Untraceable("changes an attribute")
         if tracer.may_hide_none and self.watcher.tests_for_none:
             raise Untraceable("tests for None, which a module that it calls may return")
+        # PyTorch's own modules look these up on each call too.
+        for node in tracer.graph.nodes:
+            if getattr(F, name := getattr(node.target, "__name__", ""), None) is node.target:
+                self.guards.add(F, name)
         # A snapshot compares with `==`, for which 2, 2.0 and a tensor that holds 2 are the same.
         for original, _ in self.twin.pairs:
             for name in self.watcher.names & vars(original).keys():

@@ -96,7 +96,7 @@ class Watcher:
 
     def check_library_call(self, frame: FrameType) -> None:
         module, name = home(frame.f_globals), frame.f_code.co_name
-        if module == "enum" or name in QUERIES:
+        if module in ("enum", "types") or name in QUERIES:
             return
         if name in PROBES:
             raise Untraceable(f"{PROBES[name]} a value")

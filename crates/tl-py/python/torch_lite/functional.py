@@ -12,7 +12,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from . import _reference, _steps
 from ._errors import Declined
-from ._fallback import obstacle, retry
+from ._fallback import LAST_CALL, obstacle, retry
 from ._proxy import Proxy
 from ._run import MAX_RANK, run
 from ._steps import Size
@@ -40,13 +40,16 @@ def _instead_of(pytorchs: Callable[..., Any]) -> Callable[[C], C]:
             values = (*args, *kwargs.values()) if kwargs else args
             if torch.compiler.is_dynamo_compiling():
                 return pytorchs(*args, **kwargs)
-            if obstacle() or has_torch_function(values):
+            reason = "an argument overrides PyTorch's ops" if has_torch_function(values) else None
+            LAST_CALL.declined = reason = obstacle() or reason
+            if reason:
                 if any(isinstance(value, Proxy) for value in values):
                     return handle_torch_function(choose, values, *args, **kwargs)
                 return pytorchs(*args, **kwargs)
             try:
                 return native(*args, **kwargs)
             except Exception as error:  # noqa: BLE001
+                LAST_CALL.declined = str(error)
                 return retry(error, pytorchs, *args, **kwargs)
 
         # `torch.compile` limits how often it compiles one code object.
