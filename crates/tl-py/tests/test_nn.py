@@ -39,6 +39,13 @@ def test_a_layer_starts_and_learns_as_pytorchs(name, args, options, native_calls
     assert len(native_calls) == 3
 
 
+def test_mixed_floats_are_taken_when_pytorch_computes_too():
+    layer, x = torch_lite.accelerate(torch.nn.Linear(4, 3)), torch.randn(2, 4, dtype=torch.float64)
+    expected = layer(x)
+    with torch.autograd.set_detect_anomaly(True):
+        assert_close(layer(x), expected)
+
+
 @pytest.mark.parametrize(("of_input", "of_layer"), list(itertools.product(FLOATS, FLOATS)))
 def test_linear_takes_any_mix_of_floats(of_input, of_layer):
     layer = torch_lite.nn.Linear(30, 7, dtype=of_layer)

@@ -12,9 +12,11 @@ from torch.nn import Module
 
 from ._errors import Declined
 from ._fallback import (
+    AUTOCAST,
     LAST_CALL,
     PyTorchOnly,
     has_node_hooks,
+    is_autocasting,
     never_compiled,
     obstacle,
     refusal,
@@ -92,7 +94,8 @@ class Forward:
         forward = type(module).forward
         if torch.compiler.is_dynamo_compiling():
             return forward(module, *args, **kwargs)
-        declined = replaced_op()
+        # Autocast is for speed, so a layer takes the shortest way to PyTorch's op.
+        declined = AUTOCAST if is_autocasting() else replaced_op()
         if forward in LAYERS and not declined:
             LAST_CALL.declined = "its class or a hook needs PyTorch's op"
             result = LAYERS[forward](module, *args, **kwargs)
@@ -103,14 +106,15 @@ class Forward:
             self.declined = "it has a hook from register_backward_hook"
             with PyTorchOnly():
                 return forward(module, *args, **kwargs)
-        run, values = None, (*args, *kwargs.values()) if kwargs else args
-        if not declined:
-            try:
-                self.signature = signature = tuple(kwargs), tuple(map(specialised, values))
-                run = self.plan(signature).run
-            except Declined as reason:
-                declined = str(reason)
-        self.declined = declined
+        if declined:
+            self.declined = declined
+            return forward(module, *args, **kwargs)
+        values = (*args, *kwargs.values()) if kwargs else args
+        try:
+            self.signature = signature = tuple(kwargs), tuple(map(specialised, values))
+            run, self.declined = self.plan(signature).run, None
+        except Declined as reason:
+            run, self.declined = None, str(reason)
         return run(*values) if run else forward(module, *args, **kwargs)
 
     def plan(self, signature: Signature) -> Plan:

@@ -17,6 +17,9 @@ from ._errors import Declined, FreedStorageError
 
 C = TypeVar("C", bound=Callable[..., Any])
 
+AUTOCAST = "autocast is on"
+
+PLAIN = Tensor, Parameter
 HALVES = frozenset({torch.float16, torch.bfloat16})
 DTYPES = HALVES | {torch.float32, torch.float64, torch.bool, torch.uint8, torch.uint32}
 DTYPES |= {torch.int8, torch.int16, torch.int32, torch.int64}
@@ -41,6 +44,12 @@ def never_compiled(function: C) -> C:
 
 
 @never_compiled
+def is_autocasting() -> bool:
+    # The first check is several times quicker.
+    return _C._is_any_autocast_enabled() and torch.is_autocast_enabled("cpu")
+
+
+@never_compiled
 def obstacle() -> str | None:
     """What in this thread watches or changes PyTorch's ops, and so would miss a native call."""
     if torch.compiler.is_dynamo_compiling() or eval_frame.get_eval_frame_callback() is not None:
@@ -57,8 +66,8 @@ def obstacle() -> str | None:
         return "a torch.func transform is running"
     if forward_ad._current_level >= 0:
         return "forward-mode differentiation is on"
-    if torch.is_autocast_enabled("cpu"):
-        return "autocast is on"
+    if is_autocasting():
+        return AUTOCAST
     if torch.is_anomaly_enabled():
         return "anomaly detection is on"
     if _C._autograd._top_saved_tensors_default_hooks(False):
@@ -66,6 +75,7 @@ def obstacle() -> str | None:
     return None
 
 
+@never_compiled
 def replaced_op() -> str | None:
     """PyTorch's layers look their function up on each call, and some libraries replace it."""
     if F.linear is _C._nn.linear and F.conv2d is torch.conv2d:
@@ -75,7 +85,7 @@ def replaced_op() -> str | None:
 
 def refusal(x: Any) -> str | None:
     """Why the kernels can't read `x`: they take plain, dense tensors of real numbers on the CPU."""
-    if type(x) is not Tensor and type(x) is not Parameter:
+    if type(x) not in PLAIN:
         return f"a value is of type {type(x).__name__}"
     if not x.is_cpu:
         return f"a tensor is on {x.device}"

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ._fallback import PLAIN
 from ._steps import BATCH_SIZE, Step
 
 # Read now, since a program may later replace PyTorch's functions with ours.
@@ -17,12 +18,14 @@ def with_mixed_floats(
     op: Callable[..., Tensor], x: Any, weight: Any, bias: Any, *args: Any, **kwargs: Any
 ) -> Tensor:
     """A linear layer or convolution that takes any mix of float types, as the kernels do."""
-    tensors = [x, weight] if bias is None else [x, weight, bias]
+    other = weight if bias is None else bias
     if (
-        all(isinstance(t, Tensor) and t.dtype.is_floating_point for t in tensors)
-        and any(t.dtype != x.dtype for t in tensors)
-        and all(type(t) in (Tensor, torch.nn.Parameter) and t.is_cpu for t in tensors)
+        type(x) in PLAIN
+        and type(weight) in PLAIN
+        and type(other) in PLAIN
+        and not x.dtype == weight.dtype == other.dtype
         and not torch.is_autocast_enabled("cpu")
+        and all(t.is_cpu and t.is_floating_point() for t in (x, weight, other))
     ):
         wide = torch.float64 if x.dtype == torch.float64 else torch.float32
         bias = None if bias is None else bias.to(wide)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from . import _native, _reference
 from ._errors import Declined, FreedStorageError
-from ._fallback import HALVES, obstacle, refusal
+from ._fallback import HALVES, PLAIN, obstacle, refusal
 from ._steps import Step
 
 MAX_RANK = 6
@@ -25,10 +25,13 @@ def run(steps: tuple[Step, ...], tensors: tuple[Tensor, ...]) -> Tensor:
 
     The caller has found no `obstacle`, and turns to PyTorch if this raises.
     """
+    if reason := refusal(tensors[0]):
+        raise Declined(reason)
     needs_grad = False
     for tensor in tensors:
-        if reason := refusal(tensor):
-            raise Declined(reason)
+        # The native module refuses what else may be wrong with an operand, at no extra cost.
+        if type(tensor) not in PLAIN or tensor.layout is not torch.strided:
+            raise Declined(refusal(tensor))
         needs_grad = needs_grad or tensor.requires_grad
     x, dtype = tensors[0], tensors[0].dtype
     if dtype in HALVES and any(step[0] in WEIGHTED for step in steps):
