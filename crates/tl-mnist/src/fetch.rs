@@ -8,7 +8,10 @@ use tl_data::{Download, DownloadEvent};
 
 use crate::args::{FetchArgs, KnownSet};
 use crate::console::{Console, note, progress_bar};
-use crate::data;
+use crate::{data, memory};
+
+/// For the HTTP library's buffers, and the thread that it panics without.
+const DOWNLOAD_BYTES: usize = 8 << 20;
 
 pub fn run(args: &FetchArgs) -> Result<()> {
     let dir = args.dir.clone().or_else(|| data::default_dir(args.dataset));
@@ -23,6 +26,7 @@ pub fn run(args: &FetchArgs) -> Result<()> {
     if let Some(seconds) = args.timeout {
         download = download.timeout(Duration::from_secs(seconds as u64));
     }
+    memory::check_room(DOWNLOAD_BYTES)?;
     let mut bar = ProgressBar::hidden();
     download.run_with_progress(&dir, |event| show(&event, &mut bar))?;
 

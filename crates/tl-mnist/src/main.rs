@@ -35,8 +35,8 @@ use console::{Console, note};
 use ranks::Ranks;
 
 fn main() -> ExitCode {
-    if let Err(error) = memory::check_room(0) {
-        return conclude(&Err(memory::explain(error, &[])));
+    if !memory::can_start() {
+        return ExitCode::FAILURE;
     }
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         // If the first rank has the same complaint, its exit ends this one meanwhile.
@@ -50,7 +50,7 @@ fn main() -> ExitCode {
         Command::Train(args) => return train(&args),
         Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
         Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),
-        Command::Fetch(args) => fetch::run(&args),
+        Command::Fetch(args) => fetch::run(&args).map_err(|error| memory::explain(error, &[])),
     };
     let status = conclude(&result);
     interrupt::die_if_requested();

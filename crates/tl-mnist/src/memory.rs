@@ -1,5 +1,8 @@
 //! What to tell a user whose run is out of memory.
 
+use std::fmt;
+use std::io::{self, Write};
+
 use anyhow::{Error, Result};
 use tl_nn::prelude::{ErrorKind, num_threads};
 
@@ -16,17 +19,32 @@ const FEW_THREADS: usize = 4;
 /// Fails unless the heap has room for `bytes`, and a little more. It goes before code that would
 /// abort for lack of them, as `Vec` and `String` do.
 pub fn check_room(bytes: usize) -> Result<()> {
-    let (mut trial, bytes) = (Vec::<u8>::new(), bytes.saturating_add(HEADROOM));
+    let bytes = bytes.saturating_add(HEADROOM);
+    if has_room(bytes) {
+        return Ok(());
+    }
+    let problem = format_args!("no memory for {bytes} more bytes");
+    Err(tl_nn::Error::new(ErrorKind::OutOfMemory, problem).into())
+}
+
+/// Whether there is room to parse the options. If not, it says so without using the heap.
+pub fn can_start() -> bool {
+    let can = has_room(HEADROOM);
+    if !can {
+        let _ = writeln!(
+            io::stderr(),
+            "error: no memory to start\nhint: {SystemRemedy}"
+        );
+    }
+    can
+}
+
+fn has_room(bytes: usize) -> bool {
+    let mut trial = Vec::<u8>::new();
     let result = trial.try_reserve_exact(bytes);
     // An unused allocation would be optimised away.
     std::hint::black_box(&trial);
-    let error = |_| {
-        tl_nn::Error::new(
-            ErrorKind::OutOfMemory,
-            format_args!("no memory for {bytes} more bytes"),
-        )
-    };
-    Ok(result.map_err(error)?)
+    result.is_ok()
 }
 
 /// Adds a hint if `error` is a lack of memory. `savings` are the changes, such as "a lower
@@ -39,7 +57,7 @@ pub fn explain(error: Error, savings: &[&str]) -> Error {
     let mut savings = savings.to_vec();
     let mut hint = "raise --memory-limit".to_owned();
     if !format!("{error:#}").contains(POOL_IS_FULL) {
-        hint = system_remedy();
+        hint = SystemRemedy.to_string();
         if num_threads() > FEW_THREADS {
             savings.push("fewer --threads");
         }
@@ -58,12 +76,18 @@ pub fn batch_savings(card: &Card, batch_size: usize) -> Vec<&'static str> {
     Vec::from_iter(helps.then_some("a lower --batch-size"))
 }
 
-fn system_remedy() -> String {
-    let raise = |(option, bytes): (char, u64)| format!("`ulimit -{option}` from {}", bytes / 1024);
-    let limits: Vec<_> = process_limits().map(raise).collect();
-    match limits.is_empty() {
-        true => "free some memory, or use a machine with more".to_owned(),
-        false => format!("raise {}", limits.join(" and ")),
+/// What to do when the system refuses memory.
+struct SystemRemedy;
+
+impl fmt::Display for SystemRemedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if process_limits().next().is_none() {
+            return f.write_str("free some memory, or use a machine with more");
+        }
+        for ((option, bytes), word) in process_limits().zip(["raise", " and"]) {
+            write!(f, "{word} `ulimit -{option}` from {}", bytes / 1024)?;
+        }
+        Ok(())
     }
 }
 
