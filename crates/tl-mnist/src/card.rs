@@ -55,7 +55,7 @@ impl Card {
             card.temperature = json(file, TEMPERATURE_KEY, "a number")?;
         }
         ensure!(
-            card.scaling.channels() == card.image_shape()[0],
+            card.scaling.fits(card.image_shape()[0]),
             "its {SCALING_KEY} doesn't have one background for each channel"
         );
         ensure!(

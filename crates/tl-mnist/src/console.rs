@@ -148,7 +148,7 @@ impl Console {
                 let answer = class.zip(probability).map_or("blank".into(), |(class, probability)| {
                     format!("{class} ({:.1}%)", 100.0 * probability)
                 });
-                // Names come from users' files, and must not steer the terminal.
+                // Names come from users' files, and could hold escape sequences.
                 self.summary(format!("{file}{row}: {answer}").replace(char::is_control, "\u{fffd}"));
             }
             Event::Eval { test_accuracy, test_loss, test_samples } => self.summary(format_args!(
@@ -169,7 +169,7 @@ impl Console {
         self.failure.is_some()
     }
 
-    /// Fails if output was lost, unless its reader chose to leave.
+    /// Fails if output was lost for any reason but a closed pipe.
     pub fn finish(self) -> Result<()> {
         let failure = self
             .failure

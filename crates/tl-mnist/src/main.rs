@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let cli = Cli::try_parse().unwrap_or_else(|error| {
-        // If the first rank has the same complaint, its exit ends this one meanwhile.
+        // Under MPI, wait for rank 0 to print the same usage error and end the job.
         if error.use_stderr() && ranks::launched_rank() > 0 {
             std::thread::sleep(std::time::Duration::from_secs(5));
         }

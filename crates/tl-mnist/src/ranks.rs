@@ -16,7 +16,7 @@ use crate::interrupt;
 pub struct Ranks {
     #[cfg(feature = "mpi")]
     cluster: Option<tl_nn::Cluster>,
-    /// This one's number and how many there are, with `--mpi`.
+    /// This rank's number and the number of ranks, with `--mpi`.
     place: Option<(usize, usize)>,
     /// Whether any rank had been signalled by the last step.
     signalled: bool,
@@ -61,10 +61,10 @@ impl Ranks {
         cluster.set_timeout(std::time::Duration::from_secs(seconds as u64));
         if cluster.rank() > 0 {
             console::silence();
-            // The first rank decides whether there is anything to save.
+            // Pass signals on to rank 0, which saves the checkpoint before the job stops.
             interrupt::postpone();
         }
-        // `--threads` is applied later.
+        // Only the default: `--threads` overrides it later.
         tl_nn::set_num_threads((tl_nn::num_threads() / cluster.local_size()).max(1));
         Ok(Self {
             place: Some((cluster.rank(), cluster.size())),
@@ -73,12 +73,12 @@ impl Ranks {
         })
     }
 
-    /// Whether this one prints and writes.
+    /// Whether this rank prints and writes.
     pub fn is_first(&self) -> bool {
         self.place.is_none_or(|(rank, _)| rank == 0)
     }
 
-    /// How many there are, with `--mpi`.
+    /// The number of ranks, with `--mpi`.
     pub fn count(&self) -> Option<usize> {
         self.place.map(|(_, count)| count)
     }
@@ -136,7 +136,7 @@ impl Ranks {
         Ok(())
     }
 
-    /// Lets the others go, so that they don't give up on the first while it writes its files.
+    /// Leaves the MPI job, so that the other ranks don't time out while rank 0 writes its files.
     pub fn disband(&mut self) {
         #[cfg(feature = "mpi")]
         drop(self.cluster.take());

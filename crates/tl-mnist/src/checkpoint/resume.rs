@@ -11,8 +11,8 @@ use crate::data::Data;
 use crate::models::Model;
 use crate::weights::Weights;
 
-/// The settings that must be the saved run's. The others either say where to stop, or lead to
-/// content, which is compared instead.
+/// The settings that must be the saved run's. The others say where to stop, or say how to read
+/// files, whose content is compared instead.
 const FIXED: &[&str] = &[
     "model",
     "hold-out",

@@ -43,10 +43,10 @@ impl Data {
         let mut saved = weights
             .filter(|_| has_path)
             .and_then(|weights| repeat(weights, &mut args.reading));
-        // The weights of a resumed run say how its test images were prepared, as `eval` would do it.
+        // `--test-data` is read as `eval` would read it with the weights that this run saves.
         let for_test = saved.clone().filter(|_| args.keeps_card());
         if args.resume.is_some() && args.load.is_none() {
-            // Its training images had no weights to be redrawn for.
+            // A run that began without weights didn't redraw its training images.
             saved = saved.map(Preparation::without_redrawing);
         }
         let reading = Reading::new(&args.reading, saved);

@@ -81,7 +81,7 @@ impl Source {
                     source.default = Some(DefaultData::Fetched);
                     return Ok(source);
                 }
-                // Not fetched to the end, or out of reach.
+                // The download is incomplete, or its files can't be read.
                 Err(error) if error.kind() == ErrorKind::Io => {
                     note(format_args!("warning: {error:#}"));
                 }

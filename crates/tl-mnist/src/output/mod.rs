@@ -104,6 +104,7 @@ impl Output {
     fn rescue(&self, folder: &Path, write: Writer) -> Result<PathBuf> {
         let spare = self.spare_in(folder)?;
         write(&spare)?;
+        sync(&File::options().write(true).open(&spare)?)?;
         Ok(spare.keep()?)
     }
 

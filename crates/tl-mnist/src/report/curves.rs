@@ -118,7 +118,7 @@ fn chart(mut series: [Points; 2], end: f64, percent: bool) -> Result<String> {
         }
         area.present()?;
     }
-    // Inside HTML the namespace is implied, and the page then names no address at all.
+    // HTML implies the namespace. Without it, the page contains no URL.
     Ok(svg.replace(r#" xmlns="http://www.w3.org/2000/svg""#, ""))
 }
 

@@ -10,7 +10,7 @@ use crate::format::checksum::hex;
 const DIGITS: usize = 16;
 
 impl Session<'_> {
-    /// Causes come before their effects, so that the first difference is the one to fix.
+    /// Compares settings, then data, then weights, so that the error names the root cause.
     pub(super) fn agree(&mut self) -> Result<()> {
         let (Some(run), Some(_)) = (&self.run, self.ranks.count()) else {
             return Ok(());
@@ -18,9 +18,9 @@ impl Session<'_> {
         let ranks = &mut *self.ranks;
         ranks.expect_same(concat!("tl-mnist ", env!("CARGO_PKG_VERSION")))?;
         let (epochs, settings): (Vec<_>, Vec<_>) = (self.args.settings().into_iter())
-            // Each machine may keep its files elsewhere.
-            .filter(|setting| !["data", "test-data", "load"].contains(&setting.name))
-            // Their default depends on the data.
+            // Each machine may keep its files elsewhere. The scaling is compared by its effect, below.
+            .filter(|setting| !["data", "test-data", "load", "standardise"].contains(&setting.name))
+            // The default for `--epochs` depends on the data, so it is compared after that.
             .partition(|setting| setting.name == "epochs");
         for setting in settings {
             ranks.expect_same(setting)?;
@@ -39,6 +39,7 @@ impl Session<'_> {
         ranks.expect_same(format_args!(
             "weights at step {step} with checksum {}",
             &sum[..DIGITS]
-        ))
+        ))?;
+        ranks.expect_same(format_args!("the input {}", self.card.scaling))
     }
 }

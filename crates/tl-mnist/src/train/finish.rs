@@ -95,8 +95,8 @@ impl Session<'_> {
         }
         results.extend(saving);
         results.push(self.write_report(console));
-        let served = results.iter().all(Result::is_ok);
-        results.push(self.write_last_checkpoint(served, console));
+        let all_written = results.iter().all(Result::is_ok);
+        results.push(self.write_last_checkpoint(all_written, console));
         joined(results.into_iter().filter_map(Result::err))
     }
 
@@ -158,10 +158,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// `served` says that the other files have been written.
-    fn write_last_checkpoint(&mut self, served: bool, console: &mut Console) -> Result<()> {
+    /// `all_written` says that the other files have been written.
+    fn write_last_checkpoint(&mut self, all_written: bool, console: &mut Console) -> Result<()> {
         // Until the files for `--max-steps` exist, a resumed run has to stop there again.
-        let lifts_limit = self.is_at_limit() && served;
+        let lifts_limit = self.is_at_limit() && all_written;
         if let Some(run) = self.run.as_mut().filter(|_| lifts_limit) {
             run.settings.remove("max-steps");
         }
@@ -172,12 +172,12 @@ impl Session<'_> {
             return Ok(());
         };
         let (step, steps) = (self.trainer.step, self.trainer.recipe.steps());
-        if step < steps && served {
+        if step < steps && all_written {
             let command = self.command(&[Setting::path("resume", &self.args.checkpoint)]);
             console.summary(format_args!(
                 "Stopped at step {step} of {steps}; to go on: {command}"
             ));
-        } else if self.args.save.is_none() || !served {
+        } else if self.args.save.is_none() || !all_written {
             let file = path.display();
             console.summary(format_args!(
                 "The weights are in the checkpoint {file}, which --load reads"

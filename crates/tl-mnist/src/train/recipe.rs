@@ -6,11 +6,14 @@ use tl_nn::prelude::*;
 
 use super::calibration;
 use crate::args::TrainArgs;
+use crate::card::Card;
 use crate::memory;
 use crate::models::Model;
 
 /// `fast` sees at least this many images, which is one pass over the full MNIST.
 const FAST_IMAGES: usize = 60_000;
+/// What 5% of one pass over MNIST comes to.
+const MIN_WARM_UP_STEPS: f64 = 47.0;
 
 pub struct Recipe {
     /// The training images to learn from.
@@ -26,8 +29,9 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// Follows `args`, and fills in what they leave open with the defaults of `model` for `set`.
-    pub fn new(model: Model, set: &ImageDataset, args: &mut TrainArgs) -> Result<Self> {
+    /// Follows `args`, and fills in what they leave open with the defaults of the model for `set`.
+    pub fn new(card: &Card, set: &ImageDataset, args: &mut TrainArgs) -> Result<Self> {
+        let model = card.model;
         let (epochs, lr, momentum) = match model {
             Model::Fast => (FAST_IMAGES.div_ceil(set.len()).min(30), 0.014, 0.8),
             _ => (1, 0.05, 0.9),
@@ -54,9 +58,14 @@ impl Recipe {
             loss: CrossEntropyOptions::new(),
         };
         if model == Model::Fast {
+            let mut warm_up: f64 = 0.05;
+            if !card.scaling.is_identity() {
+                // A patterned background outweighs the strokes, and early large steps kill the ReLUs.
+                warm_up = (MIN_WARM_UP_STEPS / recipe.steps() as f64).clamp(warm_up, 0.3);
+            }
             // `--max-steps` cuts the schedule short; it doesn't compress it.
             let schedule = OneCycle::builder(lr, recipe.steps())
-                .pct_start(0.05)
+                .pct_start(warm_up)
                 .anneal(Anneal::Linear);
             recipe.schedule = Some(schedule.build()?);
             recipe.optimizer = Box::new(AdamW::new(lr).betas(momentum, 0.95).weight_decay(0.05));

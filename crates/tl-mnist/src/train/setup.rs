@@ -176,7 +176,7 @@ fn new_trainer(
         }
         None => card.build(dtype, &mut rng)?,
     };
-    let recipe = Recipe::new(card.model, &data.train.set, args)?;
+    let recipe = Recipe::new(card, &data.train.set, args)?;
     Ok(Trainer::new(net, recipe, dtype, rng, recording))
 }
 

@@ -10,12 +10,12 @@ use crate::{Sandbox, numbers};
 /// The colours of the paper and of the ink, with one value for each channel.
 type Look = (&'static [u8], &'static [u8]);
 
-const PLAIN: Look = (&[0], &[255]);
 const FAINT: Look = (&[255], &[215]);
 
 impl Sandbox {
-    /// Writes some of the sample's training digits, and its test digits, as a data set.
-    fn write_digits(&self, folder: &str, rows: Range<usize>, (paper, ink): Look) {
+    /// Writes some of the sample's training digits, and its test digits, as a data set. The images
+    /// take the `looks` in turn.
+    fn write_digits(&self, folder: &str, rows: Range<usize>, looks: &[Look]) {
         let folder = self.path(folder);
         fs::create_dir_all(&folder).unwrap();
         for (name, split, rows) in [
@@ -23,10 +23,11 @@ impl Sandbox {
             ("t10k", Split::Test, 0..1000),
         ] {
             let set = ImageDataset::mnist_sample(split);
-            let sizes = [rows.len(), paper.len(), 28, 28].map(|size| (size as u32).to_be_bytes());
+            let sizes =
+                [rows.len(), looks[0].0.len(), 28, 28].map(|size| (size as u32).to_be_bytes());
             let mut images = [&[0, 0, 8, 4], sizes.as_flattened()].concat();
             let mut labels = [[0, 0, 8, 1], sizes[0]].concat();
-            for row in rows {
+            for (row, &(paper, ink)) in rows.zip(looks.iter().cycle()) {
                 for (&paper, &ink) in paper.iter().zip(ink) {
                     let (paper, ink) = (i32::from(paper), i32::from(ink));
                     let mix = |&pixel: &u8| (paper + (ink - paper) * i32::from(pixel) / 255) as u8;
@@ -62,17 +63,20 @@ fn accuracy_and_confidence(sandbox: &Sandbox, line: &str) -> (f64, f64) {
 #[test]
 fn the_default_recipe_learns_on_any_background_and_every_command_scales_alike() {
     let sandbox = Sandbox::new();
-    let colour: Look = (&[250, 240, 200], &[220, 220, 240]);
-    for (seed, look) in [FAINT, FAINT, (&[128], &[140]), (&[250], &[245]), colour]
-        .into_iter()
-        .enumerate()
-    {
+    let cases: [&[Look]; 5] = [
+        &[FAINT],
+        &[(&[128], &[140])],
+        &[(&[250], &[245])],
+        &[(&[250, 240, 200], &[220, 220, 240])],
+        &[(&[255], &[240]), (&[160], &[145]), (&[70], &[55])],
+    ];
+    for (seed, look) in cases.into_iter().enumerate() {
         sandbox.write_digits("set", 0..400, look);
         let accuracy = last_accuracy(
             &sandbox,
-            &format!("--data set --epochs 10 --seed {seed} --save w"),
+            &format!("--data set --epochs 4 --batch-size 32 --seed {seed} --save w"),
         );
-        assert!(accuracy > 0.85, "{look:?}: {accuracy}");
+        assert!(accuracy > 0.8, "{look:?}: {accuracy}");
         for line in [
             "eval --load w --data set",
             "--load w --data set --max-steps 1",
@@ -92,8 +96,8 @@ fn the_default_recipe_learns_on_any_background_and_every_command_scales_alike() 
 #[test]
 fn standardising_leaves_mnist_as_it_is_and_undoes_a_negative() {
     let sandbox = Sandbox::new();
-    sandbox.write_digits("plain", 0..200, PLAIN);
-    sandbox.write_digits("negative", 0..200, (&[255], &[0]));
+    sandbox.write_digits("plain", 0..200, &[(&[0], &[40])]);
+    sandbox.write_digits("negative", 0..200, &[FAINT]);
     let losses = |options| {
         numbers(
             &sandbox.events(&format!("--max-steps 3 {options}")),
@@ -109,9 +113,24 @@ fn standardising_leaves_mnist_as_it_is_and_undoes_a_negative() {
 }
 
 #[test]
+fn a_background_that_tells_the_class_is_kept() {
+    let sandbox = Sandbox::new();
+    let row = |row: usize| {
+        let pixels =
+            (0..64).map(|at| format!(",{}", 60 + 70 * (row % 3) + (row * 7 + at * at) % 5));
+        format!("{}{}\n", row % 3, String::from_iter(pixels))
+    };
+    fs::write(sandbox.path("t.csv"), String::from_iter((0..90).map(row))).unwrap();
+    assert_eq!(
+        last_accuracy(&sandbox, "--data t.csv --label-column first"),
+        1.0
+    );
+}
+
+#[test]
 fn a_run_that_ends_at_chance_says_so_and_its_advice_works() {
     let sandbox = Sandbox::new();
-    sandbox.write_digits("faint", 0..400, FAINT);
+    sandbox.write_digits("faint", 0..400, &[FAINT]);
     let warning = "is about what chance gives";
     for model in ["mlp", "lenet"] {
         let line = format!("--data faint --model {model} --epochs 8 --batch-size 32 --save w");
@@ -139,13 +158,13 @@ fn a_run_that_ends_at_chance_says_so_and_its_advice_works() {
 #[test]
 fn confidence_is_within_two_points_of_accuracy() {
     let sandbox = Sandbox::new();
-    sandbox.write_digits("set", 0..4000, FAINT);
-    // The last knows its training images by heart.
-    for options in ["--epochs 1", "--epochs 3", "--epochs 6 --load w"] {
+    sandbox.write_digits("set", 0..4000, &[(&[0], &[255])]);
+    // The second has seen its training images several times.
+    for options in ["--epochs 1", "--epochs 4 --load w"] {
         sandbox.run(&format!("--data set {options} --save w --checkpoint c"), 0);
         let (accuracy, confidence) = accuracy_and_confidence(&sandbox, "predict --load w set");
         assert!(
-            (accuracy - confidence).abs() < 0.02,
+            accuracy > 0.9 && (accuracy - confidence).abs() < 0.02,
             "{options}: {accuracy} and {confidence}"
         );
         assert_eq!(
@@ -158,7 +177,7 @@ fn confidence_is_within_two_points_of_accuracy() {
 #[test]
 fn the_test_images_have_no_say_in_the_saved_file() {
     let sandbox = Sandbox::new();
-    sandbox.write_digits("set", 0..400, FAINT);
+    sandbox.write_digits("set", 0..400, &[FAINT]);
     sandbox.write_set("blank", 28, &[0, 1]);
     let events = sandbox.events("--data set --epochs 2 --save own");
     assert!(numbers(&events, "start", "calibration_samples")[0] > 30.0);

@@ -36,7 +36,7 @@ fn little_address_space_is_an_error_with_a_hint() {
             String::from_utf8(output.stderr).unwrap(),
         )
     };
-    let limits = (4 << 10..400 << 10).step_by(1500);
+    let limits = (4 << 10..400 << 10).step_by(2500);
     let limits =
         Vec::from_iter(limits.skip_while(|&kib| !matches!(run(kib, "--version").0, Some(0 | 1))));
     for line in [

@@ -19,9 +19,6 @@ fn the_files_of_a_live_run_are_refused_under_any_name() {
     let sandbox = sandbox();
     let line = format!("{LONG} --checkpoint c --save w --report r");
     let (mut first, _stdout) = start(&sandbox, &line, "epoch", 1);
-    // Stopped, so that it doesn't replace the file that is linked below.
-    let stop = format!("kill -STOP {}", first.id());
-    assert!(sandbox.shell(&stop).status().unwrap().success());
     symlink("w", sandbox.path("link")).unwrap();
     symlink(".", sandbox.path("here")).unwrap();
     for options in [

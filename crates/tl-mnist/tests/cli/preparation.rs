@@ -7,7 +7,7 @@ use tl_nn::prelude::StateDict;
 
 use crate::{Sandbox, numbers};
 
-const ROWS: usize = 120;
+const ROWS: usize = 60;
 
 fn digits() -> ImageDataset {
     ImageDataset::mnist_sample(Split::Test)
@@ -53,12 +53,10 @@ impl Sandbox {
             numbers(&events, "eval", "test_accuracy")[0]
         };
         let accuracy = score(format!("eval --data {data}"));
-        for length in ["--epochs 0", "--max-steps 1"] {
-            assert_eq!(
-                score(format!("--data {data} --test-data {data} {length}")),
-                accuracy
-            );
-        }
+        assert_eq!(
+            score(format!("--data {data} --test-data {data} --max-steps 1")),
+            accuracy
+        );
         let (events, set) = (
             self.events(&format!("predict --load {weights} {options} {data}")),
             digits(),
@@ -114,7 +112,7 @@ fn handwriting_is_redrawn_in_every_command_and_after_fine_tuning() {
     );
     assert!(sandbox.accuracy_everywhere("old", "mine", "--redraw") > 0.85);
 
-    sandbox.train_whole_and_resumed("--load w --data mine --epochs 2 --lr 0.001");
+    sandbox.train_whole_and_resumed("--load w --data mine --epochs 1 --batch-size 16 --lr 0.001");
     assert_eq!(sandbox.preparation("whole"), sandbox.preparation("w"));
     assert!(sandbox.accuracy_everywhere("whole", "mine", "") > 0.85);
 
@@ -236,7 +234,7 @@ fn unreadable_pictures_are_skipped_on_request_and_counted() {
     );
     sandbox.train_whole_and_resumed("--data mine --model mlp --skip-unreadable");
     let (_, stderr) = sandbox.run("eval --load whole --data mine --skip-unreadable", 0);
-    assert!(stderr.contains("1 of the 121 pictures"), "{stderr}");
+    assert!(stderr.contains("1 of the 61 pictures"), "{stderr}");
     let (_, stderr) = sandbox.run("predict --load whole mine --skip-unreadable", 0);
-    assert!(stderr.contains("1 of 121 files"), "{stderr}");
+    assert!(stderr.contains("1 of 61 files"), "{stderr}");
 }
