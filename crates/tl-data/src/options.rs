@@ -2,13 +2,14 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use crate::conventions::{Conventions, Scale, is_pixel_range};
 use crate::images::{pixel_count, transposed_if};
 use crate::limits::MAX_PIXELS;
 use crate::notes::Notes;
-use crate::{Error, ErrorKind, Preparation, Result};
+use crate::{Error, ErrorKind, Picture, Preparation, Result};
 
 /// Settings for [`DataSource::open_with`](crate::DataSource::open_with). Whatever is left unset is
 /// inferred from the data; where it can't be, the error names the option that settles it.
@@ -33,6 +34,9 @@ pub struct LoadOptions {
     pub(crate) index_column: Option<bool>,
     pub(crate) subset: Option<String>,
     pub(crate) skip_unreadable: bool,
+    pub(crate) legacy_columns: bool,
+    pub(crate) legacy_pictures: bool,
+    pub(crate) legacy_splits: bool,
     preparation: Option<Preparation>,
     /// The preparation that these options repeat. Any setter overrules it.
     repeated: Option<Preparation>,
@@ -152,6 +156,32 @@ impl LoadOptions {
     pub fn skip_unreadable(mut self, skip: bool) -> Self {
         self.skip_unreadable = skip;
         self
+    }
+
+    /// Places a table's columns as for a model whose weights are of format version 1: any that is
+    /// named unlike most is left out, `pixel_0_7` stays where it is, and features pass for pixels.
+    pub fn legacy_columns(mut self, legacy: bool) -> Self {
+        self.legacy_columns = legacy;
+        self
+    }
+
+    /// Decodes pictures as for such a model: each 16-bit picture has a range of its own, and the
+    /// orientation is that of the last EXIF segment.
+    pub fn legacy_pictures(mut self, legacy: bool) -> Self {
+        self.legacy_pictures = legacy;
+        self
+    }
+
+    /// Finds the splits as in such a model's training: folders inside the classes, or with names
+    /// such as `test_set`, are none, and each split's own values decide its range.
+    pub fn legacy_splits(mut self, legacy: bool) -> Self {
+        self.legacy_splits = legacy;
+        self
+    }
+
+    /// Like [`Picture::open`], but heeds [`legacy_pictures`](Self::legacy_pictures).
+    pub fn open_picture(&self, path: impl AsRef<Path>) -> Result<Picture> {
+        Picture::open_as(path.as_ref(), self.legacy_pictures)
     }
 
     /// The shape that the training images had in their files.

@@ -77,7 +77,9 @@ impl DataSource {
         }
         if split == Split::Train {
             self.options.trained_shape = Some(set.image_shape());
-            self.options.conventions = conventions;
+            if !self.options.legacy_splits {
+                self.options.conventions = conventions;
+            }
         }
         Ok(set)
     }
@@ -145,7 +147,7 @@ fn recognise(path: &Path, options: &LoadOptions, notes: &mut Notes) -> Result<Bo
     fs::read_dir(path).map_err(unreadable)?;
     let contents = collection::Contents::of_folder(path, options);
     if !contents.has_data_set(options)
-        && let Some(pictures) = class_folders(path, notes)?
+        && let Some(pictures) = class_folders(path, options, notes)?
     {
         return Ok(pictures);
     }

@@ -19,11 +19,14 @@ pub fn run(args: &PredictArgs, console: &mut Console) -> Result<()> {
     let weights = Weights::read(&args.load, args.model)?;
     let dtype = args.run.dtype.map_or(weights.dtype(), DType::from);
     let reading = |flags| Reading::new(flags, Some(weights.card.preparation.clone()));
-    let mut picture_flags = args.reading.clone();
+    let mut flags = args.reading.clone();
+    flags.legacy_columns = weights.is_version_1();
+    flags.legacy_pictures = weights.is_version_1();
+    let mut picture_flags = flags.clone();
     // With weights from before version 2, `--transpose` is for rows alone.
     picture_flags.transpose.take_if(|_| weights.card.legacy);
     let mut predictor = Predictor {
-        rows: reading(&args.reading),
+        rows: reading(&flags),
         pictures: reading(&picture_flags),
         announced: false,
         args,
@@ -99,7 +102,11 @@ impl Predictor<'_> {
         if self.console.is_closed() {
             return Ok(());
         }
-        match Picture::open(path).map(|picture| self.pictures.prepare(&picture)) {
+        match self
+            .pictures
+            .open_picture(path)
+            .map(|picture| self.pictures.prepare(&picture))
+        {
             Ok(Ok(Some(pixels))) => {
                 let image = Images::new(pixels, self.card.image_shape())?;
                 return self.report(path, &image, false);

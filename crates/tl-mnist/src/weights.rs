@@ -56,6 +56,10 @@ impl Weights {
         self.described
     }
 
+    pub fn is_version_1(&self) -> bool {
+        self.described && self.card.legacy
+    }
+
     pub fn tensors(&self) -> &StateDict {
         &self.tensors
     }

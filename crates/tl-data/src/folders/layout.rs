@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::tree::Tree;
-use crate::Split;
 use crate::notes::Notes;
+use crate::{LoadOptions, Split};
 
 /// What the folder of a split may be called, best first.
 pub(super) fn names(split: Split) -> &'static [&'static str] {
@@ -32,21 +32,26 @@ pub(super) struct Part {
 }
 
 impl Layout {
-    pub(super) fn of(tree: Tree, notes: &mut Notes) -> Option<Self> {
+    pub(super) fn of(tree: Tree, options: &LoadOptions, notes: &mut Notes) -> Option<Self> {
         if !tree.has_pictures() {
             return None;
         }
         let mut tree = unwrapped(tree);
-        let is_regrouped = has_splits_in_classes(&tree);
+        let is_regrouped = !options.legacy_splits && has_splits_in_classes(&tree);
         if is_regrouped {
             tree = splits_first(tree);
         }
+        let any_rank = if options.legacy_splits {
+            rank
+        } else {
+            rank_by_words
+        };
         let full = || tree.folders.iter().filter(|folder| folder.has_pictures());
         // Among cars and boats, a folder of pictures named "train" is a class.
         let has_splits = full().any(|folder| is_split(folder) && has_classes(folder))
             || (has_classes(&tree) && full().all(is_split))
             || [Split::Train, Split::Test].into_iter().all(|split| {
-                full().any(|folder| has_classes(folder) && rank_by_words(folder, split).is_some())
+                full().any(|folder| has_classes(folder) && any_rank(folder, split).is_some())
             });
         if !has_splits {
             return Some(Self::Whole(Part::of(tree, notes)));
@@ -56,11 +61,7 @@ impl Layout {
         let [train, test] = [Split::Train, Split::Test].map(|split| {
             let order = |folder: &Tree| {
                 let is_exact = rank(folder, split).is_some();
-                Some((
-                    !has_classes(folder),
-                    !is_exact,
-                    rank_by_words(folder, split)?,
-                ))
+                Some((!has_classes(folder), !is_exact, any_rank(folder, split)?))
             };
             let ranked = (0..folders.len()).filter_map(|at| Some((order(&folders[at])?, at)));
             let (_, best) = ranked.min()?;

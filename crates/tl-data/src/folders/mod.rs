@@ -26,8 +26,12 @@ struct ClassFolders {
 }
 
 /// The pictures in the folder `root`, if it has any.
-pub(crate) fn class_folders(root: &Path, notes: &mut Notes) -> Result<Option<Box<dyn Form>>> {
-    let Some(layout) = Layout::of(tree::list(root)?, notes) else {
+pub(crate) fn class_folders(
+    root: &Path,
+    options: &LoadOptions,
+    notes: &mut Notes,
+) -> Result<Option<Box<dyn Form>>> {
+    let Some(layout) = Layout::of(tree::list(root)?, options, notes) else {
         return Ok(None);
     };
     let names = layout.parts().flat_map(Part::class_names);
@@ -53,6 +57,12 @@ impl ClassFolders {
         let others = self.layout.parts().filter(|other| other.path != part.path);
         let others: Vec<_> = others.flat_map(Part::paths).collect();
 
+        let pictures = Pictures {
+            folder: &part.path,
+            paths: &paths,
+            skip_unreadable: options.skip_unreadable,
+            legacy: options.legacy_pictures,
+        };
         let preparation = options.picture_preparation();
         let mut plan = match (&self.plan, preparation, options.image_shape) {
             (Some(plan), ..) => plan.clone(),
@@ -61,12 +71,7 @@ impl ClassFolders {
                 Plan::resizing(shape, preparation.conventions.full_16_bit)?
             }
             (None, None, Some(shape)) => Plan::resizing(shape, false)?,
-            (None, None, None) => Plan::like_first(&paths)?,
-        };
-        let pictures = Pictures {
-            folder: &part.path,
-            paths: &paths,
-            skip_unreadable: options.skip_unreadable,
+            (None, None, None) => Plan::like_first(&pictures)?,
         };
         let (mut images, mut unreadable) = pictures.read(&others, &mut plan, notes)?;
         let folder = part.path.display();

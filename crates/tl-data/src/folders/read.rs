@@ -42,9 +42,9 @@ impl Plan {
         })
     }
 
-    /// Takes the size of the first of `paths` that can be read.
-    pub(super) fn like_first(paths: &[&Path]) -> Result<Self> {
-        let (path, picture) = first_readable(paths)?;
+    /// Takes the size of the first of `pictures` that can be read.
+    pub(super) fn like_first(pictures: &Pictures) -> Result<Self> {
+        let (path, picture) = first_readable(pictures)?;
         let (width, height) = (picture.width(), picture.height());
         let plan = Self::resizing([1, height, width], false).map_err(|_| {
             let problem = format_args!(
@@ -65,6 +65,7 @@ pub(super) struct Pictures<'a> {
     pub folder: &'a Path,
     pub paths: &'a [&'a Path],
     pub skip_unreadable: bool,
+    pub legacy: bool,
 }
 
 /// The pictures that were skipped, by their index and in order, each with the cause.
@@ -103,7 +104,7 @@ impl Pictures<'_> {
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(Stop::Unreadable(error)) => {
                     // Skipping is no help if nothing would be left.
-                    first_readable(self.paths)?;
+                    first_readable(self)?;
                     let message = format_args!(
                         "{error}; `LoadOptions::skip_unreadable` leaves such pictures out"
                     );
@@ -132,7 +133,7 @@ impl Pictures<'_> {
         let (resized, greyed) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let slots = pixels.chunks_exact_mut(image_len).zip(&mut errors);
         in_parallel(self.paths.iter().zip(slots), |(path, (slot, skipped))| {
-            let picture = match Picture::open(path) {
+            let picture = match Picture::open_as(path, self.legacy) {
                 Ok(picture) => picture,
                 Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                     return Err(Stop::Failed(error));
@@ -158,7 +159,7 @@ impl Pictures<'_> {
                 plan.channels.ok_or(Stop::Colour)?;
                 greyed.fetch_add(1, Relaxed);
             }
-            if !plan.full_16_bit && picture.uses_16_bits() == Some(true) {
+            if !plan.full_16_bit && !self.legacy && picture.uses_16_bits() == Some(true) {
                 return Err(Stop::Full16Bit);
             }
             let picture = picture
@@ -203,8 +204,10 @@ impl Pictures<'_> {
 }
 
 /// Fails with the error of the first path if none can be read.
-fn first_readable<'a>(paths: &[&'a Path]) -> Result<(&'a Path, Picture)> {
-    let open = |&path: &&'a Path| Ok((path, Picture::open(path)?));
+fn first_readable<'a>(
+    &Pictures { paths, legacy, .. }: &Pictures<'a>,
+) -> Result<(&'a Path, Picture)> {
+    let open = |&path: &&'a Path| Ok((path, Picture::open_as(path, legacy)?));
     open(&paths[0]).or_else(|error| paths[1..].iter().flat_map(open).next().ok_or(error))
 }
 

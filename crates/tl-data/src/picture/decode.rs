@@ -22,10 +22,10 @@ const MAX_DEFLATE_RATIO: u64 = 1032;
 /// A block of 8×8 pixels takes at least a bit in the first pass.
 const MAX_JPEG_PIXELS_PER_BYTE: u64 = 64 * 8;
 
-pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
+pub(super) fn decode(bytes: &[u8], legacy: bool) -> io::Result<Raster> {
     match Format::of(bytes) {
-        Some(Format::Png) => decode_png(bytes),
-        Some(Format::Jpeg) => decode_jpeg(bytes),
+        Some(Format::Png) => decode_png(bytes, legacy),
+        Some(Format::Jpeg) => decode_jpeg(bytes, legacy),
         Some(Format::Other(name)) => Err(invalid(format!(
             "it is in the {name} format; save it as PNG or JPEG"
         ))),
@@ -34,7 +34,7 @@ pub(super) fn decode(bytes: &[u8]) -> io::Result<Raster> {
     }
 }
 
-fn decode_png(file: &[u8]) -> io::Result<Raster> {
+fn decode_png(file: &[u8], legacy: bool) -> io::Result<Raster> {
     let essentials = Essentials::of(file)?;
     let png_error = |error| match error {
         png::DecodingError::IoError(_) => invalid("the PNG data is cut short"),
@@ -55,11 +55,11 @@ fn decode_png(file: &[u8]) -> io::Result<Raster> {
     if frame.buffer_size() != len {
         return Err(invalid("its first frame is not of the size in its header"));
     }
-    let turn = Turn::of(file, essentials.exif);
+    let turn = Turn::of(if legacy { &[] } else { file }, essentials.exif);
     Ok(Raster::new(samples, size, frame.color_type.samples(), turn))
 }
 
-fn decode_jpeg(bytes: &[u8]) -> io::Result<Raster> {
+fn decode_jpeg(bytes: &[u8], legacy: bool) -> io::Result<Raster> {
     // Cameras leave harmless stray bytes between the headers.
     let lenient = DecoderOptions::default()
         .set_strict_mode(false)
@@ -86,7 +86,10 @@ fn decode_jpeg(bytes: &[u8]) -> io::Result<Raster> {
     let in_passes = decoder.buffers_all_coefficients() == Some(true);
     let mut samples = buffer(size, len, if in_passes { 3 } else { 1 })?;
     decoder.decode_into(&mut samples).map_err(jpeg_error)?;
-    let turn = Turn::of(bytes, &jpeg_exif(bytes.get(..start).unwrap_or_default()));
+    let turn = match legacy {
+        true => Turn::of(&[], decoder.exif().map_or(&[], Vec::as_slice)),
+        false => Turn::of(bytes, &jpeg_exif(bytes.get(..start).unwrap_or_default())),
+    };
     Ok(Raster::new(samples, size, channels, turn))
 }
 

@@ -39,8 +39,12 @@ pub struct Picture(Raster);
 impl Picture {
     /// Reads a file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let raster = read_file(path).and_then(|bytes| decode::decode(&bytes));
+        Self::open_as(path.as_ref(), false)
+    }
+
+    /// `legacy` takes the orientation from the last EXIF segment alone.
+    pub(crate) fn open_as(path: &Path, legacy: bool) -> Result<Self> {
+        let raster = read_file(path).and_then(|bytes| decode::decode(&bytes, legacy));
         raster
             .map(Self)
             .map_err(|error| read_error(path.display(), error))
@@ -49,7 +53,7 @@ impl Picture {
     /// Decodes the content of a file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         check_length(bytes.len() as u64)
-            .and_then(|()| decode::decode(bytes))
+            .and_then(|()| decode::decode(bytes, false))
             .map(Self)
             .map_err(|error| read_error("the picture", error))
     }

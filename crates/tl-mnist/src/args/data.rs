@@ -39,6 +39,14 @@ pub struct DataArgs {
     /// Leave out pictures that can't be read, and count them
     #[arg(long)]
     pub skip_unreadable: Option<bool>,
+    // For weights of version 1.
+    #[arg(skip)]
+    pub legacy_columns: bool,
+    #[arg(skip)]
+    pub legacy_pictures: bool,
+    // For a run that began with a checkpoint of version 1.
+    #[arg(skip)]
+    pub legacy_splits: bool,
 }
 
 impl DataArgs {
@@ -51,6 +59,10 @@ impl DataArgs {
         ) -> LoadOptions {
             value.into_iter().fold(options, setter)
         }
+        options = options
+            .legacy_columns(self.legacy_columns)
+            .legacy_pictures(self.legacy_pictures)
+            .legacy_splits(self.legacy_splits);
         options = set(options, self.transpose, LoadOptions::transpose);
         options = set(options, self.skip_unreadable, LoadOptions::skip_unreadable);
         options = set(options, self.image_shape, LoadOptions::image_shape);

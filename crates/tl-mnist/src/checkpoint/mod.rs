@@ -35,6 +35,9 @@ pub struct Run {
     pub loaded: Option<String>,
     /// The program's version and instruction set, on which the last bits depend.
     pub build: String,
+    /// Whether the run began with version 1, and so reads its files by the rules of that time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    legacy_files: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -55,11 +58,13 @@ impl Run {
             test: Fingerprint::of(&data.test.set),
             loaded,
             build: format!("tl-mnist {} on {}", env!("CARGO_PKG_VERSION"), tl_nn::isa()),
+            legacy_files: args.reading.legacy_splits,
         }
     }
 
     /// Adds the settings that version 1 lacks, as its runs had them.
     fn upgrade_version_1(&mut self) {
+        self.legacy_files = true;
         let has_path = ["data", "test-data"]
             .iter()
             .any(|&name| self.settings.contains_key(name));

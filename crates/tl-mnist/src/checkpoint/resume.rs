@@ -52,6 +52,8 @@ impl Checkpoint {
             .test_data
             .clone()
             .or(saved.test_data.map(|path| self.locate(path)));
+        args.reading.legacy_pictures = self.run.legacy_files;
+        args.reading.legacy_splits = self.run.legacy_files;
         args.save.clone_from(&given.save);
         args.report.clone_from(&given.report);
         args.resume.clone_from(&given.resume);

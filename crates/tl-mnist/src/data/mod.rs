@@ -128,6 +128,7 @@ pub fn load_test(path: Option<&Path>, flags: &DataArgs, weights: &Weights) -> Re
     let mut source = match path {
         Some(path) => {
             let mut flags = flags.clone();
+            flags.legacy_pictures = weights.is_version_1();
             let saved = repeat(weights, &mut flags);
             let reading = Reading::new(&flags, saved);
             reading.announce_transposing();
@@ -139,8 +140,9 @@ pub fn load_test(path: Option<&Path>, flags: &DataArgs, weights: &Weights) -> Re
 }
 
 /// The preparation to read a data set with for `weights`. For those from before version 2, this
-/// also settles `--redraw`, which had other defaults then.
+/// also settles `--redraw` and a table's columns, which had other rules then.
 fn repeat(weights: &Weights, flags: &mut DataArgs) -> Option<Preparation> {
+    flags.legacy_columns = weights.is_version_1();
     let overruled = flags.transpose == Some(true) || flags.image_shape.is_some();
     if !weights.is_described() || weights.card.legacy && overruled {
         flags.redraw.get_or_insert(false);

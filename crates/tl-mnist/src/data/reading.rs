@@ -69,6 +69,10 @@ impl Reading {
         DataSource::open_with(path, &options)
     }
 
+    pub fn open_picture(&self, path: &Path) -> tl_data::Result<Picture> {
+        self.flags.applied_to(LoadOptions::new()).open_picture(path)
+    }
+
     /// The image for one picture, or `None` if it is blank.
     pub fn prepare(&self, picture: &Picture) -> Result<Option<Vec<u8>>> {
         let preparation = self

@@ -1,6 +1,7 @@
 //! Stored files of every format version keep opening. Never regenerate the fixtures.
 
 use std::fs;
+use std::path::Path;
 
 use tl_nn::prelude::*;
 
@@ -8,11 +9,22 @@ use crate::{Sandbox, numbers};
 
 fn with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
-        let path = entry.unwrap().path();
-        fs::copy(&path, sandbox.path("").join(path.file_name().unwrap())).unwrap();
-    }
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+    copy_folder(fixtures.as_ref(), &sandbox.path(""));
     sandbox
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap() {
+        let path = entry.unwrap().path();
+        let copy = to.join(path.file_name().unwrap());
+        if path.is_dir() {
+            copy_folder(&path, &copy);
+        } else {
+            fs::copy(&path, copy).unwrap();
+        }
+    }
 }
 
 /// Copies a file with one run of bytes exchanged for another of the same length.
@@ -85,6 +97,51 @@ fn a_version_1_checkpoint_of_the_default_model_keeps_its_recipe_and_format() {
     );
     let weights = StateDict::load(sandbox.path("w")).unwrap();
     assert_eq!(weights.metadata("tl_mnist.weights_version"), Some("1"));
+}
+
+/// `pictures` has splits inside its classes, a dark 16-bit picture and two EXIF segments.
+/// `columns.csv` has shuffled `pixel_R_C` and an odd column.
+#[test]
+fn a_version_1_checkpoint_reads_its_data_as_it_did_however_often_it_is_resumed() {
+    let sandbox = with_fixtures();
+    for name in ["pictures", "columns"] {
+        for step in [1, 2] {
+            let events = sandbox.events(&format!(
+                "--resume checkpoint-1-{name}.safetensors --max-steps {}",
+                step + 1
+            ));
+            assert_eq!(events[0]["steps_done"], step);
+        }
+    }
+}
+
+#[test]
+fn version_1_weights_get_their_columns_in_the_order_of_their_training() {
+    let sandbox = with_fixtures();
+    let load = "--load checkpoint-1-columns.safetensors";
+    for line in [
+        "eval --data",
+        "train --max-steps 0 --data columns.csv --test-data",
+    ] {
+        let events = sandbox.events(&format!("{line} columns.csv {load}"));
+        let loss = numbers(&events, "eval", "test_loss")[0];
+        assert!((loss - 0.77011).abs() < 1e-4, "{line}: {loss}");
+    }
+    let events = sandbox.events(&format!("predict {load} columns.csv"));
+    assert!((numbers(&events, "prediction", "probability")[0] - 0.64061).abs() < 1e-4);
+}
+
+#[test]
+fn version_1_weights_get_pictures_as_their_training_did() {
+    let sandbox = with_fixtures();
+    for class in ["a", "b"] {
+        fs::remove_dir_all(sandbox.path(&format!("pictures/{class}/test"))).unwrap();
+    }
+    let load = "--load checkpoint-1-pictures.safetensors";
+    let events = sandbox.events(&format!("eval {load} --data pictures"));
+    assert!((numbers(&events, "eval", "test_loss")[0] - 0.62571).abs() < 1e-4);
+    let events = sandbox.events(&format!("predict {load} pictures/a/train/turned.jpg"));
+    assert!((numbers(&events, "prediction", "probability")[0] - 0.63184).abs() < 1e-4);
 }
 
 #[test]

@@ -42,6 +42,7 @@ impl Columns {
         // Where the shape calls for every column, a name such as `level` makes no index.
         let spare = usize::from(self.label.is_none() && request.wants_labels);
         let needs_all = request.shape.is_some()
+            && !options.legacy_columns
             && options.index_column.is_none()
             && !is_unnamed
             && common.is_none()
@@ -77,6 +78,7 @@ impl Columns {
                 .filter(|&column| is_pixel(column)),
         );
         let is_certain = known.is_some()
+            || options.legacy_columns
             || alike.len() >= MANY_COLUMNS
             || alike
                 .first()
@@ -139,7 +141,7 @@ impl Columns {
 
     /// Sorting by name, as some programs do, puts `pixel10` before `pixel2`. Returns whether the
     /// names number the pixels without a gap.
-    pub(super) fn sort_by_numbers(&mut self, all: &[String]) -> bool {
+    pub(super) fn sort_by_numbers(&mut self, all: &[String], legacy: bool) -> bool {
         let numbered = |&column: &usize| Some((names::position(all.get(column)?)?, column));
         let Some(mut sorted) = self.pixels.iter().map(numbered).collect::<Option<Vec<_>>>() else {
             return false;
@@ -148,14 +150,17 @@ impl Columns {
             return false;
         };
         // In `pixel_3_0`, either number may be the row.
-        let is_x_first = names::grid_position(&all[first]).is_none()
-            && sorted.is_sorted_by_key(|&([x, y], _)| [y, x]);
+        let stays = names::grid_position(&all[first]).is_none()
+            && match legacy {
+                true => sorted.iter().any(|&([x, _], _)| x > 0),
+                false => sorted.is_sorted_by_key(|&([x, y], _)| [y, x]),
+            };
         sorted.sort_unstable();
         let (positions, columns): (Vec<_>, Vec<_>) = sorted.into_iter().unzip();
-        if !positions.is_sorted_by(|a, b| a < b) || self.stems(all).len() > 1 {
+        if !positions.is_sorted_by(|a, b| a < b) || !legacy && self.stems(all).len() > 1 {
             return false;
         }
-        if !is_x_first && columns != self.pixels {
+        if !stays && columns != self.pixels {
             (self.pixels, self.reordering) = (columns, Some("the numbers in their names"));
         }
         names::are_dense(&positions)

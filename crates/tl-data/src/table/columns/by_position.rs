@@ -21,7 +21,8 @@ impl Columns {
         let (label_first, label_unknown) = (unplaced(Some(LabelColumn::First)), unplaced(None));
         let (len, labels) = (self.pixels.len(), usize::from(label_first || label_unknown));
         // A column with a name of its own is no index just because its values all differ.
-        let may_have_index = options.index_column.is_none() && self.stems(&table.names).len() <= 1;
+        let may_have_index = options.index_column.is_none()
+            && (options.legacy_columns || self.stems(&table.names).len() <= 1);
         let fits = |channels| {
             let mut spares = usize::from(label_first)..=labels + usize::from(may_have_index);
             spares.find_map(|spare| {

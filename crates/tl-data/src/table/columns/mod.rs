@@ -96,11 +96,11 @@ impl Columns {
         };
         let is_matched = columns.go_by_names(request)?;
         if !is_matched {
-            let is_dense = columns.sort_by_numbers(&request.table.names);
+            let is_dense = columns.sort_by_numbers(&request.table.names, options.legacy_columns);
             columns.check_trained_names(request, is_dense)?;
         }
         let placed = columns.go_by_position(request);
-        if request.shape.is_none() {
+        if request.shape.is_none() && !options.legacy_columns {
             columns.refuse_features(request, placed.is_ok())?;
         }
         placed.map(|()| columns)
