@@ -60,15 +60,17 @@ def table() -> str:
 
 
 def answers() -> dict[str, torch.Tensor]:
-    shapes: list[int] = []
-    values: list[torch.Tensor] = []
+    """Under each op's name, its `answer` for each set of sizes in turn."""
+    by_name: dict[str, torch.Tensor] = {}
     for op in OPS:
+        parts: list[torch.Tensor] = []
         for sizes in TESTED:
             if not op.skips(sizes.name):
                 shape, digests = answer(op, sizes)
-                shapes += shape
-                values += digests
-    return {"shapes": torch.tensor(shapes, dtype=torch.int32), "values": torch.cat(values)}
+                parts += [torch.tensor(shape, dtype=torch.float64), *digests]
+        if parts:
+            by_name[op.name] = torch.cat(parts)
+    return by_name
 
 
 def main() -> None:

@@ -10,10 +10,11 @@ use public_api::PublicApi;
 
 use crate::process::{cargo_line, execute, target_dir, workspace_root};
 
-pub const LIBRARIES: [&str; 6] = [
+pub const LIBRARIES: [&str; 7] = [
     "tl-mem",
     "tl-simd",
     "tl-par",
+    "tl-kernels",
     "tl-tensor",
     "tl-data",
     "tl-nn",

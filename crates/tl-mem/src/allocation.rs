@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::NonNull;
 
-use crate::shared::{Contents, Origin, Shared};
+use crate::shared::{Kind, Origin, Shared};
 use crate::{ALIGN, AllocError, pool};
 
 /// Bytes aligned to `ALIGN` that return to their pool on drop, and keep it alive until then.
@@ -34,23 +34,23 @@ impl Allocation {
 
     /// Room for `len` values of `T`, from the current pool.
     #[inline]
-    pub fn array<T>(len: usize, contents: Contents) -> Result<Self, AllocError> {
+    pub fn array<T>(len: usize, kind: Kind) -> Result<Self, AllocError> {
         const {
             assert!(
                 align_of::<T>() <= ALIGN,
                 "pool memory is aligned to 64 bytes at most"
             )
         };
-        Self::new(len.saturating_mul(size_of::<T>()), contents)
+        Self::new(len.saturating_mul(size_of::<T>()), kind)
     }
 
-    fn new(bytes: usize, contents: Contents) -> Result<Self, AllocError> {
+    fn new(bytes: usize, kind: Kind) -> Result<Self, AllocError> {
         if bytes == 0 {
             return Ok(Self::empty());
         }
         let shared = pool::current();
         // SAFETY: the current pool is alive.
-        let (start, origin) = unsafe { shared.as_ref() }.take(bytes, contents)?;
+        let (start, origin) = unsafe { shared.as_ref() }.take(bytes, kind)?;
         Ok(Self {
             start,
             bytes,

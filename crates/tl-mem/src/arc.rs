@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::AllocError;
 use crate::allocation::Allocation;
-use crate::shared::Contents;
+use crate::shared::Kind;
 
 struct Inner<T> {
     count: AtomicUsize,
@@ -33,7 +33,7 @@ impl<T> PoolArc<T> {
     /// Moves `value` into the current pool.
     #[inline]
     pub fn new(value: T) -> Result<Self, AllocError> {
-        let allocation = Allocation::array::<Inner<T>>(1, Contents::Objects)?;
+        let allocation = Allocation::array::<Inner<T>>(1, Kind::Objects)?;
         let inner = allocation.start();
         // SAFETY: the allocation has the size and alignment of one `Inner<T>`.
         unsafe {

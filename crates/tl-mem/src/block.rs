@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use crate::AllocError;
 use crate::allocation::Allocation;
-use crate::shared::Contents;
+use crate::shared::Kind;
 
 /// An owned slice of plain data, aligned to 64 bytes, that returns to its [`Pool`](crate::Pool) on drop.
 ///
@@ -28,7 +28,7 @@ impl<T: Pod> Block<T> {
     #[inline]
     pub fn new(len: usize) -> Result<Self, AllocError> {
         Ok(Self {
-            allocation: Allocation::array::<T>(len, Contents::Data)?,
+            allocation: Allocation::array::<T>(len, Kind::Data)?,
             len,
             elements: PhantomData,
         })

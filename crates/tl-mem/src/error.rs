@@ -3,7 +3,7 @@
 use std::collections::TryReserveError;
 use std::fmt;
 
-use crate::PoolStats;
+use crate::{Pool, PoolStats};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cause {
@@ -25,6 +25,16 @@ pub struct AllocError {
     /// Bytes asked for; `usize::MAX` stands for that or more.
     pub(crate) requested: usize,
     pub(crate) stats: PoolStats,
+}
+
+impl AllocError {
+    pub(crate) fn overflow() -> Self {
+        Self {
+            cause: Cause::Overflow,
+            requested: usize::MAX,
+            stats: Pool::current().stats(),
+        }
+    }
 }
 
 impl fmt::Display for AllocError {

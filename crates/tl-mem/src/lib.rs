@@ -1,9 +1,9 @@
 #![doc = include_str!("../README.md")]
 
 mod allocation;
+mod allocator;
 mod arc;
 mod block;
-mod boxed;
 mod buddy;
 mod chunk;
 mod error;
@@ -33,9 +33,8 @@ const ALIGN: usize = 64;
 /// Plumbing for the other torch-lite crates. Not part of the API: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::__pool_box as pool_box;
+    pub use crate::allocator::InPool;
     pub use crate::arc::PoolArc;
-    pub use crate::boxed::PoolBox;
     pub use crate::fork::without_fork;
     pub use crate::vec::PoolVec;
 }

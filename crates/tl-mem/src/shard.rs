@@ -39,7 +39,7 @@ pub(crate) fn own_index() -> u8 {
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Shard {
-    /// Indexed by `Contents`.
+    /// Indexed by `Kind`.
     pub free: [FreeLists; 2],
     /// The bytes of the live blocks that were taken through this shard.
     pub live: usize,

@@ -24,7 +24,7 @@ const MAX_REQUEST: usize = isize::MAX as usize - (64 << 20);
 /// What a block holds. The two never share a chunk: an object's padding would leave bytes
 /// uninitialised, and data blocks are handed out without being cleared.
 #[derive(Clone, Copy)]
-pub(crate) enum Contents {
+pub(crate) enum Kind {
     Data,
     Objects,
 }
@@ -32,7 +32,7 @@ pub(crate) enum Contents {
 /// Where in its pool a block came from.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
-    contents: Contents,
+    kind: Kind,
     shard: u8,
     has_own_chunk: bool,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Origin {
 pub(crate) struct Chunks {
     /// The size of all chunks, including those that are being made.
     reserved: usize,
-    /// Both indexed by `Contents`.
+    /// Both indexed by `Kind`.
     small: [SmallBlocks; 2],
     large: [LargeBlocks; 2],
 }
@@ -97,19 +97,15 @@ impl Shared {
 
     /// A block of at least `bytes`, which is not 0. It keeps the pool alive until it is given back.
     #[inline]
-    pub fn take(
-        &self,
-        bytes: usize,
-        contents: Contents,
-    ) -> Result<(NonNull<u8>, Origin), AllocError> {
+    pub fn take(&self, bytes: usize, kind: Kind) -> Result<(NonNull<u8>, Origin), AllocError> {
         let mut origin = Origin {
-            contents,
+            kind,
             shard: shard::own_index(),
             has_own_chunk: false,
         };
         let mut shard = self.lock_shard(origin.shard);
         let block = if bytes <= MAX_SMALL
-            && let Some(block) = shard.free[contents as usize].pop(order_of(bytes))
+            && let Some(block) = shard.free[kind as usize].pop(order_of(bytes))
         {
             block
         } else {
@@ -132,15 +128,15 @@ impl Shared {
     pub unsafe fn give_back(pool: NonNull<Self>, block: NonNull<u8>, bytes: usize, origin: Origin) {
         // SAFETY: the block keeps the pool alive until its shard is unlocked, and `this` isn't used after that.
         let this = unsafe { pool.as_ref() };
-        let contents = origin.contents as usize;
+        let kind = origin.kind as usize;
         poison::forbid(block, bytes);
         if origin.has_own_chunk {
-            this.lock_chunks().large[contents].give_back(block, bytes.next_multiple_of(ALIGN));
+            this.lock_chunks().large[kind].give_back(block, bytes.next_multiple_of(ALIGN));
         }
         let mut shard = this.lock_shard(origin.shard);
         if !origin.has_own_chunk {
             // SAFETY: the caller's promise, and a chunk with a listed block is never released.
-            unsafe { shard.free[contents].push(block, order_of(bytes)) };
+            unsafe { shard.free[kind].push(block, order_of(bytes)) };
         }
         shard.remove_live(bytes, &this.live);
         let was_last = shard.live == 0;
@@ -202,10 +198,10 @@ impl Shared {
         bytes: usize,
         origin: &mut Origin,
     ) -> Result<NonNull<u8>, AllocError> {
-        let contents = origin.contents;
+        let kind = origin.kind;
         let attempt = |has_own_chunk| match has_own_chunk {
-            true => self.take_large(bytes.next_multiple_of(ALIGN), contents),
-            false => self.take_small(order_of(bytes), contents),
+            true => self.take_large(bytes.next_multiple_of(ALIGN), kind),
+            false => self.take_small(order_of(bytes), kind),
         };
         origin.has_own_chunk = bytes > MAX_SMALL;
         let taken = if bytes > MAX_REQUEST {
@@ -231,8 +227,8 @@ impl Shared {
         })
     }
 
-    fn take_small(&self, order: u8, contents: Contents) -> Result<NonNull<u8>, Cause> {
-        let index = contents as usize;
+    fn take_small(&self, order: u8, kind: Kind) -> Result<NonNull<u8>, Cause> {
+        let index = kind as usize;
         let mut chunks = self.lock_chunks();
         let room = self.room(&chunks);
         let small = &mut chunks.small[index];
@@ -240,7 +236,7 @@ impl Shared {
         let listed = || self.shards().map(|shard| shard.lock().free[index].bytes());
         // Merging a busy pool would break up blocks that its loop is about to ask for again.
         if block.is_none() && small.is_mostly_idle(listed().sum()) {
-            self.merge_free_lists(small, contents);
+            self.merge_free_lists(small, kind);
             block = small.split(order);
         }
         if let Some(block) = block {
@@ -253,8 +249,8 @@ impl Shared {
         })
     }
 
-    fn take_large(&self, size: usize, contents: Contents) -> Result<NonNull<u8>, Cause> {
-        let index = contents as usize;
+    fn take_large(&self, size: usize, kind: Kind) -> Result<NonNull<u8>, Cause> {
+        let index = kind as usize;
         if let Some(block) = self.lock_chunks().large[index].reuse(size) {
             return Ok(block);
         }
@@ -299,19 +295,17 @@ impl Shared {
     fn remove_unused(&self, chunks: &mut Chunks) -> Option<Chunk> {
         let large = chunks.large.iter_mut().find_map(LargeBlocks::remove_unused);
         large.or_else(|| {
-            [Contents::Data, Contents::Objects]
-                .into_iter()
-                .find_map(|contents| {
-                    let small = &mut chunks.small[contents as usize];
-                    self.merge_free_lists(small, contents);
-                    small.remove_unused()
-                })
+            [Kind::Data, Kind::Objects].into_iter().find_map(|kind| {
+                let small = &mut chunks.small[kind as usize];
+                self.merge_free_lists(small, kind);
+                small.remove_unused()
+            })
         })
     }
 
-    fn merge_free_lists(&self, small: &mut SmallBlocks, contents: Contents) {
+    fn merge_free_lists(&self, small: &mut SmallBlocks, kind: Kind) {
         for shard in self.shards() {
-            let lists = mem::take(&mut shard.lock().free[contents as usize]);
+            let lists = mem::take(&mut shard.lock().free[kind as usize]);
             small.merge(lists);
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A backward function takes the forward one's `input` or its `output`, as its argument's name says.
 
-use tl_simd::internal::Unary;
+use tl_kernels::internal::Unary;
 use tl_tensor::internal::{self, not_float, unary_backward};
 use tl_tensor::{Dim, Result, Tensor};
 

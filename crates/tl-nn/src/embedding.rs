@@ -1,10 +1,11 @@
 //! Looking up rows of a table, and its gradient.
 
-use tl_tensor::internal::{MAX_RANK, Shape, derivative, record, select_rows};
+use tl_kernels::internal::{MAX_RANK, Op, Shape};
+use tl_tensor::internal::TENSOR_OPS;
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
-use crate::GradWrite;
 use crate::check;
+use crate::grad_write::GradWrite;
 
 const OP: &str = "embedding";
 
@@ -14,17 +15,12 @@ const OP: &str = "embedding";
 /// Indices are as for [`Tensor::index_select`].
 pub fn embedding(indices: &Tensor, weight: &Tensor, padding_idx: Option<usize>) -> Result<Tensor> {
     let shape = output_shape(OP, indices, weight, padding_idx)?;
-    let table = match padding_idx {
-        None => weight.clone(),
-        Some(row) => {
-            let backward = derivative(OP, move |ctx, mut grad| {
-                grad.slice_assign(row, 0)?;
-                ctx.set_grad(0, grad)
-            });
-            record(backward, &[weight], weight.detach())?
-        }
+    let op = Op::Embedding {
+        padding_row: padding_idx,
     };
-    select_rows(OP, &table, 0, &indices.flatten(0)?)?.reshape(&*shape)
+    TENSOR_OPS
+        .apply(op, [Some(weight), Some(&indices.flatten(0)?)])?
+        .reshape(&*shape)
 }
 
 /// [`embedding`] without a graph.

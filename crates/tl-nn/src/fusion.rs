@@ -1,59 +1,66 @@
-//! Runs the layers of a [`Sequential`](crate::Sequential), merging neighbours into one pass.
+//! Running a layer as an op, so that it can fuse with those that follow.
 
-use std::borrow::Cow;
-
-use tl_tensor::internal::{ReluBackward, Source, record_from};
+use tl_kernels::internal::{Op, fuse};
+use tl_tensor::internal::{TENSOR_OPS, is_recording, not_float};
 use tl_tensor::{Result, Tensor};
 
-use crate::conv::conv2d_then;
-use crate::linear::linear_then;
-use crate::sequential::AnyLayer;
-use crate::{Conv2d, Layer, Linear, MaxPool2d, Mode, Relu};
+use crate::{conv, linear, pool};
 
-pub(crate) fn forward(
-    mut layers: &[Box<dyn AnyLayer>],
-    x: &Tensor,
-    mode: &mut Mode<'_>,
-) -> Result<Tensor> {
-    let mut x = Cow::Borrowed(x);
-    while let [next, ..] = layers {
-        x = Cow::Owned(if let Some(conv) = take::<Conv2d>(&mut layers) {
-            // ReLU and max pooling commute, so they merge in either order.
-            let relu_first = take::<Relu>(&mut layers).is_some();
-            let pool = take::<MaxPool2d>(&mut layers).map(MaxPool2d::options);
-            let relu = relu_first || take::<Relu>(&mut layers).is_some();
-            conv2d_then(
-                &x,
-                conv.weight(),
-                conv.bias().map(|bias| &**bias),
-                conv.options(),
-                relu,
-                pool,
-            )?
-        } else if let Some(linear) = take::<Linear>(&mut layers) {
-            let relu = take::<Relu>(&mut layers).is_some();
-            linear_then(&x, linear.weight(), linear.bias().map(|bias| &**bias), relu)?
-        } else {
-            layers = &layers[1..];
-            next.forward(&x, mode)?
-        });
+/// A linear layer, a convolution, max pooling or an activation, with its parameters.
+#[derive(Clone, Copy)]
+pub struct BoundOp<'a> {
+    /// What it computes.
+    pub op: Op,
+    /// Its weight and its bias, as far as it has them.
+    pub params: [Option<&'a Tensor>; 2],
+}
+
+impl BoundOp<'_> {
+    /// An op without parameters.
+    pub fn new(op: Op) -> Self {
+        Self {
+            op,
+            params: [None; 2],
+        }
     }
-    Ok(x.into_owned())
-}
 
-/// Takes the first of `layers` if it is an `L`.
-fn take<'a, L: Layer + 'static>(layers: &mut &'a [Box<dyn AnyLayer>]) -> Option<&'a L> {
-    let layer = layers.first()?.downcast_ref()?;
-    *layers = &layers[1..];
-    Some(layer)
-}
-
-/// The edges to a layer's input, weight and bias.
-pub(crate) fn sources_of(tensors: [Option<&Tensor>; 3]) -> [Source; 3] {
-    tensors.map(|tensor| tensor.map_or_else(Source::none, Source::of))
-}
-
-/// Records the ReLU that a kernel has already applied to `output`.
-pub(crate) fn record_relu(output: Tensor) -> Result<Tensor> {
-    record_from(ReluBackward::new(&output), &[Source::of(&output)], output)
+    /// Runs this on `x`, fused with as many of the ops that follow as the rules allow. Returns the
+    /// result, and how many of those it has run.
+    pub fn run_fused(
+        mut self,
+        x: &Tensor,
+        following: impl Iterator<Item = Op>,
+    ) -> Result<(Tensor, usize)> {
+        let [weight, bias] = self.params;
+        let is_recorded = is_recording(&[x, weight.unwrap_or(x), bias.unwrap_or(x)]);
+        let mut count = 0;
+        for next in following {
+            // A fused activation's input is never stored, so its derivative can't read that.
+            let needs_input =
+                matches!(next, Op::Unary(f) if is_recorded && !f.derivative_reads_output());
+            match fuse(&self.op, &next).filter(|_| !needs_input) {
+                Some(fused) => (self.op, count) = (fused, count + 1),
+                None => break,
+            }
+        }
+        let output = match (self.op, weight) {
+            (Op::Linear { activation }, Some(weight)) => {
+                linear::apply(x, weight, bias, activation)?
+            }
+            (
+                Op::Conv {
+                    options,
+                    activation,
+                    pool,
+                },
+                Some(weight),
+            ) => conv::apply(x, weight, bias, options, activation, pool)?,
+            (Op::MaxPool { window, relu }, _) => pool::apply_max(x, window, relu)?,
+            (op, _) if !x.dtype().is_floating_point() => {
+                return Err(not_float(op.name(), x.dtype()));
+            }
+            (op, _) => TENSOR_OPS.apply(op, [Some(x)])?,
+        };
+        Ok((output, count))
+    }
 }

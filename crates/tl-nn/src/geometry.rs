@@ -2,11 +2,9 @@
 
 use std::fmt;
 
-use tl_simd::internal::Windows;
-use tl_tensor::{Error, ErrorKind, Result, Tensor};
-
-/// The order of a `[batch, channels, height, width]` tensor's dimensions in the kernels' memory.
-pub(crate) const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
+use tl_kernels::internal::{CHANNELS_LAST, MaxPool, Window, Windows};
+use tl_tensor::internal::uninit_in_order;
+use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 
 /// A height and a width. Arguments of this type take a `usize` for both, or a `[usize; 2]`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,93 +35,78 @@ impl fmt::Debug for Size2 {
     }
 }
 
-/// A window and its movement, before it meets an image.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sliding {
-    pub kernel: [usize; 2],
-    pub stride: [usize; 2],
-    pub padding: [usize; 2],
-    pub dilation: [usize; 2],
+pub(crate) fn check_window(op: &str, window: &Window) -> Result<()> {
+    // Keeps every product of two of them far from overflowing.
+    const LARGEST: usize = 1 << (usize::BITS / 2 - 2);
+    let settings = [
+        ("kernel size", window.kernel, 1),
+        ("stride", window.stride, 1),
+        ("padding", window.padding, 0),
+        ("dilation", window.dilation, 1),
+    ];
+    for (name, value, least) in settings {
+        let bound = match value {
+            [a, b] if a.min(b) < least => "at least 1",
+            [a, b] if a.max(b) > LARGEST => "smaller",
+            _ => continue,
+        };
+        let message = format_args!("{op}: the {name} must be {bound}, got {value:?}");
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    Ok(())
 }
 
-impl Sliding {
-    pub fn check(&self, op: &str) -> Result<()> {
-        // Keeps every product of two of them far from overflowing.
-        const LARGEST: usize = 1 << (usize::BITS / 2 - 2);
-        let settings = [
-            ("kernel size", self.kernel, 1),
-            ("stride", self.stride, 1),
-            ("padding", self.padding, 0),
-            ("dilation", self.dilation, 1),
-        ];
-        for (name, value, least) in settings {
-            let bound = match value {
-                [a, b] if a.min(b) < least => "at least 1",
-                [a, b] if a.max(b) > LARGEST => "smaller",
-                _ => continue,
-            };
-            let message = format_args!("{op}: the {name} must be {bound}, got {value:?}");
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        Ok(())
+/// As [`check_window`], and the padding may be half the kernel at most.
+pub(crate) fn check_pooling_window(op: &str, window: &Window) -> Result<()> {
+    check_window(op, window)?;
+    let Window {
+        kernel, padding, ..
+    } = *window;
+    if (0..2).any(|axis| padding[axis] > kernel[axis] / 2) {
+        let message = format_args!(
+            "{op}: the padding {padding:?} is more than half of the kernel size {kernel:?}"
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
+    Ok(())
+}
 
-    /// As [`check`](Self::check), and the padding may be half the kernel at most.
-    pub fn check_for_pooling(&self, op: &str) -> Result<()> {
-        self.check(op)?;
-        let Self {
-            kernel, padding, ..
-        } = *self;
-        if (0..2).any(|axis| padding[axis] > kernel[axis] / 2) {
-            let message = format_args!(
-                "{op}: the padding {padding:?} is more than half of the kernel size {kernel:?}"
-            );
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        Ok(())
-    }
+/// The positions of a checked window on an image.
+pub(crate) fn slide(op: &str, window: &Window, input: [usize; 2]) -> Result<Windows> {
+    window.over(input).ok_or_else(|| {
+        let (extent, padded) = (window.extent(), window.padded(input));
+        let message = format_args!("{op}: the kernel covers {extent:?}, more than the image of {input:?} padded to {padded:?}");
+        Error::new(ErrorKind::Shape, message)
+    })
+}
 
-    /// The windows over an image. With `ceil_mode`, the last may hang over the padding's far edge.
-    pub fn over(&self, op: &str, input: [usize; 2], ceil_mode: bool) -> Result<Windows> {
-        self.check(op)?;
-        let Self {
-            kernel,
-            stride,
-            padding,
-            dilation,
-        } = *self;
-        let padded = [0, 1].map(|axis| input[axis].saturating_add(2 * padding[axis]));
-        let reach = [0, 1].map(|axis| (kernel[axis] - 1) * dilation[axis] + 1);
-        let mut output = [0; 2];
-        for axis in 0..2 {
-            let overhang = if ceil_mode { stride[axis] - 1 } else { 0 };
-            let Some(room) = padded[axis]
-                .saturating_add(overhang)
-                .checked_sub(reach[axis])
-            else {
-                return Err(Error::new(
-                    ErrorKind::Shape,
-                    format_args!(
-                        "{op}: the kernel covers {reach:?}, more than the image of {input:?} \
-                         padded to {padded:?}"
-                    ),
-                ));
-            };
-            output[axis] = room / stride[axis] + 1;
-            // As in PyTorch, no window starts beyond the image.
-            if ceil_mode && (output[axis] - 1) * stride[axis] >= input[axis] + padding[axis] {
-                output[axis] -= 1;
-            }
-        }
-        Ok(Windows {
-            input,
-            output,
-            kernel,
-            stride,
-            padding,
-            dilation,
-        })
+/// Checks the max pooling of a batch of shape `input`.
+pub(crate) fn max_pooling(
+    op: &str,
+    input: &[usize],
+    window: &Window,
+    relu: bool,
+) -> Result<MaxPool> {
+    let [batch, channels, height, width] = image_batch(op, input)?;
+    check_pooling_window(op, window)?;
+    if batch.saturating_mul(height).saturating_mul(width) >= MaxPool::MAX_PIXELS {
+        let message = format_args!(
+            "{op}: expected fewer than {} pixels in a batch, got {input:?}",
+            MaxPool::MAX_PIXELS
+        );
+        return Err(Error::new(ErrorKind::Shape, message));
     }
+    Ok(MaxPool {
+        batch,
+        channels,
+        windows: slide(op, window, [height, width])?,
+        relu,
+    })
+}
+
+/// A channels-last batch of images with unspecified values.
+pub(crate) fn new_images(shape: [usize; 4], dtype: DType) -> Result<Tensor> {
+    uninit_in_order(&shape, &CHANNELS_LAST, dtype)
 }
 
 /// The `[batch, channels, height, width]` of a batch of images that have at least one value each.

@@ -2,7 +2,8 @@
 
 use tl_tensor::{Result, Rng, Tensor, no_grad};
 
-use crate::Module;
+use crate::fusion::BoundOp;
+use crate::module::Module;
 
 /// A module with a forward pass.
 pub trait Layer: Module + Send + Sync {
@@ -12,6 +13,12 @@ pub trait Layer: Module + Send + Sync {
     /// [`forward`](Self::forward) in evaluation mode, with no graph recorded.
     fn predict(&self, x: &Tensor) -> Result<Tensor> {
         no_grad(|| self.forward(x, &mut Mode::eval()))
+    }
+
+    /// The layer as one op, if it is a built-in one that can fuse with its neighbours.
+    #[doc(hidden)]
+    fn as_bound_op(&self) -> Option<BoundOp<'_>> {
+        None
     }
 }
 

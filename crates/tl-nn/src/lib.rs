@@ -13,14 +13,13 @@ mod geometry;
 mod grad_write;
 mod layer;
 mod layers;
-mod line;
 mod linear;
 mod loss;
 mod module;
 mod norm;
+mod one_dim;
 mod optim;
 mod param_operators;
-mod pieces;
 mod pool;
 mod precision;
 pub mod prelude;
@@ -32,7 +31,7 @@ pub use tl_tensor::{
     Axes, BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
     Gradients, Isa, KeepDim, Operand, PadMode, Pool, PoolStats, Result, Rng, Selector, Selectors,
     StateDict, Step, Tensor, TensorList, TensorListIter, bf16, f16, isa, no_grad, num_threads,
-    set_num_threads,
+    set_num_threads, set_strict_numerics, strict_numerics,
 };
 
 pub use activation::*;
@@ -61,6 +60,5 @@ pub use sequential::Sequential;
 /// Plumbing for the sibling crates, which pin this one's exact version. Not part of the API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::conv::conv2d_then;
-    pub use crate::linear::linear_then;
+    pub use crate::fusion::BoundOp;
 }

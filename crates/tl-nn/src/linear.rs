@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 
-use tl_mem::Block;
-use tl_simd::internal::{Finish, Matrix, Output, Start, sum_rows};
+use tl_kernels::internal::{Op, Shape, Unary, column_sums};
 use tl_tensor::internal::{
-    Backward, BackwardContext, Real, Shape, as_matrix, cast, data, data_mut, gemm, in_order,
-    is_recording, record_from, uninit, widened, with_real,
+    Backward, Forward, OpTable, data, data_mut, gemm, in_order, unary_backward, uninit, widened,
+    with_real,
 };
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
 use crate::check;
-use crate::fusion::{record_relu, sources_of};
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
+
+const LINEAR: OpTable = OpTable { forward, backward };
 
 /// `input · weightᵀ + bias`, recorded for autograd.
 ///
@@ -21,48 +21,38 @@ use crate::precision::with_wide;
 /// `[out_features, in_features]` and `bias` is `[out_features]`. All are f64, or each is f32,
 /// f16 or bf16: those are computed in f32, and the result has the input's dtype.
 pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    linear_then(input, weight, bias, false)
+    checked("linear", input, weight, bias, None)
 }
 
-/// [`linear`], optionally followed by ReLU in the same pass.
-pub fn linear_then(
+/// [`linear`], and then `activation` in the same pass.
+pub(crate) fn apply(
     input: &Tensor,
     weight: &Tensor,
     bias: Option<&Tensor>,
-    relu: bool,
+    activation: Option<Unary>,
 ) -> Result<Tensor> {
-    with_wide(
-        "linear",
-        input,
-        [Some(weight), bias],
-        |input, [wide, bias]| recorded(input, wide.unwrap_or(weight), bias, relu),
-    )
-}
-
-fn recorded(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>, relu: bool) -> Result<Tensor> {
-    let output = forward("linear", input, weight, bias, relu)?;
-    if !is_recording(&[input, weight, bias.unwrap_or(weight)]) {
-        return Ok(output);
-    }
-    let op = LinearBackward {
-        input: input.detach(),
-        weight: weight.detach(),
-    };
-    let output = record_from(op, &sources_of([Some(input), Some(weight), bias]), output)?;
-    if relu {
-        record_relu(output)
-    } else {
-        Ok(output)
-    }
+    checked("linear", input, weight, bias, activation)
 }
 
 /// [`linear`] without a graph.
 pub fn linear_forward(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    const OP: &str = "linear_forward";
-    no_grad(|| {
-        with_wide(OP, input, [Some(weight), bias], |input, [wide, bias]| {
-            forward(OP, input, wide.unwrap_or(weight), bias, false)
-        })
+    no_grad(|| checked("linear_forward", input, weight, bias, None))
+}
+
+fn checked(
+    op: &str,
+    input: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    activation: Option<Unary>,
+) -> Result<Tensor> {
+    with_wide(op, input, [Some(weight), bias], |input, [wide, bias]| {
+        let weight = wide.unwrap_or(weight);
+        check_features(op, "the input", input, weight, 1)?;
+        if let Some(bias) = bias {
+            check::operand(op, "a bias", bias, &weight.shape()[..1], weight.dtype())?;
+        }
+        LINEAR.apply(Op::Linear { activation }, [Some(input), Some(weight), bias])
     })
 }
 
@@ -92,10 +82,7 @@ pub fn linear_backward_input(weight: &Tensor, grad_output: &Tensor) -> Result<Te
 fn checked_grad_input(op: &str, weight: &Tensor, grad_output: &Tensor) -> Result<Tensor> {
     let (weight, grad) = (widened(weight)?, widened(grad_output)?);
     check_features(op, "the output's gradient", &grad, &weight, 0)?;
-    cast(
-        &with_real!(op, weight.dtype(), T => grad_input::<T>(&weight, &grad))?,
-        grad_output.dtype(),
-    )
+    input_grad(&weight, &grad)?.to_dtype(grad_output.dtype())
 }
 
 /// Writes the gradients of the weight and the bias of [`linear_forward`], given that of its output.
@@ -139,10 +126,10 @@ fn check_features(
 }
 
 /// The shape of `tensor` with another last dimension.
-fn with_features(tensor: &Tensor, features: usize) -> Result<Shape> {
-    let mut shape = Shape::new(tensor.shape())?;
+fn with_features(tensor: &Tensor, features: usize) -> Shape {
+    let mut shape = Shape::of(tensor.shape());
     shape[tensor.ndim() - 1] = features;
-    Ok(shape)
+    shape
 }
 
 /// `tensor` with its leading dimensions merged.
@@ -158,108 +145,67 @@ fn as_rows(tensor: &Tensor) -> Result<Cow<'_, Tensor>> {
     })
 }
 
-/// `finish(left × right)` as a new tensor of `shape`.
-fn product<T: Real>(
-    left: Matrix<'_, T>,
-    right: Matrix<'_, T>,
-    finish: Finish<'_, T>,
-    shape: &[usize],
-) -> Result<Tensor> {
-    let mut result = uninit(shape, T::DTYPE)?;
-    let (rows, cols) = (left.size[0], right.size[1]);
-    gemm(
-        left,
-        right,
-        finish,
-        Output::matrix(data_mut(&mut result)?, rows, cols, cols),
-    )?;
-    Ok(result)
-}
-
-fn forward(
-    op: &str,
-    input: &Tensor,
-    weight: &Tensor,
-    bias: Option<&Tensor>,
-    relu: bool,
-) -> Result<Tensor> {
-    check_features(op, "the input", input, weight, 1)?;
-    let outputs = weight.shape()[0];
-    let bias = match bias {
-        Some(bias) => {
-            check::operand(op, "a bias", bias, &[outputs], weight.dtype())?;
-            Some(if bias.is_contiguous() {
-                Cow::Borrowed(bias)
-            } else {
-                Cow::Owned(in_order(bias, &[0])?)
-            })
-        }
-        None => None,
+fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    let Op::Linear { activation } = *op else {
+        unreachable!()
     };
-    let rows = as_rows(input)?;
-    with_real!(op, weight.dtype(), T => {
-        let start = match &bias {
-            Some(bias) => Start::ColumnBias(bias.as_slice::<T>()?),
-            None => Start::Zero,
-        };
-        let (left, right) = (as_matrix(&rows)?, as_matrix(weight)?.transposed());
-        product(left, right, Finish { start, relu }, &with_features(input, outputs)?)
-    })
+    ctx.save_inputs([0, 1])?;
+    let (input, weight) = (ctx.input(0), ctx.input(1));
+    let bias = match ctx.optional(2) {
+        Some(bias) if !bias.is_contiguous() => Some(Cow::Owned(in_order(bias, &[0])?)),
+        bias => bias.map(Cow::Borrowed),
+    };
+    let shape = with_features(input, weight.shape()[0]);
+    let output = gemm(
+        [(&*as_rows(input)?, false), (weight, true)],
+        bias.as_deref(),
+        activation,
+        &shape,
+    )?;
+    if activation.is_some() {
+        ctx.save_output(output)
+    } else {
+        Ok(output)
+    }
 }
 
-fn grad_input<T: Real>(weight: &Tensor, grad_output: &Tensor) -> Result<Tensor> {
-    let (rows, shape) = (
-        as_rows(grad_output)?,
-        with_features(grad_output, weight.shape()[1])?,
-    );
-    product::<T>(
-        as_matrix(&rows)?,
-        as_matrix(weight)?,
-        Start::Zero.into(),
-        &shape,
+fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let (mut grad, input, weight) = (ctx.grad(), ctx.input(0), ctx.input(1));
+    if let Op::Linear {
+        activation: Some(f),
+    } = *op
+    {
+        grad = unary_backward(f, grad, ctx.output(0))?;
+    }
+    ctx.set_grad_with(2, || bias_grad(&grad))?;
+    ctx.set_grad_with(1, || weight_grad(input, &grad))?;
+    ctx.set_grad_with(0, || input_grad(weight, &grad))
+}
+
+fn input_grad(weight: &Tensor, grad: &Tensor) -> Result<Tensor> {
+    gemm(
+        [(&*as_rows(grad)?, false), (weight, false)],
+        None,
+        None,
+        &with_features(grad, weight.shape()[1]),
     )
 }
 
-fn grad_weight<T: Real>(input: &Tensor, grad_output: &Tensor) -> Result<Tensor> {
-    let (inputs, grads) = (as_rows(input)?, as_rows(grad_output)?);
-    let shape = [grads.shape()[1], inputs.shape()[1]];
-    product::<T>(
-        as_matrix(&grads)?.transposed(),
-        as_matrix(&inputs)?,
-        Start::Zero.into(),
-        &shape,
+fn weight_grad(input: &Tensor, grad: &Tensor) -> Result<Tensor> {
+    let (inputs, grads) = (as_rows(input)?, as_rows(grad)?);
+    gemm(
+        [(&grads, true), (&inputs, false)],
+        None,
+        None,
+        &[grads.shape()[1], inputs.shape()[1]],
     )
 }
 
-fn grad_bias<T: Real>(grad_output: &Tensor) -> Result<Tensor> {
-    // More rows than this are summed a band at a time, and the bands in f64.
-    const FEW_ROWS: usize = 256;
-    const BAND: usize = 16;
-    let grads = in_order(&*as_rows(grad_output)?, &[0, 1])?;
-    let (rows, outputs, grads) = (grads.shape()[0], grads.shape()[1], data::<T>(&grads)?);
-    let mut result = uninit(&[outputs], T::DTYPE)?;
-    let sums = data_mut::<T>(&mut result)?;
-    sums.fill(T::ZERO);
-    if rows <= FEW_ROWS {
-        sum_rows(grads, outputs, rows, sums);
-        return Ok(result);
-    }
-    let mut totals = Block::<f64>::zeroed(outputs)?;
-    for first in (0..rows).step_by(BAND) {
-        sum_rows(
-            &grads[first * outputs..],
-            outputs,
-            BAND.min(rows - first),
-            sums,
-        );
-        for (total, sum) in totals.iter_mut().zip(&mut *sums) {
-            *total += std::mem::take(sum).widened();
-        }
-    }
-    for (sum, &total) in sums.iter_mut().zip(&*totals) {
-        *sum = T::narrowed(total);
-    }
-    Ok(result)
+fn bias_grad(grad: &Tensor) -> Result<Tensor> {
+    let grads = in_order(&*as_rows(grad)?, &[0, 1])?;
+    let mut sums = uninit(&grads.shape()[1..], grad.dtype())?;
+    with_real!("linear", grad.dtype(), T => Ok(column_sums::<T>(data(&grads)?, grads.shape()[0], data_mut(&mut sums)?)?))?;
+    Ok(sums)
 }
 
 fn checked_grad_params(
@@ -280,7 +226,7 @@ fn checked_grad_params(
         op,
         "the output's gradient",
         grad_output,
-        &with_features(input, outputs)?,
+        &with_features(input, outputs),
         dtype,
     )?;
     if let Some(for_bias) = for_bias {
@@ -292,34 +238,8 @@ fn checked_grad_params(
             dtype,
         )?;
     }
-    with_real!(op, dtype, T => Ok(ParamGrads {
-        weight: grad_weight::<T>(input, grad_output)?,
-        bias: grad_bias::<T>(grad_output)?,
-    }))
-}
-
-struct LinearBackward {
-    input: Tensor,
-    weight: Tensor,
-}
-
-impl Backward for LinearBackward {
-    fn name(&self) -> &'static str {
-        "linear"
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        with_real!("linear", grad.dtype(), T => {
-            if ctx.needs_grad(2) {
-                ctx.set_grad(2, grad_bias::<T>(&grad)?)?;
-            }
-            if ctx.needs_grad(1) {
-                ctx.set_grad(1, grad_weight::<T>(&self.input, &grad)?)?;
-            }
-            if ctx.needs_grad(0) {
-                ctx.set_grad(0, grad_input::<T>(&self.weight, &grad)?)?;
-            }
-            Ok(())
-        })
-    }
+    Ok(ParamGrads {
+        weight: weight_grad(input, grad_output)?,
+        bias: bias_grad(grad_output)?,
+    })
 }

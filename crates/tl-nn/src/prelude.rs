@@ -5,20 +5,18 @@
 pub use crate::{
     BackwardContext, CustomOp, DType, Error, ErrorKind, ForwardContext, Gradients, KeepDim,
     PadMode, Pool, Result, Rng, StateDict, Step, Tensor, no_grad, num_threads, set_num_threads,
+    set_strict_numerics,
 };
 
 pub use crate::{Buffer, Layer, Mode, Module, Param, Sequential, Visitor, VisitorMut, impl_module};
 
 pub use crate::activation::*;
-
-pub use crate::{
-    Elu, Flatten, Gelu, GeluTanh, LeakyRelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Softplus,
-    Tanh,
-};
+pub use crate::layers::activation::*;
+pub use crate::Flatten;
 
 pub use crate::dropout::*;
 pub use crate::embedding::{embedding, embedding_backward, embedding_forward};
-pub use crate::{Dropout, Embedding};
+pub use crate::Embedding;
 
 pub use crate::norm::*;
 pub use crate::{BatchNorm1d, BatchNorm2d, LayerNorm};

@@ -1,11 +1,12 @@
 //! A chain of layers.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt;
 
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
-use crate::{Layer, Mode, Module, Visitor, VisitorMut, fusion};
+use crate::{Layer, Mode, Module, Visitor, VisitorMut};
 
 /// Layers applied one after another.
 ///
@@ -121,7 +122,20 @@ impl Layer for Sequential {
             let message = format_args!("Sequential: {fault}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        fusion::forward(&self.layers, x, mode)
+        let (mut x, mut rest) = (Cow::Borrowed(x), &self.layers[..]);
+        while let [layer, following @ ..] = rest {
+            let (output, fused) = match (**layer).as_bound_op() {
+                Some(op) => op.run_fused(
+                    &x,
+                    following
+                        .iter()
+                        .map_while(|next| Some((**next).as_bound_op()?.op)),
+                )?,
+                None => (layer.forward(&x, mode)?, 0),
+            };
+            (x, rest) = (Cow::Owned(output), &following[fused..]);
+        }
+        Ok(x.into_owned())
     }
 }
 
@@ -136,7 +150,7 @@ impl fmt::Debug for Sequential {
 }
 
 /// A layer whose type is erased, but which can still be cloned and recognised.
-pub(crate) trait AnyLayer: Layer + Any + fmt::Debug {
+trait AnyLayer: Layer + Any + fmt::Debug {
     fn clone_boxed(&self) -> Box<dyn AnyLayer>;
 }
 
@@ -147,7 +161,7 @@ impl<L: Layer + Clone + fmt::Debug + 'static> AnyLayer for L {
 }
 
 impl dyn AnyLayer {
-    pub(crate) fn downcast_ref<L: Layer + 'static>(&self) -> Option<&L> {
+    fn downcast_ref<L: Layer + 'static>(&self) -> Option<&L> {
         (self as &dyn Any).downcast_ref()
     }
 }

@@ -14,6 +14,6 @@ pub use threads::{num_threads, set_num_threads};
 /// Plumbing for the other torch-lite crates. Not part of the API: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::team::{Lender, borrow_threads};
-    pub use crate::threads::{assume_cores, task_count};
+    pub use crate::team::borrow_threads;
+    pub use crate::threads::{assume_cores, parallelism};
 }

@@ -1,4 +1,4 @@
-//! How many threads to use, and how finely to cut work for them.
+//! How many threads to use.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -50,50 +50,11 @@ pub fn assume_cores(cores: usize) {
     CORES.store(cores.min(MAX_THREADS), Ordering::Relaxed);
 }
 
-/// Into how many tasks to cut a job of about `work` CPU cycles, at most 4 per thread.
-///
-/// The answer depends on the thread count, so the job's result must not depend on the cut.
+/// How many of the threads have a core of their own.
 #[inline]
-pub fn task_count(work: usize) -> usize {
+pub fn parallelism() -> usize {
     match num_threads() {
         1 => 1,
-        // Cutting has a cost, which threads without a core of their own don't repay.
-        threads => tasks_for(work, threads.min(cores())),
-    }
-}
-
-#[inline]
-fn tasks_for(work: usize, threads: usize) -> usize {
-    // Less than this doesn't pay for moving its data to another core.
-    const WORTH_A_THREAD: usize = 16_000;
-    // Further tasks only even out the threads, so they must be long enough to hide their set-up.
-    const WORTH_A_TASK: usize = 128_000;
-    if threads == 1 || work < threads * WORTH_A_THREAD {
-        return (work / WORTH_A_THREAD).clamp(1, threads);
-    }
-    threads * (work / (threads * WORTH_A_TASK)).clamp(1, 4)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::tasks_for;
-
-    #[test]
-    fn task_counts_grow_with_the_work_up_to_four_per_thread() {
-        for threads in [1, 2, 3, 16] {
-            let counts = (0..usize::BITS).map(|power| tasks_for(1 << power, threads));
-            let counts: Vec<_> = counts.collect();
-            assert!(counts.is_sorted());
-            assert_eq!(counts[10], 1);
-            assert_eq!(
-                counts.last(),
-                Some(&if threads == 1 { 1 } else { 4 * threads })
-            );
-            assert!(
-                counts
-                    .iter()
-                    .all(|count| *count < threads || count % threads == 0)
-            );
-        }
+        threads => threads.min(cores()),
     }
 }

@@ -1,50 +1,47 @@
 //! Running steps one after another, with or without a graph.
 
-use tl_nn::internal::conv2d_then;
+use tl_kernels::internal::{CHANNELS_LAST, Op};
+use tl_nn::internal::BoundOp;
 use tl_nn::prelude::*;
-use tl_tensor::internal::{in_order, make_writable};
+use tl_tensor::internal::{bytes_mut, in_order};
 
 use crate::lenient;
 use crate::steps::{Operands, Step};
-
-const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
 /// The first tensor is the input. The others are the steps' operands, in order.
 fn run(mut steps: &[Step], tensors: &[Tensor]) -> Result<Tensor> {
     let mut operands = Operands(tensors.iter());
     let mut x = operands.next()?.clone();
     while let [step, rest @ ..] = steps {
-        steps = rest;
-        // Neighbours merge as they do in a `Sequential`.
-        x = match *step {
-            Step::Conv2d { bias, options } => {
+        let following = rest.iter().map_while(|step| match step {
+            Step::Fusable { op, .. } => Some(*op),
+            _ => None,
+        });
+        let fused;
+        (x, fused) = match *step {
+            Step::Fusable {
+                op: op @ (Op::Linear { .. } | Op::Conv { .. }),
+                bias,
+            } => {
                 let (weight, bias) = operands.parameters(&x, bias)?;
-                let relu_first = take_relu(&mut steps);
-                let pool = take(&mut steps, |step| match step {
-                    Step::MaxPool2d(options) => Some(*options),
-                    _ => None,
-                });
-                let relu = relu_first || take_relu(&mut steps);
-                conv2d_then(&x, &weight, bias.as_ref(), options, relu, pool)?
+                if matches!(op, Op::Linear { .. }) && lenient::broadcasts(&weight, bias.as_ref()) {
+                    (lenient::linear(&x, &weight, bias)?, 0)
+                } else {
+                    BoundOp {
+                        op,
+                        params: [Some(&weight), bias.as_ref()],
+                    }
+                    .run_fused(&x, following)?
+                }
             }
-            Step::Linear { bias } => {
-                let (weight, bias) = operands.parameters(&x, bias)?;
-                lenient::linear(&x, &weight, bias, take_relu(&mut steps))?
+            Step::Fusable { op, .. } if x.dtype().is_floating_point() => {
+                BoundOp::new(op).run_fused(&x, following)?
             }
-            _ => step.apply(&x, &mut operands)?,
+            _ => (step.apply(&x, &mut operands)?, 0),
         };
+        steps = &rest[fused..];
     }
     Ok(x)
-}
-
-fn take<T>(steps: &mut &[Step], matches: impl Fn(&Step) -> Option<T>) -> Option<T> {
-    let found = matches(steps.first()?)?;
-    *steps = &steps[1..];
-    Some(found)
-}
-
-fn take_relu(steps: &mut &[Step]) -> bool {
-    take(steps, |step| matches!(step, Step::Relu).then_some(())).is_some()
 }
 
 /// `output` laid out as PyTorch would, so that `view` works where it did.
@@ -65,7 +62,9 @@ fn for_torch(output: &Tensor, steps: &[Step], tensors: &[Tensor]) -> Result<Tens
 }
 
 fn owned(mut tensor: Tensor) -> Result<Tensor> {
-    make_writable(&mut tensor).map(|()| tensor)
+    // Asking to write copies whatever is shared or lent.
+    bytes_mut(&mut tensor)?;
+    Ok(tensor)
 }
 
 pub fn evaluate(steps: &[Step], tensors: &[Tensor]) -> Result<Tensor> {

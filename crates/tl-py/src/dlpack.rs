@@ -9,8 +9,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::IntoPyDict;
 use pyo3::{ffi, intern};
+use tl_kernels::internal::MAX_RANK;
 use tl_nn::{DType, Element, Tensor, bf16, f16};
-use tl_tensor::internal::{MAX_RANK, data_mut, make_writable, strided_view};
+use tl_tensor::internal::{bytes_mut, data_mut, strided_view};
 
 use crate::errors::{FreedStorageError, exception};
 
@@ -287,7 +288,7 @@ pub fn export(py: Python<'_>, mut tensor: Tensor) -> PyResult<Bound<'_, PyAny>> 
     static FROM_DLPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let from_dlpack = FROM_DLPACK.import(py, "torch.utils.dlpack", "from_dlpack")?;
 
-    make_writable(&mut tensor).map_err(exception)?;
+    bytes_mut(&mut tensor).map_err(exception)?;
     let dtype = tensor.dtype();
     let data = with_element!(dtype, T => data_mut::<T>(&mut tensor).map(|values| values.as_mut_ptr().cast()));
     let list = |values: &[usize]| {

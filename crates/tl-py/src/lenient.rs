@@ -1,17 +1,16 @@
 //! Arguments that PyTorch takes, and that the Rust API refuses as likely mistakes.
 
-use tl_nn::internal::linear_then;
 use tl_nn::{CrossEntropyOptions, DType, Error, Result, Tensor, cross_entropy_with};
 
-/// The weight may be a vector, and the bias may broadcast.
-pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<Tensor>, relu: bool) -> Result<Tensor> {
-    let is_usual = weight.ndim() != 1
-        && bias
-            .as_ref()
-            .is_none_or(|bias| bias.shape().first() == weight.shape().first() && bias.ndim() == 1);
-    if is_usual {
-        return linear_then(x, weight, bias.as_ref(), relu);
-    }
+/// Whether a linear layer has a vector for its weight, or a bias that must be broadcast.
+pub fn broadcasts(weight: &Tensor, bias: Option<&Tensor>) -> bool {
+    weight.ndim() == 1
+        || bias
+            .is_some_and(|bias| bias.ndim() != 1 || bias.shape().first() != weight.shape().first())
+}
+
+/// A linear layer that [`broadcasts`].
+pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
     let mut output = match weight.ndim() {
         1 => tl_nn::linear(x, &weight.unsqueeze(0)?, None)?.squeeze(-1)?,
         _ => tl_nn::linear(x, weight, None)?,
@@ -25,7 +24,7 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<Tensor>, relu: bool) -> 
         };
         output.add_(bias.to_dtype(x.dtype())?).map_err(named)?;
     }
-    if relu { output.relu() } else { Ok(output) }
+    Ok(output)
 }
 
 /// Integers are pooled as f64.

@@ -3,6 +3,8 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
+use tl_kernels::internal::{ConvOptions, Op, Unary, Window};
+use tl_nn::internal::BoundOp;
 use tl_nn::prelude::*;
 use tl_tensor::internal::widened;
 
@@ -10,21 +12,16 @@ use crate::lenient::{self, as_floats};
 
 /// An op on the result of the step before.
 pub enum Step {
-    Linear {
+    /// An op that the fusion rules know, and whether it takes a bias.
+    Fusable {
+        op: Op,
         bias: bool,
     },
-    Conv2d {
-        bias: bool,
-        options: Conv2dOptions,
-    },
-    MaxPool2d(MaxPool2dOptions),
     MaxPool2dIndices(MaxPool2dOptions),
     AvgPool2d(AvgPool2dOptions),
     AdaptiveAvgPool2d([usize; 2]),
     Pad([i64; 4], PadMode),
-    Relu,
-    Elementwise(fn(&Tensor) -> Result<Tensor>),
-    Scaled(fn(&Tensor, f64) -> Result<Tensor>, f64),
+    Neg,
     Along(fn(&Tensor, i64) -> Result<Tensor>, i64),
     Flatten(i64),
     Reshape(Vec<i64>),
@@ -54,33 +51,49 @@ impl<'py> FromPyObject<'_, 'py> for Step {
                 .extract::<(usize, usize)>()
                 .map(<[usize; 2]>::from)
         };
-        let max_pool = || -> PyResult<_> {
-            Ok(MaxPool2dOptions::new(pair(1)?)
-                .stride(pair(2)?)
-                .padding(pair(3)?)
-                .dilation(pair(4)?)
-                .ceil_mode(setting!(5)))
-        };
+        let plain = |op| Self::Fusable { op, bias: false };
         let name = step.get_item(0)?.cast_into::<PyString>()?;
         Ok(match name.to_str()? {
-            "linear" => Self::Linear { bias: setting!(1) },
+            "linear" => Self::Fusable {
+                op: Op::Linear { activation: None },
+                bias: setting!(1),
+            },
             "conv2d" => {
-                let options = Conv2dOptions::new()
-                    .stride(pair(2)?)
-                    .dilation(pair(4)?)
-                    .groups(setting!(5));
-                let same = step.get_borrowed_item(3)?.is_none();
-                Self::Conv2d {
-                    bias: setting!(1),
-                    options: if same {
-                        options.padding_same()
-                    } else {
-                        options.padding(pair(3)?)
+                let is_same = step.get_borrowed_item(3)?.is_none();
+                let options = ConvOptions {
+                    stride: pair(2)?,
+                    padding: (!is_same).then(|| pair(3)).transpose()?,
+                    dilation: pair(4)?,
+                    groups: setting!(5),
+                };
+                Self::Fusable {
+                    op: Op::Conv {
+                        options,
+                        activation: None,
+                        pool: None,
                     },
+                    bias: setting!(1),
                 }
             }
-            "max_pool2d" => Self::MaxPool2d(max_pool()?),
-            "max_pool2d_indices" => Self::MaxPool2dIndices(max_pool()?),
+            "max_pool2d" => {
+                let window = Window {
+                    kernel: pair(1)?,
+                    stride: pair(2)?,
+                    padding: pair(3)?,
+                    dilation: pair(4)?,
+                    ceil_mode: setting!(5),
+                };
+                plain(Op::MaxPool {
+                    window,
+                    relu: false,
+                })
+            }
+            "max_pool2d_indices" => {
+                let options = MaxPool2dOptions::new(pair(1)?)
+                    .stride(pair(2)?)
+                    .padding(pair(3)?);
+                Self::MaxPool2dIndices(options.dilation(pair(4)?).ceil_mode(setting!(5)))
+            }
             "avg_pool2d" => {
                 let options = AvgPool2dOptions::new(pair(1)?)
                     .stride(pair(2)?)
@@ -97,15 +110,15 @@ impl<'py> FromPyObject<'_, 'py> for Step {
             "reflect" => Self::Pad(setting!(1), PadMode::Reflect),
             "replicate" => Self::Pad(setting!(1), PadMode::Replicate),
             "circular" => Self::Pad(setting!(1), PadMode::Circular),
-            "relu" => Self::Relu,
-            "neg" => Self::Elementwise(Tensor::try_neg),
-            "tanh" => Self::Elementwise(Tensor::tanh),
-            "sigmoid" => Self::Elementwise(Tensor::sigmoid),
-            "silu" => Self::Elementwise(Tensor::silu),
-            "gelu" => Self::Elementwise(Tensor::gelu),
-            "gelu_tanh" => Self::Elementwise(Tensor::gelu_tanh),
-            "leaky_relu" => Self::Scaled(Tensor::leaky_relu, setting!(1)),
-            "elu" => Self::Scaled(Tensor::elu, setting!(1)),
+            "neg" => Self::Neg,
+            "relu" => plain(Op::Unary(Unary::Relu)),
+            "tanh" => plain(Op::Unary(Unary::Tanh)),
+            "sigmoid" => plain(Op::Unary(Unary::Sigmoid)),
+            "silu" => plain(Op::Unary(Unary::Silu)),
+            "gelu" => plain(Op::Unary(Unary::Gelu)),
+            "gelu_tanh" => plain(Op::Unary(Unary::GeluTanh)),
+            "leaky_relu" => plain(Op::Unary(Unary::LeakyRelu(setting!(1)))),
+            "elu" => plain(Op::Unary(Unary::Elu(setting!(1)))),
             "softmax" => Self::Along(Tensor::softmax, setting!(1)),
             "log_softmax" => Self::Along(Tensor::log_softmax, setting!(1)),
             "flatten" => Self::Flatten(setting!(1)),
@@ -147,9 +160,14 @@ impl Step {
     pub fn keeps_memory_format(&self) -> Option<bool> {
         use Step::*;
         match self {
-            Relu | Elementwise(_) | Scaled(..) => None,
-            Conv2d { .. }
-            | MaxPool2d(_)
+            Neg
+            | Fusable {
+                op: Op::Unary(_), ..
+            } => None,
+            Fusable {
+                op: Op::Conv { .. } | Op::MaxPool { .. },
+                ..
+            }
             | MaxPool2dIndices(_)
             | AvgPool2d(_)
             | AdaptiveAvgPool2d(_) => Some(true),
@@ -160,10 +178,17 @@ impl Step {
     /// The step alone. `chain` runs those that have parameters.
     pub fn apply(&self, x: &Tensor, operands: &mut Operands) -> Result<Tensor> {
         match *self {
-            Self::Linear { .. } | Self::Conv2d { .. } => {
-                unreachable!("these merge with their neighbours")
+            Self::Fusable { op, .. } => {
+                let floats = if let Op::MaxPool { .. } = op {
+                    as_floats(x)?
+                } else {
+                    x.clone()
+                };
+                BoundOp::new(op)
+                    .run_fused(&floats, std::iter::empty())?
+                    .0
+                    .to_dtype(x.dtype())
             }
-            Self::MaxPool2d(options) => max_pool2d(&as_floats(x)?, options)?.to_dtype(x.dtype()),
             Self::MaxPool2dIndices(options) => {
                 let x = widened(&as_floats(x)?)?;
                 match x.ndim() {
@@ -174,9 +199,7 @@ impl Step {
             Self::AvgPool2d(options) => avg_pool2d(&as_floats(x)?, options)?.to_dtype(x.dtype()),
             Self::AdaptiveAvgPool2d(size) => adaptive_avg_pool2d(x, size),
             Self::Pad(widths, mode) => x.pad_with(widths, mode),
-            Self::Relu => x.relu(),
-            Self::Elementwise(op) => op(x),
-            Self::Scaled(op, factor) => op(x, factor),
+            Self::Neg => x.try_neg(),
             Self::Along(op, dim) => op(x, dim),
             Self::Flatten(_) if x.ndim() == 0 => x.unsqueeze(0),
             Self::Flatten(start) => x.flatten(start),

@@ -5,8 +5,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, fmt};
 
-use crate::Float;
-
 /// An instruction set that the kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -174,6 +172,57 @@ pub fn each_isa(mut test: impl FnMut()) {
     }
 }
 
+/// Evaluates `$body` in a function of its own, compiled with the CPU features of the unit `$v`.
+/// Profilers show that function under `$name`.
+macro_rules! outline {
+    ($v:ident, $name:ident, $body:expr) => {{
+        mod $name {
+            #[cfg(target_arch = "x86_64")]
+            #[inline(never)]
+            #[target_feature(enable = "avx2,bmi1,bmi2,fma,lzcnt,popcnt")]
+            pub fn avx2<R>(body: impl FnOnce() -> R) -> R {
+                body()
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[inline(never)]
+            #[target_feature(enable = "avx2,bmi1,bmi2,fma,lzcnt,popcnt")]
+            #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
+            pub fn avx512<R>(body: impl FnOnce() -> R) -> R {
+                body()
+            }
+
+            #[inline(never)]
+            pub fn baseline<R>(body: impl FnOnce() -> R) -> R {
+                body()
+            }
+        }
+        #[inline(always)]
+        fn enter<T: $crate::Float, V: $crate::vectors::Vectors<T>, R>(
+            v: V,
+            body: impl FnOnce() -> R,
+        ) -> R {
+            #[cfg(target_arch = "x86_64")]
+            if const { matches!(V::ISA, $crate::Isa::Avx2) } {
+                // SAFETY: `v` holds pulp's proof of these features.
+                return unsafe { $name::avx2(body) };
+            } else if const { matches!(V::ISA, $crate::Isa::Avx512) } {
+                // SAFETY: `v` holds pulp's proof of these features.
+                return unsafe { $name::avx512(body) };
+            }
+            $name::baseline(
+                #[inline(always)]
+                move || v.vectorize(body),
+            )
+        }
+        enter::<T, V, _>(
+            $v,
+            #[inline(always)]
+            move || $body,
+        )
+    }};
+}
+
 /// Declares `name<T>(arguments)`, which calls `body::<T, _>(vectors, arguments)` compiled for this
 /// CPU. `body` and all that it calls must be `#[inline(always)]`, or they lose the CPU's features.
 ///
@@ -208,10 +257,7 @@ macro_rules! dispatch {
             #[inline(always)]
             #[allow(clippy::too_many_arguments)]
             fn on<V: Vectors<T>>(v: V, $($arg: $type),*) $(-> $output)? {
-                v.outline(
-                    #[inline(always)]
-                    move || $body::<T, V>(v, $($arg),*),
-                )
+                outline!(v, kernel, $body::<T, V>(v, $($arg),*))
             }
             // What can never be chosen isn't compiled.
             macro_rules! on_if {
@@ -241,22 +287,24 @@ macro_rules! dispatch {
     }};
 }
 
-/// How many `T` fit in one vector.
+/// The bytes in a vector, and the number of vector registers.
 #[inline]
-pub fn lanes<T: Float>() -> usize {
-    // Planning asks this many times per op, so it doesn't go through `dispatch!`.
-    let bytes = match backend() {
+pub fn vector_unit() -> (usize, usize) {
+    match backend() {
         #[cfg(target_arch = "x86_64")]
-        Backend::Avx2(_) => 32,
+        Backend::Avx2(_) => (32, 16),
         #[cfg(target_arch = "x86_64")]
-        Backend::Avx512(_) => 64,
+        Backend::Avx512(_) => (64, 32),
+        #[cfg(target_arch = "aarch64")]
+        Backend::Neon(_) => (16, 32),
         #[cfg(feature = "emulate")]
-        Backend::Emulated256 => 32,
+        Backend::Emulated128 => (16, 32),
         #[cfg(feature = "emulate")]
-        Backend::Emulated512 => 64,
-        _ => 16,
-    };
-    bytes / size_of::<T>()
+        Backend::Emulated256 => (32, 16),
+        #[cfg(feature = "emulate")]
+        Backend::Emulated512 => (64, 32),
+        _ => (16, 16),
+    }
 }
 
 /// Runs plain loops that the compiler vectorises by itself with this CPU's wider vectors. `body`

@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::Float;
 use crate::vectors::Vectors;
 
-/// The winner of a window that passes no gradient on.
-pub const NO_WINNER: u32 = u32::MAX;
+/// The argmax of a window that passes no gradient on.
+pub const NO_ARGMAX: u32 = u32::MAX;
 
 /// How windows slide over an image. Each pair is for the height, then the width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,15 +66,15 @@ pub struct MaxPool<'a, T> {
     pub pixel_stride: usize,
     /// The number given to the image's first pixel; the others follow row by row.
     pub first_pixel: u32,
-    /// Whether the maxima go through ReLU. Windows that it zeroes have [`NO_WINNER`].
+    /// Whether the maxima go through ReLU. Windows that it zeroes have [`NO_ARGMAX`].
     pub relu: bool,
 }
 
 dispatch! {
     /// Writes each window's maximum to `values`, channels last, and the number of the pixel that
-    /// held it to `winners`, as [`Float::from_index_bits`]. As in PyTorch, the first of equal values
+    /// held it to `argmax`, as [`Float::from_index_bits`]. As in PyTorch, the first of equal values
     /// wins, and the last NaN.
-    pub fn max_pool(job: &MaxPool<'_, T>, values: &mut [T], winners: Option<&mut [T]>) = max_pool_on;
+    pub fn max_pool(job: &MaxPool<'_, T>, values: &mut [T], argmax: Option<&mut [T]>) = max_pool_on;
 }
 
 #[inline(always)]
@@ -82,14 +82,14 @@ fn max_pool_on<T: Float, V: Vectors<T>>(
     v: V,
     job: &MaxPool<'_, T>,
     values: &mut [T],
-    winners: Option<&mut [T]>,
+    argmax: Option<&mut [T]>,
 ) {
     let w = job.windows;
     let whole_2x2 = (w.kernel, w.padding, w.dilation) == ([2; 2], [0; 2], [1; 2])
         && (0..2).all(|axis| (w.output[axis] - 1) * w.stride[axis] + 2 <= w.input[axis]);
-    match (winners, whole_2x2) {
-        (Some(winners), true) => pool::<T, V, true, true>(v, job, values, winners),
-        (Some(winners), false) => pool::<T, V, true, false>(v, job, values, winners),
+    match (argmax, whole_2x2) {
+        (Some(argmax), true) => pool::<T, V, true, true>(v, job, values, argmax),
+        (Some(argmax), false) => pool::<T, V, true, false>(v, job, values, argmax),
         (None, true) => pool::<T, V, false, true>(v, job, values, &mut []),
         (None, false) => pool::<T, V, false, false>(v, job, values, &mut []),
     }
@@ -97,11 +97,11 @@ fn max_pool_on<T: Float, V: Vectors<T>>(
 
 /// Vectors run past a pixel's last channel. What they write there, the next pixel overwrites.
 #[inline(always)]
-fn pool<T: Float, V: Vectors<T>, const WINNERS: bool, const WHOLE_2X2: bool>(
+fn pool<T: Float, V: Vectors<T>, const ARGMAX: bool, const WHOLE_2X2: bool>(
     v: V,
     job: &MaxPool<'_, T>,
     values: &mut [T],
-    winners: &mut [T],
+    argmax: &mut [T],
 ) {
     let &MaxPool {
         input,
@@ -115,7 +115,7 @@ fn pool<T: Float, V: Vectors<T>, const WINNERS: bool, const WHOLE_2X2: bool>(
     let skipped_pixels = w.input_rows(&job.rows).start * width;
     let first_pixel = job.first_pixel as usize + skipped_pixels;
     let dilation = if WHOLE_2X2 { [1; 2] } else { w.dilation };
-    let no_winner = v.splat(T::from_index_bits(NO_WINNER));
+    let no_argmax = v.splat(T::from_index_bits(NO_ARGMAX));
     let mut to = 0;
     for row in job.rows.clone() {
         let (top, tall) = if WHOLE_2X2 {
@@ -131,7 +131,7 @@ fn pool<T: Float, V: Vectors<T>, const WINNERS: bool, const WHOLE_2X2: bool>(
             };
             let mut channel = 0;
             while channel < channels {
-                let (mut best, mut winner) = (v.constant(f64::NEG_INFINITY), no_winner);
+                let (mut best, mut best_pixel) = (v.constant(f64::NEG_INFINITY), no_argmax);
                 for y in 0..tall {
                     for x in 0..wide {
                         let pixel = (top + y * dilation[0]) * width + left + x * dilation[1]
@@ -139,21 +139,21 @@ fn pool<T: Float, V: Vectors<T>, const WINNERS: bool, const WHOLE_2X2: bool>(
                         let value = v.load(&input[pixel * pixel_stride + channel..]);
                         let number = v.splat(T::from_index_bits((first_pixel + pixel) as u32));
                         if x + y == 0 {
-                            (best, winner) = (value, number);
+                            (best, best_pixel) = (value, number);
                         } else {
                             let takes = v.greater_or_nan(value, best);
                             best = v.select(takes, value, best);
-                            winner = v.select(takes, number, winner);
+                            best_pixel = v.select(takes, number, best_pixel);
                         }
                     }
                 }
                 if relu {
-                    winner = v.select(v.less_or_equal(best, v.zero()), no_winner, winner);
+                    best_pixel = v.select(v.less_or_equal(best, v.zero()), no_argmax, best_pixel);
                     best = v.relu(best);
                 }
                 v.store(&mut values[to + channel..], best);
-                if WINNERS {
-                    v.store(&mut winners[to + channel..], winner);
+                if ARGMAX {
+                    v.store(&mut argmax[to + channel..], best_pixel);
                 }
                 channel += V::LANES;
             }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Float;
-use crate::elementwise::Operand::{Scalar, Slice};
+use crate::elementwise::MapInput::{Scalar, Slice};
 use crate::elementwise::{Binary, Map, Ternary, binary, ternary};
 use crate::reduce::pairwise_sum;
 

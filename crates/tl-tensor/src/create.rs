@@ -2,10 +2,11 @@
 
 use crate::dtype::{DType, Element, Value};
 use crate::error::{Result, bail};
-use crate::layout::Layout;
-use crate::shape::{Shape, is_permutation};
+use crate::shape::checked_shape;
+use crate::shape::is_permutation;
 use crate::storage::Storage;
 use crate::tensor::Tensor;
+use tl_kernels::internal::Layout;
 
 impl Tensor {
     /// A tensor of zeros.
@@ -73,7 +74,7 @@ impl Tensor {
 
 /// A contiguous tensor, whose errors name `op`.
 pub(crate) fn create(op: &str, shape: &[usize], dtype: DType, zeroed: bool) -> Result<Tensor> {
-    let layout = Layout::contiguous(&Shape::new(shape).map_err(|error| error.within(op))?);
+    let layout = Layout::contiguous(&checked_shape(shape).map_err(|error| error.within(op))?);
     let storage = Storage::pooled(layout.numel(), dtype, zeroed)
         .map_err(|error| error.within(format_args!("{op}: {dtype} tensor of shape {shape:?}")))?;
     Ok(Tensor::untracked(layout, storage))
@@ -86,7 +87,7 @@ pub(crate) fn filled(op: &str, shape: &[usize], value: Value, dtype: DType) -> R
 }
 
 fn layout_for(op: &str, shape: &[usize], len: usize) -> Result<Layout> {
-    let layout = Layout::contiguous(&Shape::new(shape).map_err(|error| error.within(op))?);
+    let layout = Layout::contiguous(&checked_shape(shape).map_err(|error| error.within(op))?);
     if layout.numel() != len {
         bail!(
             Shape,
@@ -99,13 +100,13 @@ fn layout_for(op: &str, shape: &[usize], len: usize) -> Result<Layout> {
 
 /// A contiguous tensor with unspecified values.
 pub fn uninit(shape: &[usize], dtype: DType) -> Result<Tensor> {
-    Tensor::allocate(Layout::contiguous(&Shape::new(shape)?), dtype)
+    Tensor::allocate(Layout::contiguous(&checked_shape(shape)?), dtype)
 }
 
 /// A dense tensor with unspecified values, whose dimensions lie in `order`, outermost first.
 pub fn uninit_in_order(shape: &[usize], order: &[usize], dtype: DType) -> Result<Tensor> {
     check_order(order, shape)?;
-    Tensor::allocate(Layout::dense(&Shape::new(shape)?, order), dtype)
+    Tensor::allocate(Layout::dense(&checked_shape(shape)?, order), dtype)
 }
 
 pub(crate) fn check_order(order: &[usize], shape: &[usize]) -> Result<()> {
@@ -124,7 +125,7 @@ pub fn strided_view(flat: &Tensor, shape: &[usize], strides: &[usize]) -> Result
     let reach = dims().fold(0usize, |reach, (size, stride)| {
         reach.saturating_add(size.saturating_sub(1).saturating_mul(stride))
     });
-    Shape::new(shape)?;
+    checked_shape(shape)?;
     if strides.len() != shape.len()
         || !flat.is_contiguous()
         || (reach >= flat.numel() && !shape.contains(&0))

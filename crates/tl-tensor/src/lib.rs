@@ -11,8 +11,6 @@ mod files;
 #[doc(hidden)]
 pub mod internal;
 mod kernels;
-mod layout;
-mod matmul;
 mod ops;
 mod patterns;
 mod random;
@@ -22,17 +20,17 @@ mod storage;
 mod tensor;
 
 pub use half::{bf16, f16};
+pub use tl_kernels::{DType, PadMode, set_strict_numerics, strict_numerics};
 pub use tl_mem::{Pool, PoolStats};
 pub use tl_par::{num_threads, set_num_threads};
 pub use tl_simd::{Isa, isa};
 
 pub use autograd::{BackwardContext, CustomOp, ForwardContext, Gradients, no_grad};
 pub use axes::{Axes, KeepDim};
-pub use dtype::{DType, Element};
+pub use dtype::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use files::StateDict;
 pub use ops::operand::Operand;
-pub use ops::pad::PadMode;
 pub use ops::split::{TensorList, TensorListIter};
 pub use random::Rng;
 pub use selector::{Selector, Selectors, Step};

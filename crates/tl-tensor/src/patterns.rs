@@ -5,10 +5,9 @@ use crate::dtype::{DType, Element, Value};
 use crate::error::{Result, bail};
 use crate::kernels::cast::cast;
 use crate::kernels::place::copy_into;
-use crate::kernels::{GRAIN, for_each_part};
-use crate::layout::Layout;
 use crate::shape::{Shape, check_rank};
 use crate::tensor::{Tensor, data_mut};
+use tl_kernels::internal::{GRAIN, Layout, for_each_part};
 
 impl Tensor {
     /// The values from `start` up to, but not including, `end`, `step` apart.

@@ -1,101 +1,22 @@
-//! Inline lists of sizes, and the argument types for dimensions.
+//! Checks of shapes, and the argument types for dimensions.
 
-use std::fmt::{self, Debug};
-use std::ops::{Deref, DerefMut};
+pub(crate) use tl_kernels::internal::{MAX_RANK, Shape};
 
 use crate::error::{Result, bail};
 
-/// The most dimensions that a tensor can have. Each one more adds 16 bytes to every handle.
-pub const MAX_RANK: usize = 6;
-
-/// One number per dimension, stored inline: a shape, strides or an order of dimensions.
-#[derive(Clone, Copy, Default)]
-pub struct Shape {
-    values: [usize; MAX_RANK],
-    len: u8,
-}
-
-impl Shape {
-    /// Copies a shape, refusing too many dimensions and sizes whose strides would overflow.
-    pub fn new(sizes: &[usize]) -> Result<Self> {
-        check_rank(sizes.len())?;
-        let span = sizes
-            .iter()
-            .try_fold(1usize, |span, &size| span.checked_mul(size.max(1)));
-        if span.is_none_or(|span| span > isize::MAX as usize) {
-            bail!(
-                OutOfMemory,
-                "shape {sizes:?} has too many elements to address"
-            );
-        }
-        Ok(Self::of(sizes))
+/// Copies a shape, refusing too many dimensions and sizes whose strides would overflow.
+pub(crate) fn checked_shape(sizes: &[usize]) -> Result<Shape> {
+    check_rank(sizes.len())?;
+    let span = sizes
+        .iter()
+        .try_fold(1usize, |span, &size| span.checked_mul(size.max(1)));
+    if span.is_none_or(|span| span > isize::MAX as usize) {
+        bail!(
+            OutOfMemory,
+            "shape {sizes:?} has too many elements to address"
+        );
     }
-
-    /// Copies a list that is known to fit.
-    #[inline]
-    pub fn of(values: &[usize]) -> Self {
-        Self::from_fn(values.len(), |i| values[i])
-    }
-
-    #[inline]
-    pub(crate) fn from_fn(len: usize, mut value: impl FnMut(usize) -> usize) -> Self {
-        assert!(len <= MAX_RANK);
-        let values = std::array::from_fn(|i| if i < len { value(i) } else { 0 });
-        Self {
-            values,
-            len: len as u8,
-        }
-    }
-
-    /// The order of dimensions of a contiguous tensor.
-    #[inline]
-    pub(crate) fn row_major(rank: usize) -> Self {
-        Self::from_fn(rank, |dim| dim)
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, value: usize) {
-        self.values[self.len()] = value;
-        self.len += 1;
-    }
-}
-
-/// Panics at more than [`MAX_RANK`] values.
-impl FromIterator<usize> for Shape {
-    #[inline]
-    fn from_iter<I: IntoIterator<Item = usize>>(values: I) -> Self {
-        let mut shape = Self::default();
-        values.into_iter().for_each(|value| shape.push(value));
-        shape
-    }
-}
-
-impl Deref for Shape {
-    type Target = [usize];
-
-    #[inline]
-    fn deref(&self) -> &[usize] {
-        &self.values[..self.len.into()]
-    }
-}
-
-impl DerefMut for Shape {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [usize] {
-        &mut self.values[..self.len.into()]
-    }
-}
-
-impl AsRef<[usize]> for Shape {
-    fn as_ref(&self) -> &[usize] {
-        self
-    }
-}
-
-impl Debug for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", &**self)
-    }
+    Ok(Shape::of(sizes))
 }
 
 pub(crate) fn check_rank(rank: usize) -> Result<()> {
@@ -134,7 +55,7 @@ pub fn broadcast_shape(op: &str, a: &[usize], b: &[usize]) -> Result<Shape> {
             );
         }
     }
-    Shape::new(&shape)
+    checked_shape(&shape)
 }
 
 /// A dimension, or a position along one: a `usize`, or a signed integer that counts from the end when negative.

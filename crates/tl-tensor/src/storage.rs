@@ -2,18 +2,20 @@
 
 use std::marker::PhantomData;
 
+use allocator_api2::boxed::Box;
+use allocator_api2::unsize_box;
 use tl_mem::Block;
-use tl_mem::internal::{PoolArc, PoolBox, pool_box};
+use tl_mem::internal::{InPool, PoolArc};
 
 use crate::dtype::{DType, Element};
 use crate::error::{Result, bail};
-use crate::kernels::{GRAIN, for_each_part};
+use tl_kernels::internal::{GRAIN, for_each_part};
 
 /// Elements of one dtype, shared by every view of them.
 #[derive(Clone)]
-pub(crate) struct Storage(PoolArc<Contents>);
+pub(crate) struct Storage(PoolArc<Elements>);
 
-struct Contents {
+struct Elements {
     dtype: DType,
     memory: Memory,
 }
@@ -21,7 +23,7 @@ struct Contents {
 enum Memory {
     /// Words, so that even an empty block is aligned for every dtype, and the length in bytes.
     Pooled(Block<u64>, usize),
-    Foreign(PoolBox<dyn Foreign>),
+    Foreign(Box<dyn Foreign, InPool>),
 }
 
 /// Memory that the user handed over.
@@ -79,16 +81,20 @@ impl Storage {
     }
 
     pub fn from_vec<T: Element>(elements: Vec<T>) -> Result<Self> {
-        Self::new(T::DTYPE, Memory::Foreign(pool_box!(elements, dyn Foreign)?))
+        Self::foreign(T::DTYPE, elements)
     }
 
     pub fn from_owner<T: Element>(owner: impl AsRef<[T]> + Send + Sync + 'static) -> Result<Self> {
-        let owner = ReadOnly(owner, PhantomData::<T>);
-        Self::new(T::DTYPE, Memory::Foreign(pool_box!(owner, dyn Foreign)?))
+        Self::foreign(T::DTYPE, ReadOnly(owner, PhantomData::<T>))
+    }
+
+    fn foreign(dtype: DType, owner: impl Foreign + 'static) -> Result<Self> {
+        let owner = Box::try_new_in(owner, InPool).map_err(InPool::refusal)?;
+        Self::new(dtype, Memory::Foreign(unsize_box!(owner)))
     }
 
     fn new(dtype: DType, memory: Memory) -> Result<Self> {
-        Ok(Self(PoolArc::new(Contents { dtype, memory })?))
+        Ok(Self(PoolArc::new(Elements { dtype, memory })?))
     }
 
     #[inline]

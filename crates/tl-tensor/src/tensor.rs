@@ -6,10 +6,10 @@ use crate::autograd::Link;
 use crate::dtype::{DType, Element, Stored, Value, with_element};
 use crate::error::{Result, bail};
 use crate::kernels::copy::{copy_in_order, in_order};
-use crate::kernels::{GRAIN, for_each_part};
-use crate::layout::Layout;
 use crate::shape::Shape;
 use crate::storage::Storage;
+use tl_kernels::internal::View;
+use tl_kernels::internal::{GRAIN, Layout, for_each_part};
 
 /// An array of up to six dimensions, whose element type is a run-time [`DType`].
 ///
@@ -279,8 +279,31 @@ pub fn data_mut<T: Element>(tensor: &mut Tensor) -> Result<&mut [T]> {
     Ok(cast_slice_mut(tensor.dense_bytes_mut()))
 }
 
-/// Makes any copy that [`data_mut`] would, so that it can't run out of memory afterwards.
-pub fn make_writable(tensor: &mut Tensor) -> Result<()> {
+/// The elements with their layout, as kernels take them.
+#[inline]
+pub fn view<T: Element>(tensor: &Tensor) -> Result<View<'_, T>> {
+    Ok(View {
+        data: data(tensor)?,
+        layout: &tensor.layout,
+    })
+}
+
+/// The elements of a dense tensor of any dtype, in memory order.
+#[inline]
+pub fn bytes(tensor: &Tensor) -> &[u8] {
+    tensor.dense_bytes()
+}
+
+/// As [`data_mut`], for any dtype but bool. After one call, a second can't run out of memory.
+#[inline]
+pub fn bytes_mut(tensor: &mut Tensor) -> Result<&mut [u8]> {
+    make_writable(tensor)?;
+    Ok(tensor.dense_bytes_mut())
+}
+
+/// Copies the elements if they are shared, read-only or not dense.
+#[inline]
+pub(crate) fn make_writable(tensor: &mut Tensor) -> Result<()> {
     tensor.expect_unrecorded("write")?;
     if !tensor.is_writable() {
         tensor.replace_values(copy_in_order(tensor, &tensor.layout.order())?);

@@ -1,14 +1,13 @@
-//! The pooled `Arc`, `Vec` and `Box`. A standard `Arc`'s count shows what has been dropped.
+//! The pooled `Arc` and `Vec`. A standard `Arc`'s count shows what has been dropped.
 
 #![forbid(unsafe_code)]
 
-use std::any::Any;
 use std::sync::Arc;
 use std::thread;
 
 use proptest::prelude::*;
 use tl_mem::Pool;
-use tl_mem::internal::{PoolArc, PoolVec, pool_box};
+use tl_mem::internal::{PoolArc, PoolVec};
 
 use crate::seeded;
 
@@ -42,23 +41,6 @@ fn exactly_one_racing_handle_gets_the_value() {
 }
 
 #[test]
-fn a_box_holds_and_drops_its_hidden_value() {
-    let (pool, token) = (Pool::new(), Arc::new(()));
-    let mut boxed = pool
-        .scope(|| pool_box!((5u8, token.clone()), dyn Any + Send))
-        .unwrap();
-    boxed.downcast_mut::<(u8, Arc<()>)>().unwrap().0 += 1;
-    assert_eq!(boxed.downcast_ref::<(u8, Arc<()>)>().unwrap().0, 6);
-    assert!(pool.stats().live_bytes() > 0);
-    drop(boxed);
-    assert_eq!(
-        (Arc::strong_count(&token), pool.stats().live_bytes()),
-        (1, 0)
-    );
-    assert!(pool_box!((), dyn Any).unwrap().is::<()>());
-}
-
-#[test]
 fn a_refusal_drops_the_new_value_and_keeps_the_old_ones() {
     let token = Arc::new(());
     let mut full = PoolVec::with_capacity(1).unwrap();
@@ -66,7 +48,6 @@ fn a_refusal_drops_the_new_value_and_keeps_the_old_ones() {
     Pool::with_limit(0).scope(|| {
         assert!(full.push(token.clone()).is_err());
         assert!(PoolArc::new(token.clone()).is_err());
-        assert!(pool_box!(token.clone(), dyn Any).is_err());
     });
     assert_eq!((full.len(), Arc::strong_count(&token)), (1, 2));
 }
@@ -95,18 +76,13 @@ proptest! {
         let token = Arc::new(());
         let (mut ours, mut expected) = (PoolVec::new(), Vec::new());
         for (dice, value) in steps {
-            let (index, element) = (value % (expected.len() + 1), (value, token.clone()));
+            let element = (value, token.clone());
             match dice {
                 0 => {
-                    ours.truncate(index);
-                    expected.truncate(index);
+                    ours.clear();
+                    expected.clear();
                 }
-                1..3 => prop_assert_eq!(ours.pop(), expected.pop()),
-                3..5 if index < expected.len() => prop_assert_eq!(ours.remove(index), expected.remove(index)),
-                5..10 => {
-                    ours.insert(index, element.clone()).unwrap();
-                    expected.insert(index, element);
-                }
+                1..6 => prop_assert_eq!(ours.pop(), expected.pop()),
                 _ => {
                     ours.push(element.clone()).unwrap();
                     expected.push(element);

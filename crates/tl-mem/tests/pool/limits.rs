@@ -34,7 +34,7 @@ fn impossible_requests_are_errors() {
     }
     assert!(Scratch::<f32>::new(usize::MAX, 1).is_err());
     assert!(Scratch::<f32>::new(1, usize::MAX).is_err());
-    assert!(PoolVec::<u64>::new().reserve(usize::MAX).is_err());
+    assert!(PoolVec::<u64>::with_capacity(usize::MAX).is_err());
     assert_eq!(pool.stats().reserved_bytes(), 0);
 }
 

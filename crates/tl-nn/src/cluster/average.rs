@@ -4,7 +4,7 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use tl_tensor::internal::{cast, data_mut, set_gradient, uninit};
+use tl_tensor::internal::{data_mut, set_gradient, uninit};
 use tl_tensor::{DType, Gradients, Result};
 
 use super::link::{Link, Wire};
@@ -67,7 +67,7 @@ impl Outline {
             let names = (("the parameter", &**param), ("its gradient", grad));
             check::alike("Cluster::average", names.0, names.1)?;
             place[0] = T::ONE;
-            let grad = cast(grad, T::DTYPE)?.contiguous()?;
+            let grad = grad.to_dtype(T::DTYPE)?.contiguous()?;
             for (slot, &value) in place[1..].iter_mut().zip(grad.as_slice::<T>()?) {
                 *slot = value * weight;
             }
@@ -89,7 +89,7 @@ impl Outline {
             for (slot, &sum) in data_mut::<T>(&mut mean)?.iter_mut().zip(&sums[at + 1..]) {
                 *slot = sum * share;
             }
-            set_gradient(grads, param.id(), Some(cast(&mean, param.dtype())?))
+            set_gradient(grads, param.id(), Some(mean.to_dtype(param.dtype())?))
         })
     }
 }

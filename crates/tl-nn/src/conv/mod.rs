@@ -1,36 +1,25 @@
 //! Two-dimensional convolution, and its gradients.
 
-mod backward_input;
-mod backward_phased;
-mod backward_pooled;
-mod backward_weight;
-mod canvas;
-mod forward;
-mod node;
+mod one_dim;
 mod options;
-mod partials;
 mod same;
-mod signal;
-mod sparse;
-mod weights;
+mod sizes;
+mod table;
 
-pub(crate) use node::{ConvBackward, PooledConvBackward};
-pub use options::Conv2dOptions;
-use options::ConvShape;
-pub use signal::{
+pub use one_dim::{
     Conv1dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight, conv1d_forward,
 };
-use tl_tensor::internal::{is_recording, record_from, with_real};
+pub use options::Conv2dOptions;
+use tl_kernels::internal::{ConvOptions, Op, Unary, Window};
+use tl_tensor::internal::{data, view, with_real};
 use tl_tensor::{Result, Tensor};
 
-use self::canvas::Padded;
-use self::forward::Forward;
 use self::same::Margin;
+use self::sizes::checked_conv;
+use self::table::{CONV, input_grad, padded, param_grads};
 use crate::check;
-use crate::fusion::{record_relu, sources_of};
 use crate::geometry::{image_batch, on_batch};
 use crate::grad_write::GradWrite;
-use crate::pool::{MaxPool2dOptions, PoolShape};
 use crate::precision::with_wide;
 
 /// Convolves images, as PyTorch's `conv2d` does, recorded for autograd.
@@ -54,64 +43,35 @@ pub fn conv2d(
     bias: Option<&Tensor>,
     options: Conv2dOptions,
 ) -> Result<Tensor> {
-    conv2d_then(input, weight, bias, options, false, None)
+    apply(input, weight, bias, options.for_kernels(), None, None)
 }
 
-/// [`conv2d`], optionally followed by ReLU and by max pooling in the same pass.
-pub fn conv2d_then(
+/// [`conv2d`], and then `activation` and max pooling in the same pass.
+pub(crate) fn apply(
     input: &Tensor,
     weight: &Tensor,
     bias: Option<&Tensor>,
-    options: Conv2dOptions,
-    relu: bool,
-    pool: Option<MaxPool2dOptions>,
+    options: ConvOptions,
+    activation: Option<Unary>,
+    pool: Option<Window>,
 ) -> Result<Tensor> {
     with_wide(
         "conv2d",
         input,
         [Some(weight), bias],
-        |input, [wide, bias]| recorded(input, wide.unwrap_or(weight), bias, options, relu, pool),
-    )
-}
-
-fn recorded(
-    input: &Tensor,
-    weight: &Tensor,
-    bias: Option<&Tensor>,
-    options: Conv2dOptions,
-    relu: bool,
-    pool: Option<MaxPool2dOptions>,
-) -> Result<Tensor> {
-    const OP: &str = "conv2d";
-    let (options, margin) = Margin::split_off(OP, options, weight)?;
-    on_batch(input, |input| {
-        let input = &*margin.add(input)?;
-        let shape = ConvShape::new(OP, input.shape(), weight, options)?;
-        check::real(OP, weight.dtype())?;
-        check::operand(OP, "the input", input, &shape.input(), weight.dtype())?;
-        if let Some(bias) = bias {
-            check::operand(OP, "a bias", bias, &[shape.out_channels], weight.dtype())?;
-        }
-        let pool = pool
-            .map(|pool| PoolShape::new("max_pool2d", &shape.output(), pool))
-            .transpose()?;
-        let recording = is_recording(&[input, weight, bias.unwrap_or(weight)]);
-        with_real!(OP, weight.dtype(), T => {
-            let padded = Padded::new::<T>(input, &shape)?;
-            let forward = Forward::<T>::new(&shape, &padded, weight, bias, false)?;
-            let conv = ConvBackward::new(shape, padded, weight);
-            let sources = sources_of([Some(input), Some(weight), bias]);
-            let Some(pool) = pool else {
-                let output = record_from(conv, &sources, forward.output(relu)?)?;
-                return if relu { record_relu(output) } else { Ok(output) };
+        |input, [wide, bias]| {
+            let weight = wide.unwrap_or(weight);
+            let (options, margin) = Margin::split_off("conv2d", options, weight)?;
+            let op = Op::Conv {
+                options,
+                activation,
+                pool,
             };
-            let pooled = forward.pooled(&pool, relu, recording)?;
-            match pooled.winners {
-                Some(winners) => record_from(PooledConvBackward { conv, pool, winners }, &sources, pooled.values),
-                None => Ok(pooled.values),
-            }
-        })
-    })
+            on_batch(input, |input| {
+                CONV.apply(op, [Some(&*margin.add(input)?), Some(weight), bias])
+            })
+        },
+    )
 }
 
 /// [`conv2d`] without a graph.
@@ -133,18 +93,20 @@ pub fn conv2d_backward_input(
     options: Conv2dOptions,
 ) -> Result<Tensor> {
     const OP: &str = "conv2d_backward_input";
-    let (options, margin) = Margin::split_off(OP, options, weight)?;
+    let (options, margin) = Margin::split_off(OP, options.for_kernels(), weight)?;
     let images @ [_, _, height, width] = image_batch(OP, input_shape)?;
-    let shape = ConvShape::new(OP, &margin.add_to_shape(images), weight, options)?;
+    let conv = checked_conv(OP, &margin.add_to_shape(images), weight, &options)?;
     check::operand(
         OP,
         "the output's gradient",
         grad_output,
-        &shape.output(),
+        &conv.output_shape(),
         weight.dtype(),
     )?;
-    with_real!(OP, weight.dtype(), T => backward_input::grad_input::<T>(&shape, &weight.detach(), grad_output))?
-        .slice((.., .., ..height, ..width))
+    let grad = with_real!(OP, weight.dtype(), T => {
+        input_grad::<T>(&conv, |grad| Ok(conv.input_grad(view(weight)?, view(grad_output)?, grad)?))
+    })?;
+    grad.slice((.., .., ..height, ..width))
 }
 
 /// Writes the gradients of the weight and the bias of [`conv2d_forward`], given that of its output.
@@ -158,19 +120,19 @@ pub fn conv2d_backward_weight(
     write: GradWrite,
 ) -> Result<()> {
     const OP: &str = "conv2d_backward_weight";
-    let (options, margin) = Margin::split_off(OP, options, grad_weight)?;
+    let (options, margin) = Margin::split_off(OP, options.for_kernels(), grad_weight)?;
     let input = input.detach();
     let input = &*margin.add(&input)?;
-    let (shape, dtype) = (
-        ConvShape::new(OP, input.shape(), grad_weight, options)?,
+    let (conv, dtype) = (
+        checked_conv(OP, input.shape(), grad_weight, &options)?,
         grad_weight.dtype(),
     );
-    check::operand(OP, "the input", input, &shape.input(), dtype)?;
+    check::operand(OP, "the input", input, &conv.input_shape(), dtype)?;
     check::operand(
         OP,
         "the output's gradient",
         grad_output,
-        &shape.output(),
+        &conv.output_shape(),
         dtype,
     )?;
     if let Some(grad_bias) = &grad_bias {
@@ -178,12 +140,13 @@ pub fn conv2d_backward_weight(
             OP,
             "the bias's gradient",
             grad_bias,
-            &[shape.out_channels],
+            &[conv.out_channels],
             dtype,
         )?;
     }
     let grads = with_real!(OP, dtype, T => {
-        backward_weight::grad_params::<T>(&shape, &Padded::new::<T>(input, &shape)?, grad_output)
+        let padded = padded::<T>(&conv, input)?;
+        param_grads::<T>(&conv, |grads| Ok(conv.weight_grad(data(&padded)?, view(grad_output)?, grads)?))
     })?;
     write.store(grads, grad_weight, grad_bias)
 }

@@ -1,34 +1,36 @@
-//! Padding that keeps an image's size, which for an even reach has one more row or column at the end.
+//! Padding that keeps an image's size, which for an even kernel extent has one more row or column at the end.
 
 use std::borrow::Cow;
 
+use tl_kernels::internal::ConvOptions;
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
-use super::Conv2dOptions;
-
-/// The zeros below and to the right of the images that the kernels' even padding leaves out.
+/// The zeros below and to the right of the images that the kernels' symmetric padding leaves out.
 #[derive(Clone, Copy)]
 pub(super) struct Margin([usize; 2]);
 
 impl Margin {
-    /// Turns `options` into even padding for `weight`, and a margin.
+    /// Turns `options` into symmetric padding for `weight`, and a margin.
     #[inline]
     pub fn split_off(
         op: &str,
-        options: Conv2dOptions,
+        options: ConvOptions,
         weight: &Tensor,
-    ) -> Result<(Conv2dOptions, Self)> {
-        let (true, &[_, _, height, width]) = (options.same, weight.shape()) else {
+    ) -> Result<(ConvOptions, Self)> {
+        let (None, &[_, _, height, width]) = (options.padding, weight.shape()) else {
             return Ok((options, Self([0; 2])));
         };
-        options.check_same(op)?;
+        check_same(op, &options)?;
         let reach = |size: usize, axis: usize| {
             size.saturating_sub(1)
                 .saturating_mul(options.dilation[axis])
         };
         let total = [reach(height, 0), reach(width, 1)];
         Ok((
-            options.padding(total.map(|zeros| zeros / 2)),
+            ConvOptions {
+                padding: Some(total.map(|zeros| zeros / 2)),
+                ..options
+            },
             Self(total.map(|zeros| zeros % 2)),
         ))
     }
@@ -54,15 +56,13 @@ impl Margin {
     }
 }
 
-impl Conv2dOptions {
-    pub(super) fn check_same(&self, op: &str) -> Result<()> {
-        if self.same && self.stride != [1; 2] {
-            let message = format_args!(
-                "{op}: \"same\" padding needs a stride of 1, got {:?}",
-                self.stride
-            );
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        Ok(())
+pub(super) fn check_same(op: &str, options: &ConvOptions) -> Result<()> {
+    if options.padding.is_none() && options.stride != [1; 2] {
+        let message = format_args!(
+            "{op}: \"same\" padding needs a stride of 1, got {:?}",
+            options.stride
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
+    Ok(())
 }

@@ -1,50 +1,32 @@
 //! Activations and dropout: the layers that have no parameters and keep the shape.
 
+use tl_kernels::internal::{Op, Unary};
 use tl_tensor::{Result, Tensor};
 
+use crate::fusion::BoundOp;
 use crate::{Layer, Mode, dropout, impl_module};
 
-macro_rules! without_settings {
-    ($($(#[$doc:meta])+ $layer:ident = $method:ident;)+) => {$(
-        $(#[$doc])+
-        #[derive(Clone, Copy, Debug, Default)]
-        pub struct $layer;
-
-        impl_module!($layer {});
+/// `Module` and `Layer`, for an activation that can join the epilogue of the layer before it.
+macro_rules! elementwise_layer {
+    ($layer:ident, $method:ident($($field:ident),*) = $function:expr) => {
+        impl_module!($layer { $($field),* });
 
         impl Layer for $layer {
             fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
-                x.$method()
+                x.$method($(self.$field),*)
+            }
+
+            fn as_bound_op(&self) -> Option<BoundOp<'_>> {
+                let Self { $($field),* } = *self;
+                Some(BoundOp::new(Op::Unary($function)))
             }
         }
-    )+};
+    };
 }
 
-without_settings! {
-    /// `max(x, 0)`. NaN stays NaN.
-    Relu = relu;
-    /// The hyperbolic tangent.
-    Tanh = tanh;
-    /// [`Tensor::sigmoid`] as a layer.
-    Sigmoid = sigmoid;
-    /// [`Tensor::silu`] as a layer.
-    Silu = silu;
-    /// [`Tensor::gelu`] as a layer.
-    Gelu = gelu;
-    /// [`Tensor::gelu_tanh`] as a layer.
-    GeluTanh = gelu_tanh;
-}
-
-macro_rules! with_settings {
-    ($($(#[$doc:meta])+ $layer:ident($($field:ident: $type:ty = $default:expr),+) = $method:ident;)+) => {$(
-        $(#[$doc])+
-        #[derive(Clone, Copy, Debug)]
-        pub struct $layer {
-            $($field: $type),+
-        }
-
-        impl_module!($layer { $($field),+ });
-
+/// `new` and `Default`, for a layer whose fields are the arguments of a tensor's method.
+macro_rules! constructors {
+    ($layer:ident, $method:ident($($field:ident: $type:ty = $default:expr),+)) => {
         impl $layer {
             #[doc = concat!("Takes the arguments of [`Tensor::", stringify!($method), "`].")]
             pub fn new($($field: $type),+) -> Self {
@@ -57,26 +39,110 @@ macro_rules! with_settings {
                 Self::new($($default),+)
             }
         }
-
-        impl Layer for $layer {
-            fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
-                x.$method($(self.$field),+)
-            }
-        }
-    )+};
+    };
 }
 
-with_settings! {
-    /// [`Tensor::leaky_relu`] as a layer. The default slope is 0.01.
-    LeakyRelu(negative_slope: f64 = 0.01) = leaky_relu;
-    /// [`Tensor::elu`] as a layer. The default `alpha` is 1.
-    Elu(alpha: f64 = 1.0) = elu;
-    /// [`Tensor::softplus_with`] as a layer. The defaults are a `beta` of 1 and a `threshold` of 20.
-    Softplus(beta: f64 = 1.0, threshold: f64 = 20.0) = softplus_with;
-    /// [`Tensor::softmax`] as a layer. The default dimension is the last.
-    Softmax(dim: isize = -1) = softmax;
-    /// [`Tensor::log_softmax`] as a layer. The default dimension is the last.
-    LogSoftmax(dim: isize = -1) = log_softmax;
+/// `max(x, 0)`. NaN stays NaN.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Relu;
+
+elementwise_layer!(Relu, relu() = Unary::Relu);
+
+/// The hyperbolic tangent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tanh;
+
+elementwise_layer!(Tanh, tanh() = Unary::Tanh);
+
+/// [`Tensor::sigmoid`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sigmoid;
+
+elementwise_layer!(Sigmoid, sigmoid() = Unary::Sigmoid);
+
+/// [`Tensor::silu`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Silu;
+
+elementwise_layer!(Silu, silu() = Unary::Silu);
+
+/// [`Tensor::gelu`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gelu;
+
+elementwise_layer!(Gelu, gelu() = Unary::Gelu);
+
+/// [`Tensor::gelu_tanh`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GeluTanh;
+
+elementwise_layer!(GeluTanh, gelu_tanh() = Unary::GeluTanh);
+
+/// [`Tensor::leaky_relu`] as a layer. The default slope is 0.01.
+#[derive(Clone, Copy, Debug)]
+pub struct LeakyRelu {
+    negative_slope: f64,
+}
+
+constructors!(LeakyRelu, leaky_relu(negative_slope: f64 = 0.01));
+elementwise_layer!(
+    LeakyRelu,
+    leaky_relu(negative_slope) = Unary::LeakyRelu(negative_slope)
+);
+
+/// [`Tensor::elu`] as a layer. The default `alpha` is 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Elu {
+    alpha: f64,
+}
+
+constructors!(Elu, elu(alpha: f64 = 1.0));
+elementwise_layer!(Elu, elu(alpha) = Unary::Elu(alpha));
+
+/// [`Tensor::softplus_with`] as a layer. The defaults are a `beta` of 1 and a `threshold` of 20.
+#[derive(Clone, Copy, Debug)]
+pub struct Softplus {
+    beta: f64,
+    threshold: f64,
+}
+
+constructors!(Softplus, softplus_with(beta: f64 = 1.0, threshold: f64 = 20.0));
+impl_module!(Softplus { beta, threshold });
+
+impl Layer for Softplus {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        x.softplus_with(self.beta, self.threshold)
+    }
+}
+
+/// [`Tensor::softmax`] as a layer. The default dimension is the last.
+#[derive(Clone, Copy, Debug)]
+pub struct Softmax {
+    dim: isize,
+}
+
+constructors!(Softmax, softmax(dim: isize = -1));
+impl_module!(Softmax { dim });
+
+impl Layer for Softmax {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        x.softmax(self.dim)
+    }
+}
+
+/// [`Tensor::log_softmax`] as a layer. The default dimension is the last.
+#[derive(Clone, Copy, Debug)]
+pub struct LogSoftmax {
+    dim: isize,
+}
+
+constructors!(LogSoftmax, log_softmax(dim: isize = -1));
+impl_module!(LogSoftmax { dim });
+
+impl Layer for LogSoftmax {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        x.log_softmax(self.dim)
+    }
 }
 
 /// Zeroes random elements in [training](Mode::train), and scales the others to keep the mean.

@@ -188,29 +188,22 @@ impl Settings {
                 self.eps,
             );
         }
-        batch_norm_and_statistics(
-            x,
-            None,
-            weight,
-            bias,
-            self.eps,
-            &mut |batch_mean, batch_variance| {
-                let count = batches.get().try_add(1)?;
-                if x.numel() > 0 {
-                    let share = self.momentum.unwrap_or(1.0 / count.item::<i64>()? as f64);
-                    let blend = |old: &Buffer, new: &Tensor, factor: f64| {
-                        let old = old.get();
-                        let kept = old.to_dtype(new.dtype())?.try_mul(1.0 - share)?;
-                        new.mul_add(share * factor, kept)?.to_dtype(old.dtype())
-                    };
-                    // The running variance is the unbiased one.
-                    let samples = (x.numel() / self.num_features) as f64;
-                    let new_variance = blend(variance, batch_variance, samples / (samples - 1.0))?;
-                    mean.set(&blend(mean, batch_mean, 1.0)?)?;
-                    variance.set(&new_variance)?;
-                }
-                batches.set(&count)
-            },
-        )
+        let (output, batch_mean, batch_variance) =
+            batch_norm_and_statistics(x, None, weight, bias, self.eps)?;
+        let count = batches.get().try_add(1)?;
+        if x.numel() > 0 {
+            let share = self.momentum.unwrap_or(1.0 / count.item::<i64>()? as f64);
+            let blend = |old: &Buffer, new: &Tensor, factor: f64| {
+                let old = old.get();
+                let kept = old.to_dtype(new.dtype())?.try_mul(1.0 - share)?;
+                new.mul_add(share * factor, kept)?.to_dtype(old.dtype())
+            };
+            // The running variance is the unbiased one.
+            let samples = (x.numel() / self.num_features) as f64;
+            let new_variance = blend(variance, &batch_variance, samples / (samples - 1.0))?;
+            mean.set(&blend(mean, &batch_mean, 1.0)?)?;
+            variance.set(&new_variance)?;
+        }
+        batches.set(&count).map(|()| output)
     }
 }

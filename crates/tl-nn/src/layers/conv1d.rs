@@ -3,7 +3,7 @@
 use tl_tensor::{DType, Result, Rng, Tensor};
 
 use super::init::{bias_and_dtype_setters, weight_and_bias, weight_and_bias_accessors};
-use crate::line::Line;
+use crate::one_dim::AsImage;
 use crate::setters::option_setters;
 use crate::{Conv1dOptions, Layer, Mode, Param, conv1d, impl_module};
 
@@ -103,12 +103,12 @@ impl Conv1dBuilder {
     /// Checks the settings, and draws the parameters as [`Conv2d`](crate::Conv2d) does.
     pub fn build(self, rng: &mut Rng) -> Result<Conv1d> {
         let ([outputs, inputs, kernel], options) = (self.sizes, self.options);
-        let line = Line::new("Conv1d", &[0; 3], false)?;
-        line.explain(
-            options
-                .for_images(line)
-                .check(inputs, outputs, line.pair(kernel, 1)),
-        )?;
+        let as_image = AsImage::new("Conv1d", &[0; 3], false)?;
+        as_image.explain(options.for_images(as_image).check(
+            inputs,
+            outputs,
+            as_image.pair(kernel, 1),
+        ))?;
         let shape = [outputs, inputs / options.groups, kernel];
         let (weight, bias) = weight_and_bias("Conv1d", &shape, self.bias, self.dtype, rng)?;
         Ok(Conv1d {

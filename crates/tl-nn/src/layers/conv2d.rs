@@ -1,8 +1,10 @@
 //! The convolution layer for images.
 
+use tl_kernels::internal::Op;
 use tl_tensor::{DType, Result, Rng, Tensor};
 
 use super::init::{bias_and_dtype_setters, weight_and_bias, weight_and_bias_accessors};
+use crate::fusion::BoundOp;
 use crate::setters::option_setters;
 use crate::{Conv2dOptions, Layer, Mode, Param, Size2, conv2d, impl_module};
 
@@ -80,6 +82,18 @@ impl Conv2d {
 impl Layer for Conv2d {
     fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
         conv2d(x, &self.weight, self.bias.as_deref(), self.options)
+    }
+
+    fn as_bound_op(&self) -> Option<BoundOp<'_>> {
+        let op = Op::Conv {
+            options: self.options.for_kernels(),
+            activation: None,
+            pool: None,
+        };
+        Some(BoundOp {
+            op,
+            params: [Some(&self.weight), self.bias.as_deref()],
+        })
     }
 }
 

@@ -1,8 +1,10 @@
 //! The fully connected layer.
 
+use tl_kernels::internal::Op;
 use tl_tensor::{DType, Result, Rng, Tensor};
 
 use super::init::{bias_and_dtype_setters, weight_and_bias, weight_and_bias_accessors};
+use crate::fusion::BoundOp;
 use crate::{Layer, Mode, Param, impl_module, linear};
 
 /// `x · weightᵀ + bias` over the last dimension of `x`, with any leading dimensions.
@@ -53,6 +55,13 @@ impl Linear {
 impl Layer for Linear {
     fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
         linear(x, &self.weight, self.bias.as_deref())
+    }
+
+    fn as_bound_op(&self) -> Option<BoundOp<'_>> {
+        Some(BoundOp {
+            op: Op::Linear { activation: None },
+            params: [Some(&self.weight), self.bias.as_deref()],
+        })
     }
 }
 

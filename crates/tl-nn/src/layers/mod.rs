@@ -1,6 +1,6 @@
 //! The built-in layers.
 
-mod activation;
+pub(crate) mod activation;
 mod batch_norm;
 mod conv1d;
 mod conv2d;
@@ -11,10 +11,7 @@ mod layer_norm;
 mod linear;
 mod pool;
 
-pub use activation::{
-    Dropout, Elu, Gelu, GeluTanh, LeakyRelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Softplus,
-    Tanh,
-};
+pub use activation::*;
 pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNormBuilder};
 pub use conv1d::{Conv1d, Conv1dBuilder};
 pub use conv2d::{Conv2d, Conv2dBuilder};

@@ -1,7 +1,9 @@
 //! The pooling layers.
 
+use tl_kernels::internal::Op;
 use tl_tensor::{Result, Tensor};
 
+use crate::fusion::BoundOp;
 use crate::setters::option_setters;
 use crate::{
     AvgPool1dOptions, AvgPool2dOptions, Layer, MaxPool1dOptions, MaxPool2dOptions, Mode, Size2,
@@ -9,74 +11,103 @@ use crate::{
     max_pool2d,
 };
 
-macro_rules! sliding_pool {
-    ($(#[$doc:meta])+ $layer:ident($size:ty) = $function:ident($options:ident) { $($setters:tt)* }) => {
-        $(#[$doc])+
-        #[derive(Clone, Copy, Debug)]
-        #[must_use]
-        pub struct $layer {
-            options: $options,
+/// The methods that all pooling layers with a sliding window have.
+macro_rules! sliding_window {
+    ($function:ident, $options:ident, $size:ty) => {
+        /// Pools windows of `kernel_size` that don't overlap.
+        pub fn new(kernel_size: $size) -> Self {
+            Self { options: $options::new(kernel_size) }
         }
 
-        impl_module!($layer {} skip { options });
-
-        impl $layer {
-            /// Pools windows of `kernel_size` that don't overlap.
-            pub fn new(kernel_size: $size) -> Self {
-                Self { options: $options::new(kernel_size) }
-            }
-
-            option_setters! {
-                /// The step between windows. Default: the kernel's size.
-                stride: $size;
-                /// How far windows reach beyond each edge, at most half the kernel. Default: 0.
-                padding: $size;
-                /// Whether to keep a last window that hangs over the edge. Default: no.
-                ceil_mode: bool;
-                $($setters)*
-            }
-
-            #[doc = concat!("The settings, as [`", stringify!($function), "`] and the plain functions take them.")]
-            pub fn options(&self) -> $options {
-                self.options
-            }
+        option_setters! {
+            /// The step between windows. Default: the kernel's size.
+            stride: $size;
+            /// How far windows reach beyond each edge, at most half the kernel. Default: 0.
+            padding: $size;
+            /// Whether to keep a last window that hangs over the edge. Default: no.
+            ceil_mode: bool;
         }
 
-        impl Layer for $layer {
-            fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
-                $function(x, self.options)
-            }
+        #[doc = concat!("The settings, as [`", stringify!($function), "`] and the plain functions take them.")]
+        pub fn options(&self) -> $options {
+            self.options
         }
     };
 }
 
-sliding_pool! {
-    /// The largest value of each window, over images of shape `[batch, channels, height, width]`.
-    ///
-    /// ```
-    /// use tl_nn::prelude::*;
-    ///
-    /// let images = Tensor::ones([2, 3, 16, 16], DType::F32)?;
-    /// assert_eq!(MaxPool2d::new(3).stride(2).padding(1).predict(&images)?.shape(), [2, 3, 8, 8]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    MaxPool2d(impl Into<Size2>) = max_pool2d(MaxPool2dOptions) {
+/// The largest value of each window, over images of shape `[batch, channels, height, width]`.
+///
+/// ```
+/// use tl_nn::prelude::*;
+///
+/// let images = Tensor::ones([2, 3, 16, 16], DType::F32)?;
+/// assert_eq!(MaxPool2d::new(3).stride(2).padding(1).predict(&images)?.shape(), [2, 3, 8, 8]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct MaxPool2d {
+    options: MaxPool2dOptions,
+}
+
+impl_module!(MaxPool2d {} skip { options });
+
+impl MaxPool2d {
+    sliding_window!(max_pool2d, MaxPool2dOptions, impl Into<Size2>);
+    option_setters! {
         /// The step between the cells of a window. Default: 1.
         dilation: impl Into<Size2>;
     }
 }
 
-sliding_pool! {
-    /// The largest value of each window, over signals of shape `[batch, channels, length]`.
-    MaxPool1d(usize) = max_pool1d(MaxPool1dOptions) {
+impl Layer for MaxPool2d {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        max_pool2d(x, self.options)
+    }
+
+    fn as_bound_op(&self) -> Option<BoundOp<'_>> {
+        Some(BoundOp::new(Op::MaxPool {
+            window: self.options.window(),
+            relu: false,
+        }))
+    }
+}
+
+/// The largest value of each window, over signals of shape `[batch, channels, length]`.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct MaxPool1d {
+    options: MaxPool1dOptions,
+}
+
+impl_module!(MaxPool1d {} skip { options });
+
+impl MaxPool1d {
+    sliding_window!(max_pool1d, MaxPool1dOptions, usize);
+    option_setters! {
         /// The step between the cells of a window. Default: 1.
         dilation: usize;
     }
 }
 
-sliding_pool! {
-    /// The mean of each window, over images of shape `[batch, channels, height, width]`.
-    AvgPool2d(impl Into<Size2>) = avg_pool2d(AvgPool2dOptions) {
+impl Layer for MaxPool1d {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        max_pool1d(x, self.options)
+    }
+}
+
+/// The mean of each window, over images of shape `[batch, channels, height, width]`.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct AvgPool2d {
+    options: AvgPool2dOptions,
+}
+
+impl_module!(AvgPool2d {} skip { options });
+
+impl AvgPool2d {
+    sliding_window!(avg_pool2d, AvgPool2dOptions, impl Into<Size2>);
+    option_setters! {
         /// Whether the padding's zeros count in a mean. Default: they do.
         count_include_pad: bool;
         /// What to divide each sum by. Default: the number of its cells.
@@ -84,11 +115,32 @@ sliding_pool! {
     }
 }
 
-sliding_pool! {
-    /// The mean of each window, over signals of shape `[batch, channels, length]`.
-    AvgPool1d(usize) = avg_pool1d(AvgPool1dOptions) {
+impl Layer for AvgPool2d {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        avg_pool2d(x, self.options)
+    }
+}
+
+/// The mean of each window, over signals of shape `[batch, channels, length]`.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct AvgPool1d {
+    options: AvgPool1dOptions,
+}
+
+impl_module!(AvgPool1d {} skip { options });
+
+impl AvgPool1d {
+    sliding_window!(avg_pool1d, AvgPool1dOptions, usize);
+    option_setters! {
         /// Whether the padding's zeros count in a mean. Default: they do.
         count_include_pad: bool;
+    }
+}
+
+impl Layer for AvgPool1d {
+    fn forward(&self, x: &Tensor, _: &mut Mode<'_>) -> Result<Tensor> {
+        avg_pool1d(x, self.options)
     }
 }
 

@@ -1,19 +1,18 @@
 //! Binary cross-entropy, from logits.
 
-use tl_simd::internal::Unary;
-use tl_tensor::internal::{broadcast_shape, derivative, record_from, sum_to_shape, unary};
+use tl_kernels::Reduction;
+use tl_kernels::internal::Op;
+use tl_tensor::internal::{Backward, Forward, OpTable};
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
-use super::Reduction;
+use super::reduction::reduce;
 use crate::check;
-use crate::fusion::sources_of;
 use crate::precision::with_wide;
 use crate::setters::setters;
 
 const OP: &str = "binary_cross_entropy_with_logits";
 
-/// ln sigmoid(x)
-const LOG_SIGMOID: Unary = Unary::Softplus(-1.0, f64::INFINITY);
+const BCE: OpTable = OpTable { forward, backward };
 
 /// The settings of [`binary_cross_entropy_with_logits_with`], with PyTorch's defaults.
 #[derive(Clone, Debug, Default)]
@@ -70,11 +69,19 @@ pub fn binary_cross_entropy_with_logits_with(
         |logits, [weight, pos_weight]| {
             check_factor("the weight", weight, logits)?;
             check_factor("pos_weight", pos_weight, logits)?;
-            let losses = losses(logits, &targets.to_dtype(logits.dtype())?, pos_weight)?;
-            options.reduction.apply(match weight {
+            let losses = BCE.apply(
+                Op::BceWithLogits,
+                [
+                    Some(logits),
+                    Some(&targets.to_dtype(logits.dtype())?),
+                    pos_weight,
+                ],
+            )?;
+            let losses = match weight {
                 Some(weight) => weight.try_mul(losses)?,
                 None => losses,
-            })
+            };
+            reduce(losses, options.reduction)
         },
     )
 }
@@ -84,7 +91,7 @@ fn check_factor(name: &str, factor: Option<&Tensor>, logits: &Tensor) -> Result<
         return Ok(());
     };
     let (shape, full) = (factor.shape(), logits.shape());
-    if !broadcast_shape(OP, shape, full).is_ok_and(|both| *both == *full) {
+    if factor.detach().expand(full).is_err() {
         let message = format_args!(
             "{OP}: {name} has shape {shape:?}, which doesn't broadcast to the logits' {full:?}"
         );
@@ -93,50 +100,41 @@ fn check_factor(name: &str, factor: Option<&Tensor>, logits: &Tensor) -> Result<
     check::operand(OP, name, factor, shape, logits.dtype())
 }
 
-/// `(1 − t) x − (1 − t + p t) ln sigmoid(x)`, where `p` is the positive weight.
-fn losses(logits: &Tensor, targets: &Tensor, pos_weight: Option<&Tensor>) -> Result<Tensor> {
-    let sources = sources_of([Some(logits), Some(targets), pos_weight]);
-    let (x, t, p) = (
-        logits.detach(),
-        targets.detach(),
-        pos_weight.map(Tensor::detach),
-    );
-    let losses = match &p {
-        None => x
-            .try_mul(t.mul_add(-1, 1)?)?
-            .try_sub(unary(LOG_SIGMOID, &x)?)?,
-        Some(p) => {
-            let mut weighted = unary(LOG_SIGMOID, &x)?;
-            weighted.mul_(t.mul_add(p.try_neg()?.try_add(1)?, -1)?)?;
-            x.mul_add(t.mul_add(-1, 1)?, weighted)?
-        }
+/// `ln σ(x)`, which is softplus with a slope of −1.
+fn log_sigmoid(x: &Tensor) -> Result<Tensor> {
+    x.softplus_with(-1.0, f64::INFINITY)
+}
+
+/// `(1 − t) x − (1 + (p − 1) t) ln σ(x)`, where `p` is 1 unless given.
+fn forward(_: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    ctx.save_inputs([0, 1, 2])?;
+    let (x, t) = (ctx.input(0).detach(), ctx.input(1).detach());
+    let Some(p) = ctx.optional(2).map(Tensor::detach) else {
+        return x.try_mul(t.mul_add(-1, 1)?)?.try_sub(log_sigmoid(&x)?);
     };
-    let backward = derivative(OP, move |ctx, grad| {
-        if ctx.needs_grad(0) {
-            let mut slope = x.sigmoid()?;
-            match &p {
-                None => slope.sub_(&t)?,
-                Some(p) => {
-                    slope.mul_(t.mul_add(p.try_sub(1)?, 1)?)?;
-                    slope.sub_(t.try_mul(p)?)?;
-                }
+    let mut weighted = log_sigmoid(&x)?;
+    weighted.mul_(t.mul_add(p.try_neg()?.try_add(1)?, -1)?)?;
+    x.mul_add(t.mul_add(-1, 1)?, weighted)
+}
+
+fn backward(_: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let (grad, x, t, p) = (ctx.grad(), ctx.input(0), ctx.input(1), ctx.optional(2));
+    ctx.set_grad_with(0, || {
+        let mut slope = x.sigmoid()?;
+        match p {
+            None => slope.sub_(t)?,
+            Some(p) => {
+                slope.mul_(t.mul_add(p.try_sub(1)?, 1)?)?;
+                slope.sub_(t.try_mul(p)?)?;
             }
-            ctx.set_grad(0, grad.try_mul(slope)?)?;
         }
-        if ctx.needs_grad(1) {
-            let slope = match &p {
-                None => x.try_neg()?,
-                Some(p) => {
-                    unary(LOG_SIGMOID, &x)?.mul_add(p.try_neg()?.try_add(1)?, x.try_neg()?)?
-                }
-            };
-            ctx.set_grad(1, grad.try_mul(slope)?)?;
-        }
-        if let Some(p) = p.as_ref().filter(|_| ctx.needs_grad(2)) {
-            let full = grad.try_mul(t.try_neg()?.try_mul(unary(LOG_SIGMOID, &x)?)?)?;
-            ctx.set_grad(2, sum_to_shape(full, p.shape())?)?;
-        }
-        Ok(())
-    });
-    record_from(backward, &sources, losses)
+        grad.try_mul(slope)
+    })?;
+    ctx.set_grad_with(1, || {
+        grad.try_mul(match p {
+            None => x.try_neg()?,
+            Some(p) => log_sigmoid(x)?.mul_add(p.try_neg()?.try_add(1)?, x.try_neg()?)?,
+        })
+    })?;
+    ctx.set_grad_with(2, || grad.try_mul(t.try_neg()?.try_mul(log_sigmoid(x)?)?))
 }

@@ -1,24 +1,22 @@
 //! Softmax and negative log-likelihood in one pass.
 
-use tl_par::internal::task_count;
-use tl_simd::Float;
-use tl_simd::internal::{self as simd, Binary};
+use tl_kernels::Reduction;
+use tl_kernels::internal::{self as kernels, MAX_RANK, Op};
 use tl_tensor::internal::{
-    Backward, BackwardContext, MAX_RANK, Real, binary, data, data_mut, in_order, is_half,
-    is_recording, not_float, record, uninit, uninit_in_order, with_real, with_recording,
+    Backward, Forward, OpTable, data, data_mut, in_order, is_half, not_float, uninit,
+    uninit_in_order, with_real, with_recording,
 };
 use tl_tensor::{Result, Tensor};
 
 use super::labels::{Labels, class_dim};
-use super::{Reduction, nll, scalar_value};
+use super::nll;
+use super::reduction::{divisor, scalar_value};
 use crate::check::{self, Allowed};
 use crate::precision::with_wide;
 
 const OP: &str = "cross_entropy";
 
-/// Roughly the CPU cycles that a row and each of its logits take.
-const CYCLES_PER_ROW: usize = 40;
-const CYCLES_PER_LOGIT: usize = 3;
+const CROSS_ENTROPY: OpTable = OpTable { forward, backward };
 
 /// The settings of [`cross_entropy_with`], with PyTorch's defaults.
 #[derive(Clone, Debug)]
@@ -69,6 +67,14 @@ impl CrossEntropyOptions {
     pub fn reduction(self, reduction: Reduction) -> Self {
         Self { reduction, ..self }
     }
+
+    fn op(&self) -> Op {
+        Op::CrossEntropy {
+            smoothing: self.label_smoothing,
+            ignore_index: self.ignore_index,
+            reduction: self.reduction,
+        }
+    }
 }
 
 impl Default for CrossEntropyOptions {
@@ -114,12 +120,7 @@ pub fn cross_entropy_with(
     if !is_one_pass(logits, labels, options)? {
         return composed(logits, labels, options);
     }
-    let batch = Batch::new(logits, labels, options)?;
-    if !is_recording(&[logits]) {
-        return batch.loss(None);
-    }
-    let (loss, grad) = batch.loss_and_grad()?;
-    record(CrossEntropyBackward { grad }, &[logits], loss)
+    CROSS_ENTROPY.apply(options.op(), [Some(logits), Some(labels)])
 }
 
 /// The loss of [`cross_entropy`] and its gradient with respect to `logits`, with no graph.
@@ -135,7 +136,8 @@ pub fn softmax_cross_entropy_with(
     options: &CrossEntropyOptions,
 ) -> Result<(Tensor, Tensor)> {
     if is_one_pass(logits, labels, options)? {
-        return Batch::new(logits, labels, options)?.loss_and_grad();
+        let (loss, grad) = one_pass(&options.op(), logits, labels, true)?;
+        return Ok((loss, grad.expect("the gradient was asked for")));
     }
     with_recording(|| {
         let logits = logits.detach().requires_grad()?;
@@ -198,117 +200,64 @@ fn composed(logits: &Tensor, labels: &Tensor, options: &CrossEntropyOptions) -> 
     )
 }
 
-/// Checked arguments, laid out as one row of logits for each label.
-struct Batch<'a> {
-    logits: Tensor,
-    labels: Tensor,
-    classes: usize,
-    /// How many labels aren't ignored.
-    counted: usize,
-    options: &'a CrossEntropyOptions,
-}
-
-impl<'a> Batch<'a> {
-    fn new(logits: &Tensor, labels: &Tensor, options: &'a CrossEntropyOptions) -> Result<Self> {
-        check::real(OP, logits.dtype())?;
-        let Labels {
-            values: labels,
-            classes,
-            counted,
-            ..
-        } = Labels::new(OP, logits, labels, options.ignore_index)?;
-        let rank = logits.ndim();
-        let logits = in_order(logits, &classes_last(rank)[..rank])?;
-        Ok(Self {
-            logits,
-            labels,
-            classes,
-            counted,
-            options,
-        })
+/// The loss, and if asked its gradient, from one kernel.
+fn one_pass(
+    op: &Op,
+    logits: &Tensor,
+    labels: &Tensor,
+    with_grad: bool,
+) -> Result<(Tensor, Option<Tensor>)> {
+    let Op::CrossEntropy {
+        smoothing,
+        ignore_index,
+        reduction,
+    } = *op
+    else {
+        unreachable!()
+    };
+    let labels = Labels::new(OP, logits, labels, ignore_index)?;
+    let (shape, dtype, divisor) = (
+        logits.shape(),
+        logits.dtype(),
+        divisor(reduction, labels.counted),
+    );
+    let mut classes_last: [usize; MAX_RANK] = std::array::from_fn(|dim| dim);
+    if shape.len() > 2 {
+        classes_last[1..shape.len()].rotate_left(1);
     }
-
-    fn loss_and_grad(&self) -> Result<(Tensor, Tensor)> {
-        let (shape, dtype) = (self.logits.shape(), self.logits.dtype());
-        let mut grad = uninit_in_order(shape, &classes_last(shape.len())[..shape.len()], dtype)?;
-        Ok((self.loss(Some(&mut grad))?, grad))
-    }
-
-    fn loss(&self, grad: Option<&mut Tensor>) -> Result<Tensor> {
-        let mut losses = uninit(self.labels.shape(), self.logits.dtype())?;
-        let divisor = self.options.reduction.divisor(self.counted);
-        with_real!(OP, losses.dtype(), T => {
-            let values = data_mut::<T>(&mut losses)?;
-            self.run(values, grad.map(data_mut).transpose()?, 1.0 / divisor)?;
-            if self.options.reduction == Reduction::None {
-                return Ok(losses);
-            }
-            Tensor::full([], tl_simd::sum(values).widened() / divisor, losses.dtype())
-        })
-    }
-
-    fn run<T: Real>(
-        &self,
-        losses: &mut [T],
-        grads: Option<&mut [T]>,
-        grad_scale: f64,
-    ) -> Result<()> {
-        let (rows, classes) = (losses.len(), self.classes);
-        if rows == 0 {
-            return Ok(());
-        }
-        let settings = simd::CrossEntropy {
-            classes,
-            ignore_index: self.options.ignore_index,
-            smoothing: self.options.label_smoothing,
-            grad_scale,
-        };
-        let logits = &data::<T>(&self.logits)?[..rows * classes];
-        let labels = self.labels.as_slice::<i64>()?;
-        let row_cycles = classes
-            .saturating_mul(CYCLES_PER_LOGIT)
-            .saturating_add(CYCLES_PER_ROW);
-        let share = rows.div_ceil(task_count(rows.saturating_mul(row_cycles)));
-        let mut grads = grads.map(|grads| grads.chunks_mut(share * classes));
-        let inputs = logits.chunks(share * classes).zip(labels.chunks(share));
-        let outputs = losses
-            .chunks_mut(share)
-            .map(|losses| (losses, grads.as_mut().and_then(Iterator::next)));
-        tl_par::for_each(
-            inputs.zip(outputs),
-            |((logits, labels), (losses, grads))| {
-                simd::cross_entropy(&settings, logits, labels, losses, grads);
-            },
-        );
-        Ok(())
+    let order = &classes_last[..shape.len()];
+    let mut grad = with_grad
+        .then(|| uninit_in_order(shape, order, dtype))
+        .transpose()?;
+    let (logits, mut losses) = (
+        in_order(logits, order)?,
+        uninit(labels.values.shape(), dtype)?,
+    );
+    let sum = with_real!(OP, dtype, T => Ok(kernels::softmax_cross_entropy::<T>(
+        &data(&logits)?[..logits.numel()],
+        labels.values.as_slice()?,
+        (smoothing, ignore_index),
+        data_mut(&mut losses)?,
+        (grad.as_mut().map(data_mut).transpose()?, 1.0 / divisor),
+    )))?;
+    match reduction {
+        Reduction::None => Ok((losses, grad)),
+        _ => Ok((Tensor::full([], sum / divisor, dtype)?, grad)),
     }
 }
 
-/// Starts with the order of `rank` dimensions that makes the classes the innermost.
-fn classes_last(rank: usize) -> [usize; MAX_RANK] {
-    let mut order = std::array::from_fn(|dim| dim);
-    if rank > 2 {
-        order[1..rank].rotate_left(1);
-    }
-    order
+fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    let (loss, grad) = one_pass(op, ctx.input(0), ctx.input(1), ctx.is_recorded())?;
+    grad.map_or(Ok(()), |grad| ctx.save_extra(&grad))?;
+    Ok(loss)
 }
 
-struct CrossEntropyBackward {
-    /// The gradient under an upstream gradient of ones.
-    grad: Tensor,
-}
-
-impl Backward for CrossEntropyBackward {
-    fn name(&self) -> &'static str {
-        OP
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, upstream: Tensor) -> Result<()> {
-        let grad = match upstream.shape() {
-            [] if scalar_value(&upstream)? == 1.0 => self.grad.clone(),
-            [] => binary(Binary::Mul, &self.grad, &upstream)?,
-            _ => binary(Binary::Mul, &self.grad, &upstream.unsqueeze(1)?)?,
-        };
-        ctx.set_grad(0, grad)
-    }
+fn backward(_: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let (upstream, grad) = (ctx.grad(), ctx.extra(0));
+    let grad = match upstream.shape() {
+        [] if scalar_value(&upstream)? == 1.0 => grad.clone(),
+        [] => grad.try_mul(&upstream)?,
+        _ => grad.try_mul(&upstream.unsqueeze(1)?)?,
+    };
+    ctx.set_grad(0, grad)
 }

@@ -1,10 +1,13 @@
 //! The absolute error, and Huber's blend of it with the squared one.
 
-use tl_simd::internal::Unary;
-use tl_tensor::internal::{apply, is_recording, unary_owned};
+use std::borrow::Cow;
+
+use tl_kernels::Reduction;
+use tl_kernels::internal::{Op, Unary};
+use tl_tensor::internal::TENSOR_OPS;
 use tl_tensor::{Result, Tensor};
 
-use super::Reduction;
+use super::reduction::reduce;
 use crate::check::{self, Allowed};
 use crate::precision::with_wide;
 
@@ -54,9 +57,9 @@ fn of_difference(
     check::alike(op, ("the input", input), ("the target", target))?;
     with_wide(op, input, [], |input, []| {
         let difference = input.try_sub(target.to_dtype(input.dtype())?)?;
-        reduction.apply(match is_recording(&[&difference]) {
-            true => apply(loss, &difference)?,
-            false => unary_owned(loss, difference)?,
-        })
+        reduce(
+            TENSOR_OPS.apply_owned(Op::Unary(loss), [Cow::Owned(difference)])?,
+            reduction,
+        )
     })
 }

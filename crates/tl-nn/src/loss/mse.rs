@@ -1,20 +1,17 @@
 //! The squared error.
 
-use tl_mem::Block;
-use tl_simd::internal::{Binary, Unary};
-use tl_tensor::internal::{
-    Backward, BackwardContext, Real, binary, data_mut, record, unary, with_real,
-};
+use tl_kernels::Reduction;
+use tl_kernels::internal::{Op, sum_of_squares};
+use tl_tensor::internal::{Backward, Forward, OpTable, data_mut, with_real};
 use tl_tensor::{Result, Tensor};
 
-use super::{Reduction, scalar_value};
+use super::reduction::{divisor, scalar_value};
 use crate::check;
 use crate::precision::{widen, with_wide};
 
 const OP: &str = "mse_loss";
 
-/// Elements in one thread's piece of a sum. It is fixed, so that the bits are.
-const PIECE: usize = 1 << 16;
+const MSE: OpTable = OpTable { forward, backward };
 
 /// The mean of `(input - target)²`.
 ///
@@ -37,64 +34,53 @@ pub fn mse_loss(input: &Tensor, target: &Tensor) -> Result<Tensor> {
 pub fn mse_loss_with(input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
     check::alike(OP, ("the input", input), ("the target", target))?;
     with_wide(OP, input, [], |input, []| {
-        let target = widen(target)?;
-        let (loss, backward) = forward(input, &target, reduction)?;
-        record(backward, &[input, &target], loss)
+        MSE.apply(
+            Op::MseLoss(reduction),
+            [Some(input), Some(&*widen(target)?)],
+        )
     })
 }
 
 /// The loss of [`mse_loss`] and its gradient with respect to `input`, with no graph.
 pub fn mse_loss_and_grad(input: &Tensor, target: &Tensor) -> Result<(Tensor, Tensor)> {
     check::alike(OP, ("the input", input), ("the target", target))?;
-    let (loss, backward) = forward(input, target, Reduction::Mean)?;
-    Ok((loss, backward.scaled(1.0)?))
+    let (loss, difference) = loss_and_difference(input, target, Reduction::Mean)?;
+    Ok((loss, difference.try_mul(2.0 / input.numel() as f64)?))
 }
 
-fn forward(input: &Tensor, target: &Tensor, reduction: Reduction) -> Result<(Tensor, MseBackward)> {
-    let divisor = reduction.divisor(input.numel());
+fn loss_and_difference(
+    input: &Tensor,
+    target: &Tensor,
+    reduction: Reduction,
+) -> Result<(Tensor, Tensor)> {
     with_real!(OP, input.dtype(), T => {
-        let mut difference = binary(Binary::Sub, input, target)?;
-        let loss = match reduction {
-            Reduction::None => binary(Binary::Mul, &difference, &difference)?,
-            _ => Tensor::full([], sum_of_squares(data_mut::<T>(&mut difference)?)? / divisor, input.dtype())?,
-        };
-        Ok((loss, MseBackward { difference, divisor }))
+        let mut difference = input.detach().try_sub(target.detach())?;
+        if reduction == Reduction::None {
+            return Ok((difference.square()?, difference));
+        }
+        let sum = sum_of_squares::<T>(data_mut(&mut difference)?)?;
+        Ok((Tensor::full([], sum / divisor(reduction, input.numel()), input.dtype())?, difference))
     })
 }
 
-fn sum_of_squares<T: Real>(values: &[T]) -> Result<f64> {
-    let mut sums = Block::<f64>::new(values.len().div_ceil(PIECE))?;
-    tl_par::for_each(values.chunks(PIECE).zip(sums.iter_mut()), |(piece, sum)| {
-        *sum = tl_simd::dot(piece, piece).map_or(f64::NAN, T::widened);
-    });
-    Ok(tl_simd::sum(&sums))
+fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    let Op::MseLoss(reduction) = *op else {
+        unreachable!()
+    };
+    let (loss, difference) = loss_and_difference(ctx.input(0), ctx.input(1), reduction)?;
+    ctx.save_extra(&difference).map(|()| loss)
 }
 
-struct MseBackward {
-    difference: Tensor,
-    divisor: f64,
-}
-
-impl MseBackward {
-    /// The input's gradient, when every squared error's is `upstream`.
-    fn scaled(&self, upstream: f64) -> Result<Tensor> {
-        self.difference.try_mul(2.0 * upstream / self.divisor)
-    }
-}
-
-impl Backward for MseBackward {
-    fn name(&self) -> &'static str {
-        OP
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, upstream: Tensor) -> Result<()> {
-        let grad = match upstream.shape() {
-            [] => self.scaled(scalar_value(&upstream)?)?,
-            _ => binary(Binary::Mul, &self.scaled(1.0)?, &upstream)?,
-        };
-        if ctx.needs_grad(1) {
-            ctx.set_grad(1, unary(Unary::Neg, &grad)?)?;
-        }
-        ctx.set_grad(0, grad)
-    }
+fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::MseLoss(reduction) = *op else {
+        unreachable!()
+    };
+    let (upstream, difference) = (ctx.grad(), ctx.extra(0));
+    let grad = match upstream.shape() {
+        [] => difference
+            .try_mul(2.0 * scalar_value(&upstream)? / divisor(reduction, difference.numel()))?,
+        _ => difference.try_mul(2)?.try_mul(upstream)?,
+    };
+    ctx.set_grad_with(1, || grad.try_neg())?;
+    ctx.set_grad(0, grad)
 }

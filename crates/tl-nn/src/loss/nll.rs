@@ -1,10 +1,12 @@
 //! The negative log-likelihood, and the forms of cross-entropy that are built on it.
 
-use tl_tensor::internal::with_real;
+use tl_kernels::Reduction;
+use tl_kernels::internal::Op;
 use tl_tensor::{Result, Tensor};
 
 use super::labels::{Labels, class_dim, class_weights};
-use super::{Reduction, pick};
+use super::pick::NLL_LOSS;
+use super::reduction::reduce;
 use crate::precision::with_wide;
 use crate::setters::setters;
 
@@ -82,7 +84,12 @@ pub(super) fn of_labels(
         .map(|weight| class_weights(op, weight, log_probs))
         .transpose()?;
     if smoothing == 0.0 && !weight.is_some_and(Tensor::tracks_grad) {
-        return with_real!(op, log_probs.dtype(), T => pick::loss::<T>(log_probs, labels.clone(), weight, reduction));
+        let op = Op::NllLoss {
+            ignore_index: labels.ignore_index,
+            reduction,
+        };
+        let weight = weight.map(Tensor::contiguous).transpose()?;
+        return NLL_LOSS.apply(op, [Some(log_probs), Some(&labels.values), weight.as_ref()]);
     }
     let (dim, indices) = (class_dim(log_probs), labels.indices()?);
     let mut losses = log_probs
@@ -111,7 +118,7 @@ pub(super) fn of_labels(
         losses = all.mul_add(-smoothing / labels.classes as f64, losses)?;
     }
     if reduction != Reduction::Mean {
-        return reduction.apply(losses);
+        return reduce(losses, reduction);
     }
     match own_weights {
         Some(own_weights) => losses.sum_all()?.try_div(own_weights.sum_all()?),
@@ -136,5 +143,5 @@ pub(super) fn of_probabilities(
     if let Some(weight) = weight {
         targets = class_weights(op, weight, log_probs)?.try_mul(targets)?;
     }
-    reduction.apply(log_probs.try_mul(targets)?.sum(dim)?.try_neg()?)
+    reduce(log_probs.try_mul(targets)?.sum(dim)?.try_neg()?, reduction)
 }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{fmt, mem};
 
 use tl_mem::internal::without_fork;
-use tl_tensor::internal::{LeafId, as_leaf};
+use tl_tensor::internal::LeafId;
 use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 
 use super::{Leaf, LeafMut, Module, Visitor, VisitorMut};
@@ -80,7 +80,7 @@ impl Param {
         self.tensor = if frozen {
             untracked
         } else {
-            as_leaf(untracked, self.id)
+            self.id.attach(untracked)
         };
     }
 
@@ -88,7 +88,7 @@ impl Param {
         let id = LeafId::unique();
         Self {
             id,
-            tensor: as_leaf(contiguous, id),
+            tensor: id.attach(contiguous),
         }
     }
 }

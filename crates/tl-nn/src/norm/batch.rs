@@ -1,21 +1,19 @@
 //! Batch norm.
 
-use std::borrow::Cow;
-
-use tl_simd::internal::{Binary, recenter, recenter_plus_product};
+use tl_kernels::internal::{BatchNorm, Op, Shape};
 use tl_tensor::internal::{
-    Real, binary, data, derivative, is_recording, record_from, with_real, zip,
+    Backward, Forward, OpTable, Real, data, data_mut, dim_order, in_order, is_recording, uninit,
+    uninit_in_order, with_real,
 };
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
-use super::channels::Channels;
 use super::{Grads, checked};
 use crate::check;
-use crate::fusion::sources_of;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
 const OP: &str = "batch_norm";
+const BATCH_NORM: OpTable = OpTable { forward, backward };
 
 /// `(input − mean) / √(variance + eps) · weight + bias` for each channel, recorded for autograd.
 ///
@@ -30,7 +28,7 @@ pub fn batch_norm(
     bias: Option<&Tensor>,
     eps: f64,
 ) -> Result<Tensor> {
-    batch_norm_and_statistics(input, running, weight, bias, eps, &mut |_, _| Ok(()))
+    Ok(batch_norm_and_statistics(input, running, weight, bias, eps)?.0)
 }
 
 /// [`batch_norm`] without a graph. Returns the output, and the mean and the biased variance that it used.
@@ -41,15 +39,7 @@ pub fn batch_norm_forward(
     bias: Option<&Tensor>,
     eps: f64,
 ) -> Result<(Tensor, Tensor, Tensor)> {
-    let mut used = None;
-    let mut keep = |mean: &Tensor, variance: &Tensor| {
-        used = Some((mean.clone(), variance.clone()));
-        Ok(())
-    };
-    let output =
-        no_grad(|| batch_norm_and_statistics(input, running, weight, bias, eps, &mut keep))?;
-    let (mean, variance) = used.expect("an output comes with its statistics");
-    Ok((output, mean, variance))
+    no_grad(|| batch_norm_and_statistics(input, running, weight, bias, eps))
 }
 
 /// All gradients of [`batch_norm_forward`], given that of its output: writes those of the weight
@@ -73,68 +63,101 @@ pub fn batch_norm_backward(
         grad_weight,
         grad_bias.as_deref(),
     )?;
-    let (norm, _) = Norm::new(OP, input, running.unzip(), [Some(weight), None], eps)?;
-    with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, true))?.store(
-        write,
-        grad_weight,
-        grad_bias,
-    )
+    let (mean, variance) = running.unzip();
+    let norm = Norm::new(OP, input, [Some(weight), None, mean, variance], eps)?;
+    let grads = with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, running.is_none(), true))?;
+    grads.store(write, grad_weight, grad_bias)
 }
 
-/// [`batch_norm`], which at the end shows `observe` the mean and the biased variance that it used.
+/// [`batch_norm`], and the mean and the biased variance that it used.
 pub(crate) fn batch_norm_and_statistics(
     input: &Tensor,
     running: Option<(&Tensor, &Tensor)>,
     weight: Option<&Tensor>,
     bias: Option<&Tensor>,
     eps: f64,
-    observe: &mut dyn FnMut(&Tensor, &Tensor) -> Result<()>,
-) -> Result<Tensor> {
+) -> Result<(Tensor, Tensor, Tensor)> {
     if running.is_some_and(|(mean, variance)| is_recording(&[mean, variance])) {
         let message =
             format_args!("{OP}: the running statistics have no derivative; call `detach` on them");
         return Err(Error::new(ErrorKind::Autograd, message));
     }
-    let (mean, variance) = running.unzip();
-    with_wide(
+    let ((mean, variance), mut statistics) = (running.unzip(), None);
+    let output = with_wide(
         OP,
         input,
-        [mean, variance, weight, bias],
-        |input, [mean, variance, weight, bias]| {
-            let sources = sources_of([Some(input), weight, bias]);
-            let (norm, bias) = Norm::new(OP, input, (mean, variance), [weight, bias], eps)?;
-            let output = with_real!(OP, input.dtype(), T => norm.forward::<T>(bias.as_ref()))?;
-            let (mean, variance) = (norm.mean.clone(), norm.variance.clone());
-            let backward = derivative(OP, move |ctx, grad| {
-                with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, ctx.needs_grad(0)))?
-                    .send(ctx)
-            });
-            let output = record_from(backward, &sources, output)?;
-            observe(&mean, &variance).map(|()| output)
+        [weight, bias, mean, variance],
+        |input, [weight, bias, mean, variance]| {
+            let outputs = BATCH_NORM.apply_many(
+                Op::BatchNorm { eps },
+                [Some(input), weight, bias, mean, variance],
+            )?;
+            statistics = Some((outputs[1].clone(), outputs[2].clone()));
+            Ok(outputs[0].clone())
         },
-    )
+    )?;
+    let (mean, variance) = statistics.expect("an output comes with its statistics");
+    Ok((output, mean, variance))
 }
 
-/// Checked arguments, with the statistics. All but the input have a contiguous value per channel.
+fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    let Op::BatchNorm { eps } = *op else {
+        unreachable!()
+    };
+    let norm = Norm::new(
+        OP,
+        ctx.input(0),
+        [1, 2, 3, 4].map(|input| ctx.optional(input)),
+        eps,
+    )?;
+    let output = with_real!(OP, norm.input.dtype(), T => norm.forward::<T>())?;
+    ctx.save_inputs([0, 1, 3])?;
+    norm.statistics
+        .into_iter()
+        .try_for_each(|statistic| ctx.push_output(statistic, true))?;
+    Ok(output)
+}
+
+fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::BatchNorm { eps } = *op else {
+        unreachable!()
+    };
+    let (grad, is_own) = (ctx.grad(), ctx.optional(3).is_none());
+    let norm = Norm::new(
+        OP,
+        ctx.input(0),
+        [
+            ctx.optional(1),
+            None,
+            Some(ctx.output(1)),
+            Some(ctx.output(2)),
+        ],
+        eps,
+    )?;
+    with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, is_own, ctx.needs_grad(0)))?
+        .send(ctx)
+}
+
+/// Checked arguments. The input is dense, and the rest have a contiguous value per channel.
 struct Norm {
-    input: Channels,
-    mean: Tensor,
-    variance: Tensor,
+    input: Tensor,
+    /// The input's dimensions in memory order.
+    order: Shape,
     weight: Option<Tensor>,
+    bias: Option<Tensor>,
+    /// The mean and the variance.
+    statistics: [Tensor; 2],
     eps: f64,
-    /// Whether the statistics are the batch's, and so depend on the input.
-    is_own: bool,
 }
 
 impl Norm {
-    /// Also returns the checked bias.
+    /// Without a mean and a variance, it computes the input's own.
     fn new(
         op: &str,
         input: &Tensor,
-        (mean, variance): (Option<&Tensor>, Option<&Tensor>),
-        [weight, bias]: [Option<&Tensor>; 2],
+        [weight, bias, mean, variance]: [Option<&Tensor>; 4],
         eps: f64,
-    ) -> Result<(Self, Option<Tensor>)> {
+    ) -> Result<Self> {
         let refuse = |expected: &str| {
             let message = format_args!(
                 "{op}: expected {expected}, got an input of shape {:?}",
@@ -142,7 +165,7 @@ impl Norm {
             );
             Err(Error::new(ErrorKind::Shape, message))
         };
-        let Some(&count) = input.shape().get(1) else {
+        let Some(&channels) = input.shape().get(1) else {
             return refuse("[batch, channels, ..]");
         };
         let tensors = [
@@ -151,106 +174,87 @@ impl Norm {
             ("a running mean", mean),
             ("a running variance", variance),
         ];
-        let [weight, bias, mean, variance] = checked(op, eps, tensors, &[count], input.dtype())?;
-        let (channels, is_own) = (Channels::new(input)?, mean.is_none());
-        let (mean, variance) = match mean.zip(variance) {
-            Some(running) => running,
-            None if channels.samples() == 1 => {
+        let [weight, bias, mean, variance] = checked(op, eps, tensors, &[channels], input.dtype())?;
+        let order = dim_order(input);
+        let input = in_order(input, &order)?;
+        let statistics = match mean.zip(variance) {
+            Some(running) => running.into(),
+            None if channels > 0 && input.numel() == channels => {
                 return refuse("more than one value per channel for a batch's statistics");
             }
-            None => with_real!(op, input.dtype(), T => statistics::<T>(&channels))?,
+            None => with_real!(op, input.dtype(), T => {
+                let [mut mean, mut variance] = per_channel(&input)?;
+                kernel::<T>(&input, &order, None, eps)?.statistics([data_mut(&mut mean)?, data_mut(&mut variance)?])?;
+                Ok([mean, variance])
+            })?,
         };
-        Ok((
-            Self {
-                input: channels,
-                mean,
-                variance,
-                weight,
-                eps,
-                is_own,
-            },
+        Ok(Self {
+            input,
+            order,
+            weight,
             bias,
-        ))
+            statistics,
+            eps,
+        })
     }
 
-    /// Each channel's mean, one over its deviation, and that times its weight.
-    fn factors<T: Real>(&self) -> Result<[Tensor; 3]> {
-        let (mean, variance) = (data::<T>(&self.mean)?, data::<T>(&self.variance)?);
-        let inverse = self
-            .input
-            .tabulate::<T>(|c| 1.0 / (variance[c].widened() + self.eps).sqrt())?;
-        let scale = match &self.weight {
-            Some(weight) => binary(Binary::Mul, &inverse, &weight.reshape(inverse.shape())?)?,
-            None => inverse.clone(),
-        };
-        Ok([
-            self.input.tabulate::<T>(|c| mean[c].widened())?,
-            inverse,
-            scale,
-        ])
+    fn forward<T: Real>(&self) -> Result<Tensor> {
+        let (mut output, bias) = (
+            self.like_input()?,
+            self.bias.as_ref().map(data).transpose()?,
+        );
+        self.kernel::<T>()?
+            .forward(self.statistics()?, bias, data_mut(&mut output)?)?;
+        Ok(output)
     }
 
-    fn forward<T: Real>(&self, bias: Option<&Tensor>) -> Result<Tensor> {
-        let [mean, _, scale] = self.factors::<T>()?;
-        let bias = bias.map(data::<T>).transpose()?;
-        let shift = self
-            .input
-            .tabulate::<T>(|c| bias.map_or(0.0, |bias| bias[c].widened()))?;
-        zip::<T, 4>(
-            OP,
-            [&self.input.values, &mean, &scale, &shift].map(Cow::Borrowed),
-            1,
-            &recenter,
-        )
+    fn backward<T: Real>(&self, grad: &Tensor, is_own: bool, for_input: bool) -> Result<Grads> {
+        let (grad, [mut weight, mut bias]) =
+            (in_order(grad, &self.order)?, per_channel(&self.input)?);
+        let mut input = for_input.then(|| self.like_input()).transpose()?;
+        self.kernel::<T>()?.backward(
+            (self.statistics()?, is_own),
+            data(&grad)?,
+            [data_mut(&mut weight)?, data_mut(&mut bias)?],
+            input.as_mut().map(data_mut).transpose()?,
+        )?;
+        Ok(Grads {
+            input,
+            params: Some(ParamGrads { weight, bias }),
+        })
     }
 
-    fn backward<T: Real>(&self, grad: &Tensor, for_input: bool) -> Result<Grads> {
-        let (input, grad) = (&self.input, self.input.alike(grad)?);
-        let [mean, inverse, scale] = self.factors::<T>()?;
-        let sums = input.sums::<T>(Some(&grad), &mean)?;
-        let (inverses, scales) = (data::<T>(&inverse)?, data::<T>(&scale)?);
-        let samples = input.samples() as f64;
-        let for_weight = |c: usize| {
-            if samples == 0.0 {
-                0.0
-            } else {
-                sums[c][1] * inverses[c].widened()
-            }
-        };
-        let params = Some(ParamGrads {
-            weight: input.tabulate::<T>(for_weight)?.flatten(0)?,
-            bias: input.tabulate::<T>(|c| sums[c][0])?.flatten(0)?,
-        });
-        let input = match (for_input, self.is_own) {
-            (false, _) => None,
-            (true, false) => Some(binary(Binary::Mul, &grad, &scale)?),
-            // What the mean and the variance pass back is taken off.
-            (true, true) => {
-                let share = |c: usize| -scales[c].widened() / samples;
-                let slope =
-                    input.tabulate::<T>(|c| share(c) * for_weight(c) * inverses[c].widened())?;
-                let shift = input.tabulate::<T>(|c| share(c) * sums[c][0])?;
-                let operands = [&input.values, &mean, &slope, &shift, &grad, &scale];
-                Some(zip::<T, 6>(
-                    OP,
-                    operands.map(Cow::Borrowed),
-                    2,
-                    &recenter_plus_product,
-                )?)
-            }
-        };
-        Ok(Grads { input, params })
+    fn kernel<T: Real>(&self) -> Result<BatchNorm<'_, T>> {
+        kernel(&self.input, &self.order, self.weight.as_ref(), self.eps)
+    }
+
+    fn statistics<T: Real>(&self) -> Result<[&[T]; 2]> {
+        Ok([data(&self.statistics[0])?, data(&self.statistics[1])?])
+    }
+
+    fn like_input(&self) -> Result<Tensor> {
+        uninit_in_order(self.input.shape(), &self.order, self.input.dtype())
     }
 }
 
-/// Each channel's mean and biased variance. The second pass also corrects the first one's mean.
-fn statistics<T: Real>(input: &Channels) -> Result<(Tensor, Tensor)> {
-    let samples = input.samples() as f64;
-    let sums = input.sums::<T>(None, &input.tabulate::<T>(|_| 0.0)?)?;
-    let centers = input.tabulate::<T>(|c| sums[c][0] / samples)?;
-    let (sums, centers) = (input.sums::<T>(None, &centers)?, data::<T>(&centers)?);
-    let offset = |c: usize| sums[c][0] / samples;
-    let mean = input.tabulate::<T>(|c| centers[c].widened() + offset(c))?;
-    let variance = input.tabulate::<T>(|c| (sums[c][1] / samples - offset(c).powi(2)).abs())?;
-    Ok((mean.flatten(0)?, variance.flatten(0)?))
+fn kernel<'a, T: Real>(
+    input: &'a Tensor,
+    order: &[usize],
+    weight: Option<&'a Tensor>,
+    eps: f64,
+) -> Result<BatchNorm<'a, T>> {
+    let inside = order.iter().rev().take_while(|&&dim| dim != 1);
+    Ok(BatchNorm {
+        input: &data(input)?[..input.numel()],
+        channels: input.shape()[1],
+        inner: inside.map(|&dim| input.shape()[dim]).product(),
+        weight: weight.map(data).transpose()?,
+        eps,
+    })
+}
+
+/// Two tensors with an unspecified value for each channel.
+fn per_channel(input: &Tensor) -> Result<[Tensor; 2]> {
+    let allocate = || uninit(&input.shape()[1..2], input.dtype());
+    Ok([allocate()?, allocate()?])
 }

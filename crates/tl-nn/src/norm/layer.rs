@@ -1,19 +1,16 @@
 //! Layer norm.
 
-use tl_par::internal::task_count;
-use tl_simd::internal::{self as simd, LayerNorm};
-use tl_tensor::internal::{
-    Real, Shape, data, data_mut, derivative, for_each_part, record_from, uninit, with_real,
-};
+use tl_kernels::internal::{LayerNorm, Op, Shape};
+use tl_tensor::internal::{Backward, Forward, OpTable, Real, data, data_mut, uninit, with_real};
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
 use super::{Grads, checked};
 use crate::check;
-use crate::fusion::sources_of;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
 const OP: &str = "layer_norm";
+const LAYER_NORM: OpTable = OpTable { forward, backward };
 
 /// Gives each sample a mean of 0 and a variance of 1 over its last dimensions, which must be
 /// `normalized_shape`, and then applies a `weight` and a `bias` of that shape. Recorded for autograd.
@@ -25,14 +22,8 @@ pub fn layer_norm(
     eps: f64,
 ) -> Result<Tensor> {
     with_wide(OP, input, [weight, bias], |input, [weight, bias]| {
-        let sources = sources_of([Some(input), weight, bias]);
-        let (norm, bias) = Norm::new(OP, input, normalized_shape, [weight, bias], eps)?;
-        let output = with_real!(OP, input.dtype(), T => norm.forward::<T>(bias.as_ref()))?;
-        let backward = derivative(OP, move |ctx, grad| {
-            let for_params = ctx.needs_grad(1) || ctx.needs_grad(2);
-            with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, for_params))?.send(ctx)
-        });
-        record_from(backward, &sources, output)
+        let dims = check_shape(OP, input, normalized_shape)?;
+        LAYER_NORM.apply(Op::LayerNorm { dims, eps }, [Some(input), weight, bias])
     })
 }
 
@@ -66,12 +57,55 @@ pub fn layer_norm_backward(
         grad_weight,
         grad_bias.as_deref(),
     )?;
-    let (norm, _) = Norm::new(OP, input, weight.shape(), [Some(weight), None], eps)?;
-    with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, true))?.store(
-        write,
-        grad_weight,
-        grad_bias,
-    )
+    let norm = Norm::new(
+        OP,
+        input,
+        check_shape(OP, input, weight.shape())?,
+        [Some(weight), None],
+        eps,
+    )?;
+    let grads = with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, true))?;
+    grads.store(write, grad_weight, grad_bias)
+}
+
+/// Returns the number of dimensions that are normalised.
+fn check_shape(op: &str, input: &Tensor, shape: &[usize]) -> Result<usize> {
+    if shape.is_empty() || !input.shape().ends_with(shape) {
+        let found = input.shape();
+        let message = format_args!(
+            "{op}: expected an input whose last one or more dimensions are {shape:?}, got {found:?}"
+        );
+        return Err(Error::new(ErrorKind::Shape, message));
+    }
+    Ok(shape.len())
+}
+
+fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    let Op::LayerNorm { dims, eps } = *op else {
+        unreachable!()
+    };
+    let norm = Norm::new(
+        OP,
+        ctx.input(0),
+        dims,
+        [ctx.optional(1), ctx.optional(2)],
+        eps,
+    )?;
+    let mut output = uninit(norm.input.shape(), norm.input.dtype())?;
+    ctx.save_inputs([0, 1])?;
+    with_real!(OP, output.dtype(), T => {
+        norm.kernel::<T>()?.forward(norm.bias.as_ref().map(data).transpose()?, data_mut(&mut output)?);
+        Ok(output)
+    })
+}
+
+fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::LayerNorm { dims, eps } = *op else {
+        unreachable!()
+    };
+    let (grad, for_params) = (ctx.grad(), ctx.needs_grad(1) || ctx.needs_grad(2));
+    let norm = Norm::new(OP, ctx.input(0), dims, [ctx.optional(1), None], eps)?;
+    with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, for_params))?.send(ctx)
 }
 
 /// Checked and contiguous arguments.
@@ -79,45 +113,36 @@ struct Norm {
     input: Tensor,
     shape: Shape,
     weight: Option<Tensor>,
+    bias: Option<Tensor>,
     eps: f64,
 }
 
 impl Norm {
-    /// Also returns the checked bias.
     fn new(
         op: &str,
         input: &Tensor,
-        shape: &[usize],
+        dims: usize,
         [weight, bias]: [Option<&Tensor>; 2],
         eps: f64,
-    ) -> Result<(Self, Option<Tensor>)> {
-        if shape.is_empty() || !input.shape().ends_with(shape) {
-            let found = input.shape();
-            let message = format_args!(
-                "{op}: expected an input whose last one or more dimensions are {shape:?}, got {found:?}"
-            );
-            return Err(Error::new(ErrorKind::Shape, message));
-        }
+    ) -> Result<Self> {
+        let shape = Shape::of(&input.shape()[input.ndim() - dims..]);
         let [weight, bias] = checked(
             op,
             eps,
             [("a weight", weight), ("a bias", bias)],
-            shape,
+            &shape,
             input.dtype(),
         )?;
-        let (input, shape) = (input.detach().contiguous()?, Shape::new(shape)?);
-        Ok((
-            Self {
-                input,
-                shape,
-                weight,
-                eps,
-            },
+        Ok(Self {
+            input: input.detach().contiguous()?,
+            shape,
+            weight,
             bias,
-        ))
+            eps,
+        })
     }
 
-    fn job<T: Real>(&self) -> Result<LayerNorm<'_, T>> {
+    fn kernel<T: Real>(&self) -> Result<LayerNorm<'_, T>> {
         Ok(LayerNorm {
             input: data(&self.input)?,
             len: self.shape.iter().product(),
@@ -126,59 +151,16 @@ impl Norm {
         })
     }
 
-    fn forward<T: Real>(&self, bias: Option<&Tensor>) -> Result<Tensor> {
-        let (job, bias) = (self.job::<T>()?, bias.map(data).transpose()?);
-        let mut output = uninit(self.input.shape(), T::DTYPE)?;
-        for_each_part(data_mut(&mut output)?, job.len, 2, |start, part| {
-            simd::layer_norm(
-                &LayerNorm {
-                    input: &job.input[start..],
-                    ..job
-                },
-                bias,
-                part,
-            );
-        });
-        Ok(output)
-    }
-
     fn backward<T: Real>(&self, grad: &Tensor, for_params: bool) -> Result<Grads> {
-        let (job, grad) = (self.job::<T>()?, grad.detach().contiguous()?);
-        let (grad, len, numel) = (data::<T>(&grad)?, job.len, self.input.numel());
-        let rows = numel / len.max(1);
-        // The parameters' gradients are summed in blocks of rows that depend on the shape alone.
-        let block = (rows / 16).clamp(8, 128);
-        let (blocks, sums_each) = (rows.div_ceil(block), if for_params { 2 * len } else { 0 });
+        let (kernel, grad) = (self.kernel::<T>()?, grad.detach().contiguous()?);
         let mut input = uninit(self.input.shape(), T::DTYPE)?;
-        let mut partials = uninit(&[blocks, sums_each], T::DTYPE)?;
-
-        let share = blocks.div_ceil(task_count(numel.saturating_mul(3))).max(1);
-        let mut all_sums = data_mut::<T>(&mut partials)?.chunks_mut((share * sums_each).max(1));
-        let parts = data_mut::<T>(&mut input)?.chunks_mut((share * block * len).max(1));
-        let parts = parts
-            .enumerate()
-            .map(|(task, part)| (task, part, all_sums.next().unwrap_or_default()));
-        tl_par::for_each(parts, |(task, part, sums)| {
-            for (i, result) in part.chunks_mut(block * len).enumerate() {
-                let start = (task * share + i) * block * len;
-                let job = LayerNorm {
-                    input: &job.input[start..],
-                    ..job
-                };
-                simd::layer_norm_backward(
-                    &job,
-                    &grad[start..],
-                    result,
-                    &mut sums[i * sums_each..][..sums_each],
-                );
-            }
-        });
-        let params = for_params.then(|| -> Result<_> {
-            let sums = partials.sum(0)?;
-            let half = |first: usize| sums.narrow(0, first, len)?.reshape(&*self.shape);
-            Ok(ParamGrads {
-                weight: half(0)?,
-                bias: half(len)?,
+        let mut both = uninit(&[if for_params { 2 } else { 0 }, kernel.len], T::DTYPE)?;
+        kernel.backward(data(&grad)?, data_mut(&mut input)?, data_mut(&mut both)?)?;
+        let row = |row: usize| both.select(0, row)?.reshape(&*self.shape);
+        let params = for_params.then(|| {
+            Result::<_>::Ok(ParamGrads {
+                weight: row(0)?,
+                bias: row(1)?,
             })
         });
         Ok(Grads {

@@ -1,14 +1,14 @@
 //! Batch norm and layer norm, and their gradients.
 
 mod batch;
-mod channels;
 mod layer;
 
 pub(crate) use batch::batch_norm_and_statistics;
 pub use batch::{batch_norm, batch_norm_backward, batch_norm_forward};
 pub use layer::{layer_norm, layer_norm_backward, layer_norm_forward};
 
-use tl_tensor::{BackwardContext, DType, Result, Tensor};
+use tl_tensor::internal::Backward;
+use tl_tensor::{DType, Result, Tensor};
 
 use crate::check::{self, Allowed};
 use crate::grad_write::{GradWrite, ParamGrads};
@@ -41,7 +41,7 @@ struct Grads {
 
 impl Grads {
     /// Hands them to a node whose inputs are the input, the weight and the bias.
-    fn send(self, ctx: &mut BackwardContext) -> Result<()> {
+    fn send(self, ctx: &mut Backward<'_>) -> Result<()> {
         if let Some(params) = self.params {
             ctx.set_grad(1, params.weight)?;
             ctx.set_grad(2, params.bias)?;

@@ -1,12 +1,11 @@
 //! Adam, and its form with decoupled weight decay.
 
-use tl_simd::internal::{AdamStep, adam};
+use tl_kernels::internal::{AdamStep, UpdateRule};
 use tl_tensor::Result;
-use tl_tensor::internal::Real;
 
 use super::Optimizer;
 use super::step::{Rule, Setting, State, shared_methods};
-use super::update::{Moments, Update};
+use super::update::Moments;
 use crate::check::{self, Allowed};
 
 /// Adam, with PyTorch's defaults. Weight decay, if any, is added to the gradient.
@@ -117,18 +116,7 @@ impl Rule for AdamStep {
         [true, true, false]
     }
 
-    fn at(&self, step: u64, _: bool) -> impl Update {
-        Self { step, ..*self }
-    }
-}
-
-impl Update for AdamStep {
-    fn cycles(&self) -> usize {
-        // A square root and a division, which share one unit.
-        12
-    }
-
-    fn update<T: Real>(&self, param: &mut [T], grad: &[T], [mean, square, _]: Moments<&mut [T]>) {
-        adam(param, grad, [mean, square], self);
+    fn at(&self, step: u64, _: bool) -> UpdateRule {
+        UpdateRule::Adam(Self { step, ..*self })
     }
 }

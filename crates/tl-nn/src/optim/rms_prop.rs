@@ -1,12 +1,11 @@
 //! RMSprop, of Tieleman and Hinton.
 
-use tl_simd::internal::{RmsPropStep, rms_prop};
+use tl_kernels::internal::{RmsPropStep, UpdateRule};
 use tl_tensor::Result;
-use tl_tensor::internal::Real;
 
 use super::Optimizer;
 use super::step::{Rule, Setting, State, shared_methods};
-use super::update::{Moments, Update};
+use super::update::Moments;
 use crate::check::{self, Allowed};
 
 /// Divides each gradient by the root of its running mean square, with PyTorch's defaults.
@@ -120,18 +119,7 @@ impl Rule for RmsPropStep {
         [true, self.momentum != 0.0, self.centered]
     }
 
-    fn at(&self, _: u64, _: bool) -> impl Update {
-        *self
-    }
-}
-
-impl Update for RmsPropStep {
-    fn cycles(&self) -> usize {
-        // A square root and a division, which share one unit.
-        12
-    }
-
-    fn update<T: Real>(&self, param: &mut [T], grad: &[T], moments: Moments<&mut [T]>) {
-        rms_prop(param, grad, moments, self);
+    fn at(&self, _: u64, _: bool) -> UpdateRule {
+        UpdateRule::RmsProp(*self)
     }
 }

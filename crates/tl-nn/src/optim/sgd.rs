@@ -1,12 +1,11 @@
 //! Stochastic gradient descent.
 
-use tl_simd::internal::{SgdStep, sgd, sgd_momentum, sgd_with};
-use tl_tensor::internal::Real;
+use tl_kernels::internal::{SgdStep, UpdateRule};
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
 use super::Optimizer;
 use super::step::{Rule, Setting, State, shared_methods};
-use super::update::{Moments, Update, apply, prepare};
+use super::update::{Moments, prepare, update};
 use crate::check::{self, Allowed};
 
 /// Stochastic gradient descent, with optional momentum and weight decay.
@@ -108,7 +107,8 @@ fn step_tensor(
     check::alike(op, ("the parameter", param), ("its gradient", grad))?;
     check::real(op, param.dtype())?;
     let grad = prepare(param, grad, [velocity.as_deref_mut(), None, None])?;
-    apply(step, param, &grad, [velocity, None, None])
+    update(UpdateRule::Sgd(*step), param, &grad, [velocity, None, None])?.run_alone();
+    Ok(())
 }
 
 fn check_settings(op: &str, step: &SgdStep) -> Result<()> {
@@ -160,25 +160,9 @@ impl Rule for SgdStep {
         [self.momentum != 0.0, false, false]
     }
 
-    fn at(&self, _: u64, fresh: bool) -> impl Update {
+    fn at(&self, _: u64, fresh: bool) -> UpdateRule {
         // PyTorch starts the velocity as the whole gradient.
         let dampening = if fresh { 0.0 } else { self.dampening };
-        Self { dampening, ..*self }
-    }
-}
-
-impl Update for SgdStep {
-    fn cycles(&self) -> usize {
-        if self.momentum == 0.0 { 3 } else { 5 }
-    }
-
-    fn update<T: Real>(&self, param: &mut [T], grad: &[T], [velocity, ..]: Moments<&mut [T]>) {
-        if self.weight_decay != 0.0 || self.dampening != 0.0 || self.nesterov {
-            sgd_with(param, grad, velocity, self);
-        } else if velocity.is_empty() {
-            sgd(param, grad, self.lr);
-        } else {
-            sgd_momentum(param, grad, velocity, self.lr, self.momentum);
-        }
+        UpdateRule::Sgd(Self { dampening, ..*self })
     }
 }

@@ -1,11 +1,10 @@
 //! Moving one model towards another.
 
+use tl_kernels::internal::UpdateRule;
 use tl_mem::internal::PoolVec;
-use tl_simd::internal::blend;
-use tl_tensor::internal::Real;
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
-use super::update::{Moments, Update, apply, prepare};
+use super::update::{prepare, update};
 use crate::Module;
 use crate::check::{self, Allowed};
 use crate::module::{Leaf, LeafMut, Visitor, VisitorMut};
@@ -47,7 +46,13 @@ pub fn soft_update(target: &mut dyn Module, source: &dyn Module, tau: f64) -> Re
         if !blends(source) {
             target.replace(source.clone());
         } else if tau > 0.0 {
-            apply(&Blend(tau), target.tensor_mut(), source, Default::default())?;
+            update(
+                UpdateRule::Blend(tau),
+                target.tensor_mut(),
+                source,
+                Default::default(),
+            )?
+            .run_alone();
         }
         Ok(())
     })
@@ -123,16 +128,4 @@ fn describe(model: &dyn Module, at: usize) -> String {
         });
     });
     all.into_iter().nth(at).unwrap_or("nothing more".into())
-}
-
-struct Blend(f64);
-
-impl Update for Blend {
-    fn cycles(&self) -> usize {
-        3
-    }
-
-    fn update<T: Real>(&self, target: &mut [T], source: &[T], _: Moments<&mut [T]>) {
-        blend(target, source, self.0);
-    }
 }

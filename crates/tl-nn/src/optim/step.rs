@@ -1,12 +1,14 @@
 //! What every optimizer does around its arithmetic: keep state, and reserve before it writes.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{fmt, mem};
 
+use tl_kernels::internal::{Update, UpdateRule};
+use tl_mem::internal::PoolVec;
 use tl_tensor::internal::LeafId;
 use tl_tensor::{Gradients, Result, Tensor};
 
-use super::update::{Moments, Update, apply, prepare, working_dtype};
+use super::update::{Moments, prepare, update, working_dtype};
 use crate::{Module, Param, check};
 
 /// An optimizer's settings, and the update that they make.
@@ -23,7 +25,7 @@ pub(super) trait Rule: Clone {
     /// Which of the moments these settings use. They start at zero.
     fn moments(&self) -> Moments<bool>;
     /// The update for step number `step`, from 1. `fresh` says that a moment starts with it.
-    fn at(&self, step: u64, fresh: bool) -> impl Update;
+    fn at(&self, step: u64, fresh: bool) -> UpdateRule;
 }
 
 pub(super) enum Setting<'a> {
@@ -73,14 +75,17 @@ pub(super) struct State(pub(super) BTreeMap<LeafId, Slot>);
 pub(super) struct Slot {
     pub steps: u64,
     pub moments: Moments<Option<Tensor>>,
-    /// The gradient, held between the two halves of a step.
-    pending: Option<Tensor>,
-    /// The moments that the first half made, which a failed step takes back.
+    /// During a step, the parameter's value and its gradient.
+    pending: Option<[Tensor; 2]>,
+    /// The moments that this step made, which it takes back if it fails.
     fresh: Moments<bool>,
 }
 
 impl State {
-    /// First does all that can fail, for every parameter; only then changes any value.
+    /// Does all that can fail before it changes any value.
+    ///
+    /// A model lends its parameters one at a time. So their tensors move into the slots for the
+    /// length of the step, and one parallel loop updates them all.
     pub(super) fn step(
         &mut self,
         rule: &impl Rule,
@@ -95,30 +100,35 @@ impl State {
                     .0
                     .entry(param.id())
                     .or_default()
-                    .reserve(rule, param, grad);
+                    .take_param(rule, param, grad);
+            }
+        });
+        let outcome = outcome.and_then(|()| self.update_pending(rule, grads.len()));
+        model.for_each_param_mut(&mut |_, param| {
+            if let Some(slot) = self.0.get_mut(&param.id()) {
+                slot.return_param(param, outcome.is_ok());
             }
         });
         if outcome.is_err() {
-            self.0.retain(|_, slot| {
-                slot.cancel();
-                slot.steps > 0
-            });
-            return outcome;
+            self.0.retain(|_, slot| slot.steps > 0);
         }
-        model.for_each_param_mut(&mut |_, param| {
-            if outcome.is_ok()
-                && grads.get(param).is_some()
-                && let Some(slot) = self.0.get_mut(&param.id())
-            {
-                outcome = slot.commit(rule, param);
-            }
-        });
         outcome
+    }
+
+    fn update_pending(&mut self, rule: &impl Rule, count: usize) -> Result<()> {
+        let mut updates = PoolVec::with_capacity(count)?;
+        for slot in self.0.values_mut() {
+            if let Some([param, grad]) = &mut slot.pending {
+                let step = rule.at(slot.steps + 1, slot.fresh.contains(&true));
+                updates.push(update(step, param, grad, used_by(rule, &mut slot.moments))?)?;
+            }
+        }
+        Ok(Update::run_all(&mut updates)?)
     }
 }
 
 impl Slot {
-    fn reserve(&mut self, rule: &impl Rule, param: &mut Param, grad: &Tensor) -> Result<()> {
+    fn take_param(&mut self, rule: &impl Rule, param: &mut Param, grad: &Tensor) -> Result<()> {
         check::alike(
             rule.name(),
             ("the parameter", param),
@@ -130,32 +140,31 @@ impl Slot {
                 self.fresh[i] = true;
             }
         }
-        self.pending = Some(prepare(param.tensor_mut(), grad, self.used_by(rule))?);
+        let grad = prepare(param.tensor_mut(), grad, used_by(rule, &mut self.moments))?;
+        // Any tensor can hold its place, and a clone takes no memory.
+        self.pending = Some([mem::replace(param.tensor_mut(), grad.clone()), grad]);
         Ok(())
     }
 
-    fn cancel(&mut self) {
-        self.pending = None;
-        for (moment, fresh) in self.moments.iter_mut().zip(std::mem::take(&mut self.fresh)) {
-            moment.take_if(|_| fresh);
+    fn return_param(&mut self, param: &mut Param, is_updated: bool) {
+        if let Some([value, _]) = self.pending.take() {
+            *param.tensor_mut() = value;
+            self.steps += u64::from(is_updated);
+        }
+        for (moment, fresh) in self.moments.iter_mut().zip(mem::take(&mut self.fresh)) {
+            moment.take_if(|_| fresh && !is_updated);
         }
     }
+}
 
-    fn commit(&mut self, rule: &impl Rule, param: &mut Param) -> Result<()> {
-        let Some(grad) = self.pending.take() else {
-            return Ok(());
-        };
-        self.steps += 1;
-        let update = rule.at(self.steps, std::mem::take(&mut self.fresh).contains(&true));
-        apply(&update, param.tensor_mut(), &grad, self.used_by(rule))
-    }
-
-    fn used_by(&mut self, rule: &impl Rule) -> Moments<Option<&mut Tensor>> {
-        let mut used = rule.moments().into_iter();
-        self.moments
-            .each_mut()
-            .map(|moment| used.next()?.then_some(moment.as_mut())?)
-    }
+fn used_by<'a>(
+    rule: &impl Rule,
+    moments: &'a mut Moments<Option<Tensor>>,
+) -> Moments<Option<&'a mut Tensor>> {
+    let mut used = rule.moments().into_iter();
+    moments
+        .each_mut()
+        .map(|moment| used.next()?.then_some(moment.as_mut())?)
 }
 
 impl fmt::Debug for State {

@@ -1,207 +1,141 @@
-//! Max pooling and its reverse, on channels-last batches.
+//! Max pooling, and its gradient.
 
-use tl_simd::internal::{MaxPool, NO_WINNER, Windows, max_pool};
-use tl_tensor::internal::{Real, data, data_mut, in_order, uninit_in_order};
-use tl_tensor::{Error, ErrorKind, Result, Tensor};
+use tl_kernels::internal::{CHANNELS_LAST, MaxPool, Op, Window};
+use tl_tensor::internal::{
+    Backward, Forward, OpTable, data, data_mut, in_f32, in_order, with_real,
+};
+use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 
-use super::MaxPool2dOptions;
-use crate::geometry::{CHANNELS_LAST, Sliding, image_batch};
-use crate::pieces::{Piece, Pieces};
+use super::options::MaxPool2dOptions;
+use crate::check;
+use crate::geometry::{image_batch, max_pooling, new_images, on_batch};
 
-/// All sizes of a valid pooling.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PoolShape {
-    batch: usize,
-    channels: usize,
-    pub windows: Windows,
+const OP: &str = "max_pool2d";
+const MAX_POOL: OpTable = OpTable { forward, backward };
+
+/// The index of a window that lies wholly in the padding, as one with dilation can.
+const NO_INDEX: i64 = -1;
+
+/// The largest value in each window of each channel, recorded for autograd.
+///
+/// `input` is `[batch, channels, height, width]`, or one image without the batch dimension.
+/// As in PyTorch, NaN counts as the largest, and of equal values the first gets the gradient.
+pub fn max_pool2d(input: &Tensor, options: MaxPool2dOptions) -> Result<Tensor> {
+    apply_max(input, options.window(), false)
 }
 
-/// The result of max pooling. Both tensors are channels-last.
-pub(crate) struct Pooled {
-    pub values: Tensor,
-    /// The winning pixels, numbered through the whole batch and carried in the bits of floats.
-    pub winners: Option<Tensor>,
-}
-
-impl PoolShape {
-    pub fn new(op: &str, input: &[usize], options: MaxPool2dOptions) -> Result<Self> {
-        let [batch, channels, height, width] = image_batch(op, input)?;
-        let MaxPool2dOptions {
-            kernel,
-            stride,
-            padding,
-            dilation,
-            ceil_mode,
-        } = options;
-        let sliding = Sliding {
-            kernel,
-            stride,
-            padding,
-            dilation,
-        };
-        sliding.check_for_pooling(op)?;
-        if batch.saturating_mul(height).saturating_mul(width) >= NO_WINNER as usize {
-            let message = format_args!(
-                "{op}: expected fewer than {NO_WINNER} pixels in a batch, got {input:?}"
-            );
-            return Err(Error::new(ErrorKind::Shape, message));
-        }
-        Ok(Self {
-            batch,
-            channels,
-            windows: sliding.over(op, [height, width], ceil_mode)?,
+/// [`max_pool2d`], with `relu` followed by ReLU in the same pass.
+pub(crate) fn apply_max(input: &Tensor, window: Window, relu: bool) -> Result<Tensor> {
+    in_f32(OP, input, |input| {
+        on_batch(input, |input| {
+            MAX_POOL.apply(Op::MaxPool { window, relu }, [Some(input)])
         })
-    }
-
-    pub fn output(&self) -> [usize; 4] {
-        [
-            self.batch,
-            self.channels,
-            self.windows.output[0],
-            self.windows.output[1],
-        ]
-    }
-
-    pub fn windows_per_image(&self) -> usize {
-        self.windows.output[0] * self.windows.output[1]
-    }
-
-    /// The pixels of one input image.
-    pub fn pixels(&self) -> usize {
-        self.windows.input[0] * self.windows.input[1]
-    }
-
-    /// Pools `input`. With `relu`, as if it had gone through ReLU first.
-    pub fn forward<T: Real>(
-        &self,
-        input: &Tensor,
-        relu: bool,
-        keep_winners: bool,
-    ) -> Result<Pooled> {
-        let input = in_order(input, &CHANNELS_LAST)?;
-        let images = data::<T>(&input)?;
-        let Windows {
-            input: [height, width],
-            output,
-            kernel,
-            ..
-        } = self.windows;
-        let vectors = self.channels.div_ceil(tl_simd::internal::lanes::<T>());
-        let cycles = (self.batch * self.windows_per_image() * vectors)
-            .saturating_mul(3 * kernel[0] * kernel[1]);
-        let pieces = Pieces::for_threads(self.batch, output[0], usize::MAX, cycles);
-        let threads = std::iter::repeat_n((), pieces.threads());
-        self.run::<T, _>(
-            pieces,
-            threads,
-            self.channels,
-            relu,
-            keep_winners,
-            |(), piece, pool_piece| {
-                let first_row =
-                    piece.samples.start * height + self.windows.input_rows(&piece.rows).start;
-                pool_piece(&images[first_row * width * self.channels..]);
-            },
-        )
-    }
-
-    /// Pools pieces of the output in parallel. For each, `supply` passes on the input: from the
-    /// first row that the piece touches, with pixels `pixel_stride` apart.
-    pub fn run<T: Real, S: Send>(
-        &self,
-        pieces: Pieces,
-        states: impl Iterator<Item = S>,
-        pixel_stride: usize,
-        relu: bool,
-        keep_winners: bool,
-        supply: impl Fn(&mut S, &Piece, &mut dyn FnMut(&[T])) + Sync,
-    ) -> Result<Pooled> {
-        let allocate = || uninit_in_order(&self.output(), &CHANNELS_LAST, T::DTYPE);
-        let mut values = allocate()?;
-        let mut winners = keep_winners.then(allocate).transpose()?;
-        let row_len = self.windows.output[1] * self.channels;
-        let all_winners = winners
-            .as_mut()
-            .map(data_mut::<T>)
-            .transpose()?
-            .unwrap_or_default();
-        let parts = pieces
-            .split(data_mut::<T>(&mut values)?, row_len)
-            .zip(pieces.split(all_winners, if keep_winners { row_len } else { 0 }));
-        tl_par::for_each_with(states, parts, |state, ((piece, values), (_, winners))| {
-            supply(state, &piece, &mut |input| {
-                let len = piece.rows.len() * row_len;
-                let mut winners = winners.chunks_exact_mut(len);
-                for (index, values) in values.chunks_exact_mut(len).enumerate() {
-                    let job = MaxPool {
-                        windows: &self.windows,
-                        rows: piece.rows.clone(),
-                        input: &input[index * self.pixels() * pixel_stride..],
-                        channels: self.channels,
-                        pixel_stride,
-                        first_pixel: ((piece.samples.start + index) * self.pixels()) as u32,
-                        relu,
-                    };
-                    max_pool(&job, values, winners.next());
-                }
-            });
-        });
-        Ok(Pooled { values, winners })
-    }
-
-    /// The input's gradient: the output's, sent to each window's winner.
-    pub fn unpool<T: Real>(&self, grad: &Tensor, winners: &Tensor) -> Result<Tensor> {
-        let [height, width] = self.windows.input;
-        let (winners, pixels) = (data::<T>(winners)?, self.pixels());
-        send_to_pixels::<T, _>(
-            [self.batch, self.channels, height, width],
-            grad,
-            winners,
-            |sample, winner| {
-                winner
-                    .to_index_bits()
-                    .wrapping_sub((sample * pixels) as u32) as usize
-            },
-        )
-    }
+    })
 }
 
-/// Adds each value of `grad` to the pixel that `pixel(sample, choice)` names, if there is such a
-/// pixel, in images of `shape` that start as zeros. `choices` is channels-last.
-pub(super) fn send_to_pixels<T: Real, C: Copy + Sync>(
-    shape: [usize; 4],
-    grad: &Tensor,
-    choices: &[C],
-    pixel: impl Fn(usize, C) -> usize + Sync,
+/// [`max_pool2d`] without a graph, for an input of `[batch, channels, height, width]`.
+///
+/// Returns the maxima and their i64 indices. As in PyTorch, an index is `row * width + column` in
+/// the value's own image and channel. A dilated window with no cell in the image has the index -1.
+pub fn max_pool2d_forward(input: &Tensor, options: MaxPool2dOptions) -> Result<(Tensor, Tensor)> {
+    const OP: &str = "max_pool2d_forward";
+    let pool = max_pooling(OP, input.shape(), &options.window(), false)?;
+    check::real(OP, input.dtype())?;
+    let (values, argmax) = pooled(&pool, input, true)?;
+    let (argmax, mut indices) = (
+        argmax.expect("the argmax was asked for"),
+        new_images(pool.output_shape(), DType::I64)?,
+    );
+    with_real!(OP, input.dtype(), T => {
+        pool.to_indices::<T>(data(&argmax)?, data_mut(&mut indices)?);
+        Ok((values, indices))
+    })
+}
+
+/// The gradient of the input of [`max_pool2d_forward`], given that of its output and the `indices`
+/// that it returned.
+pub fn max_pool2d_backward(
+    input_shape: &[usize],
+    grad_output: &Tensor,
+    indices: &Tensor,
 ) -> Result<Tensor> {
-    let [batch, channels, height, width] = shape;
-    let grad = in_order(grad, &CHANNELS_LAST)?;
-    let (grads, len) = (
-        data::<T>(&grad)?,
-        grad.shape()[1..].iter().product::<usize>(),
-    );
-    let mut result = uninit_in_order(&shape, &CHANNELS_LAST, T::DTYPE)?;
-    let pixels = height * width;
-    let pieces = Pieces::for_threads(batch, 1, usize::MAX, 2 * grad.numel() + result.numel() / 8);
-    tl_par::for_each(
-        pieces.split(data_mut::<T>(&mut result)?, pixels * channels),
-        |(piece, images)| {
-            for (sample, image) in piece
-                .samples
-                .zip(images.chunks_exact_mut(pixels * channels))
-            {
-                image.fill(T::ZERO);
-                let grads = grads[sample * len..][..len].chunks_exact(channels);
-                for (grads, choices) in grads.zip(choices[sample * len..].chunks_exact(channels)) {
-                    for (channel, (&grad, &choice)) in grads.iter().zip(choices).enumerate() {
-                        // Adding zero to a real pixel spares a branch that couldn't be predicted.
-                        let pixel = pixel(sample, choice);
-                        let grad = [T::ZERO, grad][usize::from(pixel < pixels)];
-                        image[pixel.min(pixels - 1) * channels + channel] += grad;
-                    }
+    const OP: &str = "max_pool2d_backward";
+    let shape @ [batch, channels, height, width] = image_batch(OP, input_shape)?;
+    if grad_output.ndim() != 4 || grad_output.shape()[..2] != [batch, channels] {
+        let found = grad_output.shape();
+        let message = format_args!(
+            "{OP}: expected the output's gradient of shape [{batch}, {channels}, height, width], got {found:?}"
+        );
+        return Err(Error::new(ErrorKind::Shape, message));
+    }
+    check::operand(OP, "the indices", indices, grad_output.shape(), DType::I64)?;
+    let indices = in_order(indices, &CHANNELS_LAST)?;
+    let indices = &data::<i64>(&indices)?[..indices.numel()];
+    let pixels = i64::try_from(height.saturating_mul(width)).unwrap_or(i64::MAX);
+    if let Some(index) = indices
+        .iter()
+        .find(|index| !(NO_INDEX..pixels).contains(index))
+    {
+        let message =
+            format_args!("{OP}: index {index} is outside an image of [{height}, {width}]");
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    let sizes = [batch, channels, grad_output.shape()[2..].iter().product()];
+    with_real!(OP, grad_output.dtype(), T => {
+        let (grad, mut result) = (in_order(grad_output, &CHANNELS_LAST)?, new_images(shape, grad_output.dtype())?);
+        MaxPool::scatter_indices::<T>(sizes, data(&grad)?, indices, data_mut(&mut result)?);
+        Ok(result)
+    })
+}
+
+/// The maxima, and if asked their argmax.
+fn pooled(pool: &MaxPool, input: &Tensor, with_argmax: bool) -> Result<(Tensor, Option<Tensor>)> {
+    let (images, allocate) = (in_order(input, &CHANNELS_LAST)?, || {
+        new_images(pool.output_shape(), input.dtype())
+    });
+    let (mut output, mut argmax) = (allocate()?, with_argmax.then(allocate).transpose()?);
+    with_real!(OP, input.dtype(), T => {
+        pool.forward::<T>(data(&images)?, data_mut(&mut output)?, argmax.as_mut().map(data_mut).transpose()?);
+        Ok((output, argmax))
+    })
+}
+
+fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+    let Op::MaxPool { window, relu } = *op else {
+        unreachable!()
+    };
+    let mut pool = max_pooling(OP, ctx.input(0).shape(), &window, relu)?;
+    // The argmax says all that a ReLU before this needs, and lets a convolution before that skip most of
+    // its backward pass. So their nodes merge with this one, even in a hand-written `forward`.
+    while let Some(fused) = ctx.fuse_with_producer()? {
+        pool.relu = matches!(
+            fused,
+            Op::MaxPool { relu: true, .. }
+                | Op::Conv {
+                    activation: Some(_),
+                    ..
                 }
-            }
-        },
+        );
+    }
+    let (output, argmax) = pooled(&pool, ctx.input(0), ctx.is_recorded())?;
+    argmax.map_or(Ok(()), |argmax| ctx.save_extra(&argmax))?;
+    Ok(output)
+}
+
+fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::MaxPool { window, relu } = *op else {
+        unreachable!()
+    };
+    let (shape, grad) = (
+        image_batch(OP, ctx.input_shape(0))?,
+        in_order(&ctx.grad(), &CHANNELS_LAST)?,
     );
-    Ok(result)
+    let (pool, mut result) = (
+        max_pooling(OP, &shape, &window, relu)?,
+        new_images(shape, grad.dtype())?,
+    );
+    with_real!(OP, grad.dtype(), T => {
+        pool.input_grad::<T>(data(&grad)?, data(ctx.extra(0))?, data_mut(&mut result)?);
+        ctx.set_grad(0, result)
+    })
 }

@@ -1,5 +1,7 @@
 //! The settings of pooling.
 
+use tl_kernels::internal::{Op, Window};
+
 use crate::geometry::Size2;
 use crate::setters::setters;
 
@@ -16,6 +18,23 @@ pub struct MaxPool2dOptions {
 }
 
 impl MaxPool2dOptions {
+    pub(crate) fn window(self) -> Window {
+        let Self {
+            kernel,
+            stride,
+            padding,
+            dilation,
+            ceil_mode,
+        } = self;
+        Window {
+            kernel,
+            stride,
+            padding,
+            dilation,
+            ceil_mode,
+        }
+    }
+
     /// Windows of this size.
     pub fn new(kernel_size: impl Into<Size2>) -> Self {
         let kernel = kernel_size.into().get();
@@ -71,6 +90,27 @@ pub struct AvgPool2dOptions {
 }
 
 impl AvgPool2dOptions {
+    pub(super) fn op(self) -> Op {
+        let Self {
+            kernel,
+            stride,
+            padding,
+            ceil_mode,
+            ..
+        } = self;
+        Op::AvgPool {
+            window: Window {
+                kernel,
+                stride,
+                padding,
+                dilation: [1; 2],
+                ceil_mode,
+            },
+            count_padding: self.count_include_pad,
+            divisor: self.divisor_override,
+        }
+    }
+
     /// Windows of this size.
     pub fn new(kernel_size: impl Into<Size2>) -> Self {
         let kernel = both(kernel_size);

@@ -1,4 +1,4 @@
-//! Reading PyTorch's answers, in the order that `benches/peers/op_fixtures.py` wrote them.
+//! Reading PyTorch's answers, as `benches/peers/op_fixtures.py` wrote them.
 
 use std::vec::IntoIter;
 
@@ -7,52 +7,53 @@ use tl_nn::prelude::*;
 use crate::inputs::{Sizes, draws};
 use crate::run::{Outcome, Verdict, close};
 
-const REFUSED: i32 = 255;
+const REFUSED: usize = 255;
 const WHOLE_UP_TO: usize = 48;
 const DIGESTS: usize = 3;
 
-pub struct Answers {
-    shapes: IntoIter<i32>,
-    values: IntoIter<f64>,
-}
+/// One op's answers, for each set of sizes in turn.
+pub struct Answers(IntoIter<f64>);
 
 impl Answers {
-    pub fn committed() -> Result<Self> {
-        let file = StateDict::load(concat!(
+    /// Every op's, by its name.
+    pub fn committed() -> Result<StateDict> {
+        StateDict::load(concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/pytorch/fixtures/answers.safetensors"
-        ))?;
-        Ok(Self {
-            shapes: file.get("shapes").unwrap().to_vec()?.into_iter(),
-            values: file.get("values").unwrap().to_vec()?.into_iter(),
-        })
+        ))
+    }
+
+    pub fn of(name: &str, all: &StateDict) -> Result<Self> {
+        let values = all.get(name).map(Tensor::to_vec).transpose()?;
+        Ok(Self(values.unwrap_or_default().into_iter()))
     }
 
     pub fn is_finished(&self) -> bool {
-        self.shapes.len() + self.values.len() == 0
+        self.0.len() == 0
+    }
+
+    fn count(&mut self) -> usize {
+        self.0
+            .next()
+            .expect("an answer; run `benches/peers/op_fixtures.py`") as usize
     }
 
     /// Compares the next answer with `ours`, in f64.
     pub fn check(&mut self, sizes: &Sizes, inputs: &[Tensor], ours: &Result<Outcome>) -> Verdict {
-        let rank = self.shapes.next().unwrap();
+        let rank = self.count();
         if rank == REFUSED {
             return ours
                 .as_ref()
                 .map_or(Ok(()), |_| Err("PyTorch refuses this".into()));
         }
-        let shape: Vec<usize> = self
-            .shapes
-            .by_ref()
-            .take(rank as usize)
-            .map(|size| size as usize)
-            .collect();
+        let shape: Vec<usize> = (0..rank).map(|_| self.count()).collect();
         let leaves = inputs.iter().filter(|x| x.tracks_grad()).map(Tensor::numel);
         let lens = [shape.iter().product()].into_iter().chain(leaves);
         let is_whole = |len: usize| sizes.coarse && len <= WHOLE_UP_TO;
         let expected: Vec<Vec<f64>> = lens
-            .take(self.shapes.next().unwrap() as usize)
+            .take(self.count())
             .map(|len| {
-                self.values
+                self.0
                     .by_ref()
                     .take(if is_whole(len) { len } else { DIGESTS })
                     .collect()

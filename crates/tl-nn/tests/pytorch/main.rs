@@ -18,18 +18,15 @@ use tl_nn::prelude::*;
 /// One test, since it sets the number of threads.
 #[test]
 fn every_op_gives_pytorchs_numbers() -> Result<()> {
-    let (cases, mut answers, mut failures) =
+    let (cases, all_answers, mut failures) =
         (Cases::committed(), Answers::committed()?, Vec::new());
-    assert!(
-        cases
-            .ops
-            .iter()
-            .map(|op| op.name.as_str())
-            .eq(OPS.iter().map(|op| op.0)),
-        "the two tables differ"
-    );
+    assert_eq!(cases.ops.len(), OPS.len(), "the two tables differ");
     tl_par::internal::assume_cores(3);
-    for (op, &(_, run)) in cases.ops.iter().zip(OPS) {
+    for op in &cases.ops {
+        let Some(&(_, run)) = OPS.iter().find(|(name, _)| *name == op.name) else {
+            panic!("`table.rs` has no line for {:?}", op.name);
+        };
+        let mut answers = Answers::of(&op.name, &all_answers)?;
         for sizes in cases.tested.iter().filter(|sizes| !op.skips(sizes)) {
             set_num_threads(1);
             let inputs = op.inputs(sizes, DType::F64)?;
@@ -52,6 +49,7 @@ fn every_op_gives_pytorchs_numbers() -> Result<()> {
                     .map(|why| format!("{}, {}: {why}", op.name, sizes.name)),
             );
         }
+        assert!(answers.is_finished(), "{}", op.name);
     }
     assert!(
         failures.is_empty(),
@@ -59,7 +57,6 @@ fn every_op_gives_pytorchs_numbers() -> Result<()> {
         failures.len(),
         failures.join("\n")
     );
-    assert!(answers.is_finished());
     Ok(())
 }
 

@@ -3,9 +3,9 @@
 use crate::Float;
 use crate::vectors::{MAX_LANES, Vectors};
 
-/// Where one side of a map comes from. The output is a matrix whose rows follow each other.
+/// Where one input of a map comes from. The output is a matrix whose rows follow each other.
 #[derive(Clone, Copy, Debug)]
-pub enum Operand<'a, T> {
+pub enum MapInput<'a, T> {
     /// A slice as long as the output.
     Slice(&'a [T]),
     /// The same value everywhere.
@@ -22,7 +22,7 @@ pub enum Operand<'a, T> {
 #[derive(Debug)]
 pub struct Map<'a, T, const N: usize> {
     /// Where the inputs come from.
-    pub operands: [Operand<'a, T>; N],
+    pub operands: [MapInput<'a, T>; N],
     /// The length of a row.
     pub cols: usize,
     /// The results.
@@ -32,7 +32,7 @@ pub struct Map<'a, T, const N: usize> {
 impl<'a, T, const N: usize> Map<'a, T, N> {
     /// A map whose output is one row.
     #[inline]
-    pub fn flat(operands: [Operand<'a, T>; N], output: &'a mut [T]) -> Self {
+    pub fn flat(operands: [MapInput<'a, T>; N], output: &'a mut [T]) -> Self {
         Self {
             operands,
             cols: output.len(),
@@ -64,14 +64,14 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
     let mut sources = [(output.cast_const(), cols, false); N];
     for (operand, source) in map.operands.iter().zip(&mut sources) {
         let (values, stride, width) = match operand {
-            Operand::Output => continue,
-            Operand::Slice(values) => {
+            MapInput::Output => continue,
+            MapInput::Slice(values) => {
                 assert_eq!(values.len(), len, "operand and output lengths differ");
                 (*values, cols, cols)
             }
-            Operand::Scalar(value) => (std::slice::from_ref(value), 0, 1),
-            Operand::Rows(values, stride) => (*values, *stride, cols),
-            Operand::PerRow(values, stride) => (*values, *stride, 1),
+            MapInput::Scalar(value) => (std::slice::from_ref(value), 0, 1),
+            MapInput::Rows(values, stride) => (*values, *stride, cols),
+            MapInput::PerRow(values, stride) => (*values, *stride, 1),
         };
         let span = (rows - 1).saturating_mul(stride).saturating_add(width);
         assert!(span <= values.len(), "rows outside an operand");
@@ -126,25 +126,20 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
     }
 }
 
-/// Runs a map of a cheap expression, or of a `costly` one, in a function of its own.
+/// Runs a map of a cheap expression, or of a `costly` one, in a function called `$name`.
 macro_rules! map {
-    ($v:ident, $map:ident, |$vectors:pat_param| $result:expr) => {
-        map!(@ false, $v, $map, $vectors, $result)
+    ($v:ident, $map:ident, $name:ident: |$vectors:pat_param| $result:expr) => {
+        map!(@ false, $v, $map, $name, $vectors, $result)
     };
-    ($v:ident, $map:ident, costly |$vectors:pat_param| $result:expr) => {
-        map!(@ true, $v, $map, $vectors, $result)
+    ($v:ident, $map:ident, costly $name:ident: |$vectors:pat_param| $result:expr) => {
+        map!(@ true, $v, $map, $name, $vectors, $result)
     };
-    (@ $costly:literal, $v:ident, $map:ident, $vectors:pat_param, $result:expr) => {
-        $v.outline(
+    (@ $costly:literal, $v:ident, $map:ident, $name:ident, $vectors:pat_param, $result:expr) => {
+        outline!($v, $name, $crate::elementwise::map::run::<T, V, _, $costly>(
+            $v,
+            $map,
             #[inline(always)]
-            move || {
-                $crate::elementwise::map::run::<T, V, _, $costly>(
-                    $v,
-                    $map,
-                    #[inline(always)]
-                    move |$vectors| $result,
-                )
-            },
-        )
+            move |$vectors| $result,
+        ))
     };
 }

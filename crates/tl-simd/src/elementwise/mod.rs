@@ -4,7 +4,7 @@
 mod map;
 mod unary;
 
-pub use map::{Map, Operand};
+pub use map::{Map, MapInput};
 pub use unary::{Unary, unary, unary_backward};
 
 use crate::vectors::Vectors;
@@ -27,6 +27,21 @@ pub enum Binary {
     Min,
     /// `aᵇ`
     Pow,
+}
+
+impl Binary {
+    /// The name of the op that users call.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Add => "add",
+            Self::Sub => "sub",
+            Self::Mul => "mul",
+            Self::Div => "div",
+            Self::Max => "maximum",
+            Self::Min => "minimum",
+            Self::Pow => "pow",
+        }
+    }
 }
 
 /// A function of three values.
@@ -61,34 +76,30 @@ dispatch! {
 #[inline(always)]
 fn binary_on<T: Float, V: Vectors<T>>(v: V, op: Binary, job: &mut Map<'_, T, 2>) {
     match op {
-        Binary::Add => map!(v, job, |[a, b]| v.add(a, b)),
-        Binary::Sub => map!(v, job, |[a, b]| v.sub(a, b)),
-        Binary::Mul => map!(v, job, |[a, b]| v.mul(a, b)),
-        Binary::Div => map!(v, job, |[a, b]| v.div(a, b)),
-        Binary::Max => map!(v, job, |[a, b]| v.max(a, b)),
-        Binary::Min => map!(v, job, |[a, b]| v.min(a, b)),
-        Binary::Pow => map!(v, job, costly | [a, b] | math::pow(v, a, b)),
+        Binary::Add => map!(v, job, add: |[a, b]| v.add(a, b)),
+        Binary::Sub => map!(v, job, sub: |[a, b]| v.sub(a, b)),
+        Binary::Mul => map!(v, job, mul: |[a, b]| v.mul(a, b)),
+        Binary::Div => map!(v, job, div: |[a, b]| v.div(a, b)),
+        Binary::Max => map!(v, job, max: |[a, b]| v.max(a, b)),
+        Binary::Min => map!(v, job, min: |[a, b]| v.min(a, b)),
+        Binary::Pow => map!(v, job, costly pow: |[a, b]| math::pow(v, a, b)),
     }
 }
 
 #[inline(always)]
 fn ternary_on<T: Float, V: Vectors<T>>(v: V, op: Ternary, job: &mut Map<'_, T, 3>) {
     match op {
-        Ternary::MulAdd => map!(v, job, |[a, b, c]| v.fused_mul_add(a, b, c)),
-        Ternary::MaxBackward => map!(
-            v,
-            job,
-            costly | [grad, a, b] | {
-                let share = v.select(v.equal(a, b), v.mul(grad, v.constant(0.5)), grad);
-                v.select(v.less(a, b), v.zero(), share)
-            }
-        ),
+        Ternary::MulAdd => map!(v, job, mul_add: |[a, b, c]| v.fused_mul_add(a, b, c)),
+        Ternary::MaxBackward => map!(v, job, costly max_backward: |[grad, a, b]| {
+            let share = v.select(v.equal(a, b), v.mul(grad, v.constant(0.5)), grad);
+            v.select(v.less(a, b), v.zero(), share)
+        }),
     }
 }
 
 #[inline(always)]
 fn recenter_on<T: Float, V: Vectors<T>>(v: V, job: &mut Map<'_, T, 4>) {
-    map!(v, job, |[x, center, scale, shift]| v.mul_add(
+    map!(v, job, body: |[x, center, scale, shift]| v.mul_add(
         v.sub(x, center),
         scale,
         shift
@@ -97,7 +108,7 @@ fn recenter_on<T: Float, V: Vectors<T>>(v: V, job: &mut Map<'_, T, 4>) {
 
 #[inline(always)]
 fn recenter_plus_product_on<T: Float, V: Vectors<T>>(v: V, job: &mut Map<'_, T, 6>) {
-    map!(v, job, |[x, center, scale, shift, a, b]| {
+    map!(v, job, body: |[x, center, scale, shift, a, b]| {
         v.mul_add(a, b, v.mul_add(v.sub(x, center), scale, shift))
     });
 }

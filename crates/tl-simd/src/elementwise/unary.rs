@@ -13,7 +13,7 @@ pub enum Unary {
     Abs,
     /// `x²`
     Square,
-    /// `xⁿ` by repeated multiplication. The exponent isn't 0.
+    /// `xⁿ` by repeated multiplication. [`unary_backward`] doesn't take 0.
     Powi(i32),
     /// `√x`
     Sqrt,
@@ -52,8 +52,34 @@ pub enum Unary {
 }
 
 impl Unary {
+    /// The name of the op that users call.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Neg => "neg",
+            Self::Abs => "abs",
+            Self::Square => "square",
+            Self::Powi(_) | Self::Rsqrt => "pow",
+            Self::Sqrt => "sqrt",
+            Self::Exp => "exp",
+            Self::Log => "log",
+            Self::Sin => "sin",
+            Self::Cos => "cos",
+            Self::Clamp(..) => "clamp",
+            Self::Relu => "relu",
+            Self::LeakyRelu(_) => "leaky_relu",
+            Self::Elu(_) => "elu",
+            Self::Gelu => "gelu",
+            Self::GeluTanh => "gelu_tanh",
+            Self::Sigmoid => "sigmoid",
+            Self::Silu => "silu",
+            Self::Softplus(..) => "softplus",
+            Self::Tanh => "tanh",
+            Self::Huber(_) => "huber_loss",
+        }
+    }
+
     /// Whether [`unary_backward`] takes the function's output, rather than its input.
-    pub fn slope_reads_output(self) -> bool {
+    pub fn derivative_reads_output(self) -> bool {
         use Unary::*;
         matches!(self, Sqrt | Rsqrt | Exp | Relu | Sigmoid | Tanh)
     }
@@ -76,7 +102,7 @@ dispatch! {
 
 dispatch! {
     /// The gradient of the input of `op`, from that of its output and from its input or
-    /// [output](Unary::slope_reads_output). Panics if the lengths disagree.
+    /// [output](Unary::derivative_reads_output). Panics if the lengths disagree.
     pub fn unary_backward(op: Unary, map: &mut Map<'_, T, 2>) = unary_backward_on;
 }
 
@@ -86,55 +112,45 @@ const GELU_CUBIC: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715]
 #[inline(always)]
 fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
     match op {
-        Unary::Neg => map!(v, job, |[x]| v.neg(x)),
-        Unary::Abs => map!(v, job, |[x]| v.abs(x)),
-        Unary::Square => map!(v, job, |[x]| v.mul(x, x)),
-        Unary::Powi(3) => map!(v, job, |[x]| v.mul(v.mul(x, x), x)),
-        Unary::Powi(-1) => map!(v, job, |[x]| v.div(v.constant(1.0), x)),
-        Unary::Powi(n) => map!(v, job, costly | [x] | powi(v, x, n)),
-        Unary::Sqrt => map!(v, job, |[x]| v.sqrt(x)),
-        Unary::Rsqrt => map!(v, job, costly | [x] | v.div(v.constant(1.0), v.sqrt(x))),
-        Unary::Exp => map!(v, job, costly | [x] | math::exp(v, x)),
-        Unary::Log => map!(v, job, costly | [x] | math::ln(v, x)),
-        Unary::Sin => map!(v, job, costly | [x] | math::sin(v, x)),
-        Unary::Cos => map!(v, job, costly | [x] | math::cos(v, x)),
-        Unary::Clamp(low, high) => map!(v, job, |[x]| clamp(v, x, low, high)),
-        Unary::Relu => map!(v, job, |[x]| v.relu(x)),
-        Unary::LeakyRelu(slope) => map!(v, job, |[x]| {
+        Unary::Neg => map!(v, job, neg: |[x]| v.neg(x)),
+        Unary::Abs => map!(v, job, abs: |[x]| v.abs(x)),
+        Unary::Square => map!(v, job, square: |[x]| v.mul(x, x)),
+        Unary::Powi(3) => map!(v, job, cube: |[x]| v.mul(v.mul(x, x), x)),
+        Unary::Powi(-1) => map!(v, job, reciprocal: |[x]| v.div(v.constant(1.0), x)),
+        Unary::Powi(n) => map!(v, job, costly powi: |[x]| powi(v, x, n)),
+        Unary::Sqrt => map!(v, job, sqrt: |[x]| v.sqrt(x)),
+        Unary::Rsqrt => map!(v, job, costly rsqrt: |[x]| v.div(v.constant(1.0), v.sqrt(x))),
+        Unary::Exp => map!(v, job, costly exp: |[x]| math::exp(v, x)),
+        Unary::Log => map!(v, job, costly log: |[x]| math::ln(v, x)),
+        Unary::Sin => map!(v, job, costly sin: |[x]| math::sin(v, x)),
+        Unary::Cos => map!(v, job, costly cos: |[x]| math::cos(v, x)),
+        Unary::Clamp(low, high) => map!(v, job, clamp: |[x]| clamp(v, x, low, high)),
+        Unary::Relu => map!(v, job, relu: |[x]| v.relu(x)),
+        Unary::LeakyRelu(slope) => map!(v, job, leaky_relu: |[x]| {
             v.select(v.less(v.zero(), x), x, v.mul(x, v.constant(slope)))
         }),
-        Unary::Elu(alpha) => map!(
-            v,
-            job,
-            costly | [x] | {
-                v.select(
-                    v.less(v.zero(), x),
-                    x,
-                    v.mul(math::exp_m1(v, x), v.constant(alpha)),
-                )
-            }
-        ),
-        Unary::Gelu => map!(
-            v,
-            job,
-            costly | [x] | v.mul(x, math::normal_cdf_and_density(v, x).0)
-        ),
-        Unary::GeluTanh => map!(v, job, costly | [x] | v.mul(x, gelu_gate(v, x))),
-        Unary::Sigmoid => map!(v, job, costly | [x] | math::sigmoid(v, x)),
-        Unary::Silu => map!(v, job, costly | [x] | v.mul(x, math::sigmoid(v, x))),
-        Unary::Softplus(beta, threshold) => map!(
-            v,
-            job,
-            costly | [x] | {
-                let scaled = v.mul(x, v.constant(beta));
-                let bend =
-                    math::ln_1p_of_fraction(v, math::exp_of_negative(v, v.neg(v.abs(scaled))));
-                let smooth = v.mul(v.add(v.relu(scaled), bend), v.constant(1.0 / beta));
-                v.select(v.less(v.constant(threshold), scaled), x, smooth)
-            }
-        ),
-        Unary::Tanh => map!(v, job, |[x]| math::tanh(v, x)),
-        Unary::Huber(delta) => map!(v, job, |[x]| {
+        Unary::Elu(alpha) => map!(v, job, costly elu: |[x]| {
+            v.select(
+                v.less(v.zero(), x),
+                x,
+                v.mul(math::exp_m1(v, x), v.constant(alpha)),
+            )
+        }),
+        Unary::Gelu => map!(v, job, costly gelu: |[x]| {
+            v.mul(x, math::normal_cdf_and_density(v, x).0)
+        }),
+        Unary::GeluTanh => map!(v, job, costly gelu_tanh: |[x]| v.mul(x, gelu_gate(v, x))),
+        Unary::Sigmoid => map!(v, job, costly sigmoid: |[x]| math::sigmoid(v, x)),
+        Unary::Silu => map!(v, job, costly silu: |[x]| v.mul(x, math::sigmoid(v, x))),
+        Unary::Softplus(beta, threshold) => map!(v, job, costly softplus: |[x]| {
+            let scaled = v.mul(x, v.constant(beta));
+            let bend =
+                math::ln_1p_of_fraction(v, math::exp_of_negative(v, v.neg(v.abs(scaled))));
+            let smooth = v.mul(v.add(v.relu(scaled), bend), v.constant(1.0 / beta));
+            v.select(v.less(v.constant(threshold), scaled), x, smooth)
+        }),
+        Unary::Tanh => map!(v, job, tanh: |[x]| math::tanh(v, x)),
+        Unary::Huber(delta) => map!(v, job, huber: |[x]| {
             let slope = clamp(v, x, -delta, delta);
             v.mul(slope, v.mul_add(slope, v.constant(-0.5), x))
         }),
@@ -144,89 +160,67 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
 #[inline(always)]
 fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 2>) {
     match op {
-        Unary::Neg => map!(v, job, costly | [grad, _] | v.neg(grad)),
-        Unary::Abs => map!(v, job, |[grad, x]| {
+        Unary::Neg => map!(v, job, costly neg: |[grad, _]| v.neg(grad)),
+        Unary::Abs => map!(v, job, abs: |[grad, x]| {
             let below = v.select(v.less(x, v.zero()), v.constant(-1.0), v.zero());
             v.mul(grad, v.select(v.less(v.zero(), x), v.constant(1.0), below))
         }),
-        Unary::Square => map!(v, job, |[grad, x]| v.mul(grad, v.add(x, x))),
-        Unary::Powi(n) => map!(
-            v,
-            job,
-            costly | [grad, x] | { v.mul(grad, v.mul(v.constant(n.into()), powi(v, x, n - 1))) }
-        ),
-        Unary::Sqrt => map!(v, job, costly | [grad, y] | v.div(grad, v.add(y, y))),
-        Unary::Rsqrt => map!(
-            v,
-            job,
-            costly | [grad, y] | { v.mul(v.mul(grad, v.constant(-0.5)), v.mul(v.mul(y, y), y)) }
-        ),
-        Unary::Exp => map!(v, job, |[grad, y]| v.mul(grad, y)),
-        Unary::Log => map!(v, job, costly | [grad, x] | v.div(grad, x)),
-        Unary::Sin => map!(v, job, costly | [grad, x] | v.mul(grad, math::cos(v, x))),
-        Unary::Cos => map!(
-            v,
-            job,
-            costly | [grad, x] | v.mul(v.neg(grad), math::sin(v, x))
-        ),
-        Unary::Clamp(low, high) => map!(v, job, |[grad, x]| {
+        Unary::Square => map!(v, job, square: |[grad, x]| v.mul(grad, v.add(x, x))),
+        Unary::Powi(n) => map!(v, job, costly powi: |[grad, x]| {
+            v.mul(grad, v.mul(v.constant(n.into()), powi(v, x, n - 1)))
+        }),
+        Unary::Sqrt => map!(v, job, costly sqrt: |[grad, y]| v.div(grad, v.add(y, y))),
+        Unary::Rsqrt => map!(v, job, costly rsqrt: |[grad, y]| {
+            v.mul(v.mul(grad, v.constant(-0.5)), v.mul(v.mul(y, y), y))
+        }),
+        Unary::Exp => map!(v, job, exp: |[grad, y]| v.mul(grad, y)),
+        Unary::Log => map!(v, job, costly log: |[grad, x]| v.div(grad, x)),
+        Unary::Sin => map!(v, job, costly sin: |[grad, x]| v.mul(grad, math::cos(v, x))),
+        Unary::Cos => map!(v, job, costly cos: |[grad, x]| {
+            v.mul(v.neg(grad), math::sin(v, x))
+        }),
+        Unary::Clamp(low, high) => map!(v, job, clamp: |[grad, x]| {
             // An infinite bound is no bound, even for an infinite `x`.
             let x = clamp(v, x, -largest::<T>(), largest::<T>());
             let grad = v.select(v.less(v.constant(low), x), grad, v.zero());
             v.select(v.less(x, v.constant(high)), grad, v.zero())
         }),
-        Unary::Relu => map!(v, job, |[grad, y]| v.relu_backward(grad, y)),
-        Unary::LeakyRelu(slope) => map!(v, job, |[grad, x]| {
+        Unary::Relu => map!(v, job, relu: |[grad, y]| v.relu_backward(grad, y)),
+        Unary::LeakyRelu(slope) => map!(v, job, leaky_relu: |[grad, x]| {
             v.select(v.less(v.zero(), x), grad, v.mul(grad, v.constant(slope)))
         }),
-        Unary::Elu(alpha) => map!(
-            v,
-            job,
-            costly | [grad, x] | {
-                let below = v.mul(v.mul(grad, v.constant(alpha)), math::exp(v, x));
-                v.select(v.less(v.zero(), x), grad, below)
-            }
-        ),
-        Unary::Gelu => map!(
-            v,
-            job,
-            costly | [grad, x] | {
-                let (cdf, density) = math::normal_cdf_and_density(v, x);
-                v.mul(grad, v.mul_add(x, density, cdf))
-            }
-        ),
-        Unary::GeluTanh => map!(
-            v,
-            job,
-            costly | [grad, x] | {
-                let ([a, b], gate) = (GELU_CUBIC, gelu_gate(v, x));
-                // In this order, since a power of a large `x` would overflow before it met the zero.
-                let bell = v.mul(v.mul(gate, v.sub(v.constant(1.0), gate)), x);
-                let slope = v.mul_add(v.mul(bell, x), v.mul(x, v.constant(3.0 * b)), gate);
-                v.mul(grad, v.mul_add(bell, v.constant(a), slope))
-            }
-        ),
-        Unary::Sigmoid => map!(v, job, |[grad, y]| {
+        Unary::Elu(alpha) => map!(v, job, costly elu: |[grad, x]| {
+            let below = v.mul(v.mul(grad, v.constant(alpha)), math::exp(v, x));
+            v.select(v.less(v.zero(), x), grad, below)
+        }),
+        Unary::Gelu => map!(v, job, costly gelu: |[grad, x]| {
+            let (cdf, density) = math::normal_cdf_and_density(v, x);
+            v.mul(grad, v.mul_add(x, density, cdf))
+        }),
+        Unary::GeluTanh => map!(v, job, costly gelu_tanh: |[grad, x]| {
+            let ([a, b], gate) = (GELU_CUBIC, gelu_gate(v, x));
+            // In this order, since a power of a large `x` would overflow before it met the zero.
+            let bell = v.mul(v.mul(gate, v.sub(v.constant(1.0), gate)), x);
+            let slope = v.mul_add(v.mul(bell, x), v.mul(x, v.constant(3.0 * b)), gate);
+            v.mul(grad, v.mul_add(bell, v.constant(a), slope))
+        }),
+        Unary::Sigmoid => map!(v, job, sigmoid: |[grad, y]| {
             v.mul(v.mul(grad, v.sub(v.constant(1.0), y)), y)
         }),
-        Unary::Silu => map!(
-            v,
-            job,
-            costly | [grad, x] | { v.mul(grad, silu_slope(v, x)) }
-        ),
-        Unary::Softplus(beta, threshold) => map!(
-            v,
-            job,
-            costly | [grad, x] | {
-                let scaled = v.mul(x, v.constant(beta));
-                let smooth = v.mul(grad, math::sigmoid(v, scaled));
-                v.select(v.less(v.constant(threshold), scaled), grad, smooth)
-            }
-        ),
-        Unary::Tanh => map!(v, job, |[grad, y]| {
+        Unary::Silu => map!(v, job, costly silu: |[grad, x]| {
+            v.mul(grad, silu_slope(v, x))
+        }),
+        Unary::Softplus(beta, threshold) => map!(v, job, costly softplus: |[grad, x]| {
+            let scaled = v.mul(x, v.constant(beta));
+            let smooth = v.mul(grad, math::sigmoid(v, scaled));
+            v.select(v.less(v.constant(threshold), scaled), grad, smooth)
+        }),
+        Unary::Tanh => map!(v, job, tanh: |[grad, y]| {
             v.mul(grad, v.mul_add(v.neg(y), y, v.constant(1.0)))
         }),
-        Unary::Huber(delta) => map!(v, job, |[grad, x]| v.mul(grad, clamp(v, x, -delta, delta))),
+        Unary::Huber(delta) => {
+            map!(v, job, huber: |[grad, x]| v.mul(grad, clamp(v, x, -delta, delta)))
+        }
     }
 }
 

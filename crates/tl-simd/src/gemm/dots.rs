@@ -2,28 +2,28 @@
 
 use std::cell::Cell;
 
-use super::{Finish, Matrix, Output, Start};
+use super::{Addend, Matrix, Output, TileEpilogue};
 use crate::Float;
 use crate::transpose::span;
 use crate::vectors::Vectors;
 
 dispatch! {
-    /// `output = finish(a × bᵀ)`, where the rows of both are contiguous. Dividing the output
+    /// `output = epilogue(a × bᵀ)`, where the rows of both are contiguous. Dividing the output
     /// differently never changes a bit. Panics if the sizes disagree or a slice is too short.
-    pub fn multiply_rows(
+    pub fn matmul_dots(
         a: Matrix<'_, T>,
         b: Matrix<'_, T>,
-        finish: Finish<'_, T>,
+        epilogue: TileEpilogue<'_, T>,
         output: &mut Output<'_, T>,
-    ) = multiply_rows_on;
+    ) = matmul_dots_on;
 }
 
 #[inline(always)]
-fn multiply_rows_on<T: Float, V: Vectors<T>>(
+fn matmul_dots_on<T: Float, V: Vectors<T>>(
     v: V,
     a: Matrix<'_, T>,
     b: Matrix<'_, T>,
-    finish: Finish<'_, T>,
+    epilogue: TileEpilogue<'_, T>,
     output: &mut Output<'_, T>,
 ) {
     let ([rows, cols], depth) = (output.size(), a.size[1]);
@@ -39,11 +39,11 @@ fn multiply_rows_on<T: Float, V: Vectors<T>>(
     // SAFETY: both factors have just been checked.
     unsafe {
         match (rows, cols) {
-            (1, _) => tiles::<T, V, 1, 8>(v, a, b, finish, output),
-            (_, 1) => tiles::<T, V, 8, 1>(v, a, b, finish, output),
-            (2 | 4, _) => tiles::<T, V, 2, 4>(v, a, b, finish, output),
-            (_, 2) => tiles::<T, V, 4, 2>(v, a, b, finish, output),
-            _ => tiles::<T, V, 3, 4>(v, a, b, finish, output),
+            (1, _) => tiles::<T, V, 1, 8>(v, a, b, epilogue, output),
+            (_, 1) => tiles::<T, V, 8, 1>(v, a, b, epilogue, output),
+            (2 | 4, _) => tiles::<T, V, 2, 4>(v, a, b, epilogue, output),
+            (_, 2) => tiles::<T, V, 4, 2>(v, a, b, epilogue, output),
+            _ => tiles::<T, V, 3, 4>(v, a, b, epilogue, output),
         }
     }
 }
@@ -51,9 +51,9 @@ fn multiply_rows_on<T: Float, V: Vectors<T>>(
 /// A matrix from this size on doesn't stay in the first-level cache.
 const LARGE_BYTES: usize = 32 << 10;
 
-/// Alternates between `false` and `true` for each `address`, or nearly each. A matrix that is read
-/// over and over, from one end and then from the other, starts with what the caches still hold.
-fn turn_around(address: usize) -> bool {
+/// Alternates between calls for the same `address`, barring hash collisions. Repeated passes over a
+/// matrix then change direction, and each starts with the rows that are still in cache.
+fn flip_direction(address: usize) -> bool {
     thread_local!(static TURNS: Cell<u64> = const { Cell::new(0) });
     let bit = 1 << ((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
     TURNS.replace(TURNS.get() ^ bit) & bit != 0
@@ -77,12 +77,12 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
     v: V,
     a: Matrix<'_, T>,
     b: Matrix<'_, T>,
-    finish: Finish<'_, T>,
+    epilogue: TileEpilogue<'_, T>,
     output: &mut Output<'_, T>,
 ) {
     let ([rows, cols], depth) = (output.size(), a.size[1]);
     let strips = cols.div_ceil(WIDTH);
-    let backwards = size_of_val(b.data) >= LARGE_BYTES && turn_around(b.data.as_ptr().addr());
+    let backwards = size_of_val(b.data) >= LARGE_BYTES && flip_direction(b.data.as_ptr().addr());
     for strip in 0..strips {
         let col = WIDTH * if backwards { strips - 1 - strip } else { strip };
         let b_rows = row_pointers::<T, WIDTH>(&b, col);
@@ -93,14 +93,14 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
                 (|$from:ident| $read:expr) => {
                     // SAFETY: the caller's promise; each use stays within the depth.
                     unsafe {
-                        let mut left = [v.zero(); HEIGHT];
-                        for (left, $from) in left.iter_mut().zip(a_rows) {
-                            *left = $read;
+                        let mut lhs = [v.zero(); HEIGHT];
+                        for (lhs, $from) in lhs.iter_mut().zip(a_rows) {
+                            *lhs = $read;
                         }
                         for (c, $from) in b_rows.into_iter().enumerate() {
-                            let right = $read;
-                            for (sums, left) in sums.iter_mut().zip(left) {
-                                sums[c] = v.mul_add(left, right, sums[c]);
+                            let rhs = $read;
+                            for (sums, lhs) in sums.iter_mut().zip(lhs) {
+                                sums[c] = v.mul_add(lhs, rhs, sums[c]);
                             }
                         }
                     }
@@ -122,13 +122,13 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
             }
             for (r, totals) in (row..rows).zip(&totals) {
                 for ((c, to), &total) in (col..).zip(&mut output.row(r)[col..]).zip(totals) {
-                    let sum = match finish.start {
-                        Start::Zero => total,
-                        Start::ColumnBias(bias) => total + bias[c],
-                        Start::RowBias(bias) => total + bias[r],
-                        Start::Output => total + *to,
+                    let sum = match epilogue.addend {
+                        Addend::Zero => total,
+                        Addend::ColumnBias(bias) => total + bias[c],
+                        Addend::RowBias(bias) => total + bias[r],
+                        Addend::Output => total + *to,
                     };
-                    let floor = if finish.relu { T::ZERO } else { sum };
+                    let floor = if epilogue.relu { T::ZERO } else { sum };
                     *to = if floor > sum { floor } else { sum };
                 }
             }

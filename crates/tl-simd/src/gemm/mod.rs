@@ -1,19 +1,19 @@
-//! Register-tiled matrix products. Blocking for the caches and threads are the caller's business.
+//! Micro-kernels for matrix products. Cache blocking and threads are left to the caller.
 
 mod dots;
 mod output;
 mod pack;
+mod prefetch;
 mod product;
 mod sparse;
 mod tile;
-mod upcoming;
 
-pub use dots::multiply_rows;
+pub use dots::matmul_dots;
 pub use output::Output;
-pub use pack::{pack, panel_width};
-pub use product::{multiply, multiply_lanewise};
+pub use pack::pack;
+pub use product::{matmul_depthwise, matmul_tiles};
 pub use sparse::{
-    SPARSE_DEPTH, SPARSE_ROWS, Sparse, Unpacked, density, multiply_sparse, sparse_cycles,
+    SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, UnpackedRhs, density, matmul_sparse, sparse_panel_vectors,
 };
 
 use crate::offsets::Offsets;
@@ -61,12 +61,12 @@ impl<'a, T> Matrix<'a, T> {
     }
 }
 
-/// The left factor, read in place: element `(r, k)` is `data[rows[r] + depth[k]]`.
+/// The lhs, read in place: element `(r, k)` is `data[rows[r] + depth[k]]`.
 ///
 /// With evenly spaced offsets that is a strided matrix. With the positions of patches as `rows` and
 /// of taps within a patch as `depth`, it is a convolution's im2col matrix, without the copy.
 #[derive(Clone, Copy, Debug)]
-pub struct Left<'a, T> {
+pub struct Lhs<'a, T> {
     /// The values.
     pub data: &'a [T],
     /// Where each row starts.
@@ -75,7 +75,7 @@ pub struct Left<'a, T> {
     pub depth: Offsets<'a>,
 }
 
-impl<'a, T> From<Matrix<'a, T>> for Left<'a, T> {
+impl<'a, T> From<Matrix<'a, T>> for Lhs<'a, T> {
     #[inline]
     fn from(matrix: Matrix<'a, T>) -> Self {
         Self {
@@ -86,20 +86,20 @@ impl<'a, T> From<Matrix<'a, T>> for Left<'a, T> {
     }
 }
 
-/// The right factor, whose columns go in the vector lanes.
+/// The rhs, whose columns go in the vector lanes.
 #[derive(Clone, Copy, Debug)]
-pub enum Right<'a, T> {
+pub enum Rhs<'a, T> {
     /// Contiguous rows this far apart. Each must be readable up to a whole number of vectors.
     Rows(&'a [T], usize),
     /// Written by `pack`.
     Packed(&'a [T]),
     /// The same, and the matrix to be packed next, which is fetched into the cache meanwhile.
-    PackedBefore(&'a [T], Matrix<'a, T>),
+    PackedWithNext(&'a [T], Matrix<'a, T>),
 }
 
-/// What a product is added to.
+/// What a product is added to: the C of C + AB.
 #[derive(Clone, Copy, Debug)]
-pub enum Start<'a, T> {
+pub enum Addend<'a, T> {
     /// Nothing.
     Zero,
     /// One value per column.
@@ -110,42 +110,45 @@ pub enum Start<'a, T> {
     Output,
 }
 
-/// What happens to a product's values besides the multiplication.
+/// The part of an epilogue that a micro-kernel applies while the sums are in registers.
 #[derive(Clone, Copy, Debug)]
-pub struct Finish<'a, T> {
+pub struct TileEpilogue<'a, T> {
     /// What they are added to.
-    pub start: Start<'a, T>,
+    pub addend: Addend<'a, T>,
     /// Whether the sums go through ReLU.
     pub relu: bool,
 }
 
-impl<'a, T> From<Start<'a, T>> for Finish<'a, T> {
+impl<'a, T> From<Addend<'a, T>> for TileEpilogue<'a, T> {
     #[inline]
-    fn from(start: Start<'a, T>) -> Self {
-        Self { start, relu: false }
+    fn from(addend: Addend<'a, T>) -> Self {
+        Self {
+            addend,
+            relu: false,
+        }
     }
 }
 
-impl<T> Finish<'_, T> {
+impl<T> TileEpilogue<'_, T> {
     /// The same, for the transposed product.
     #[inline]
     pub fn transposed(self) -> Self {
-        let start = match self.start {
-            Start::ColumnBias(bias) => Start::RowBias(bias),
-            Start::RowBias(bias) => Start::ColumnBias(bias),
+        let addend = match self.addend {
+            Addend::ColumnBias(bias) => Addend::RowBias(bias),
+            Addend::RowBias(bias) => Addend::ColumnBias(bias),
             other => other,
         };
-        Self { start, ..self }
+        Self { addend, ..self }
     }
 
     /// The same, for one of the consecutive parts of `depth` that the product is summed over.
     #[inline]
     pub fn within(self, part: std::ops::Range<usize>, depth: usize) -> Self {
         Self {
-            start: if part.start == 0 {
-                self.start
+            addend: if part.start == 0 {
+                self.addend
             } else {
-                Start::Output
+                Addend::Output
             },
             relu: self.relu && part.end == depth,
         }
@@ -154,11 +157,11 @@ impl<T> Finish<'_, T> {
     /// The same, for the part of the output that begins at `[row, col]`.
     #[inline]
     pub fn at(self, [row, col]: [usize; 2]) -> Self {
-        let start = match self.start {
-            Start::ColumnBias(bias) => Start::ColumnBias(&bias[col..]),
-            Start::RowBias(bias) => Start::RowBias(&bias[row..]),
+        let addend = match self.addend {
+            Addend::ColumnBias(bias) => Addend::ColumnBias(&bias[col..]),
+            Addend::RowBias(bias) => Addend::RowBias(&bias[row..]),
             other => other,
         };
-        Self { start, ..self }
+        Self { addend, ..self }
     }
 }

@@ -71,6 +71,15 @@ impl<'a, T> Output<'a, T> {
         unsafe { std::slice::from_raw_parts_mut(self.data.add(start), self.cols) }
     }
 
+    /// All the rows as one slice, if they follow each other without a gap.
+    #[inline]
+    pub fn as_slice(&mut self) -> Option<&mut [T]> {
+        let len = self.rows.count().saturating_mul(self.cols);
+        let is_gapless = len > 0 && (self.rows.step()? == self.cols || self.rows.count() == 1);
+        // SAFETY: the rows are in bounds and ours, they make up these values, and `self` stays borrowed.
+        is_gapless.then(|| unsafe { std::slice::from_raw_parts_mut(self.data, len) })
+    }
+
     /// Divides a matrix into rectangles of at most `height` × `width`, row by row, each with its
     /// first row and column. Panics unless the rows are evenly spaced and don't overlap.
     pub fn grid(self, height: usize, width: usize) -> impl Iterator<Item = ([usize; 2], Self)> {

@@ -1,4 +1,4 @@
-//! Laying out a right factor in the order that the tile reads it.
+//! Laying out an rhs in the order that the tile reads it.
 
 use super::Matrix;
 use crate::Float;
@@ -13,16 +13,6 @@ pub(super) fn panel_vectors<T: Float, V: Vectors<T>>(remaining: usize) -> usize 
         (16, 3) | (32, 5) => 3,
         (registers, _) => remaining.min(registers / 8),
     }
-}
-
-dispatch! {
-    /// The columns in a full panel. Products are best divided at multiples of this.
-    pub fn panel_width() -> usize = panel_width_on;
-}
-
-#[inline(always)]
-fn panel_width_on<T: Float, V: Vectors<T>>(_: V) -> usize {
-    panel_vectors::<T, V>(usize::MAX) * V::LANES
 }
 
 dispatch! {

@@ -1,9 +1,9 @@
-//! A dense product: checking its bounds, and going over it a panel of columns at a time.
+//! The macro-kernel: checks a product's bounds, then loops over panels of columns and groups of rows.
 
 use super::pack::panel_vectors;
-use super::tile::{AHEAD_BYTES, Ending, Panel, cover};
-use super::upcoming::Upcoming;
-use super::{Finish, Left, Output, Right, Start};
+use super::prefetch::Prefetcher;
+use super::tile::{AHEAD_BYTES, Panel, Store, cover};
+use super::{Addend, Lhs, Output, Rhs, TileEpilogue};
 use crate::Float;
 use crate::offsets::Offsets;
 use crate::vectors::Vectors;
@@ -15,82 +15,82 @@ const ROW_GROUP: usize = 48;
 const LONGEST_CHAIN: usize = 4608;
 const CHAIN_PIECE: usize = 512;
 
-/// A matrix that spans no more than this is taken to be in a near cache.
-const NEAR_BYTES: usize = 256 << 10;
+/// A matrix that spans no more than this is taken to be in L2, and isn't prefetched.
+const CACHED_BYTES: usize = 256 << 10;
 
 dispatch! {
-    /// `output = finish(left × right)`. Panics if the sizes disagree or a slice is too short.
-    pub fn multiply(
-        left: &Left<'_, T>,
-        right: Right<'_, T>,
-        finish: Finish<'_, T>,
+    /// `output = epilogue(lhs × rhs)`. Panics if the sizes disagree or a slice is too short.
+    pub fn matmul_tiles(
+        lhs: &Lhs<'_, T>,
+        rhs: Rhs<'_, T>,
+        epilogue: TileEpilogue<'_, T>,
         output: &mut Output<'_, T>,
-    ) = multiply_on;
+    ) = matmul_tiles_on;
 }
 
 dispatch! {
-    /// Like [`multiply`], but column `c` has a left factor of its own, which starts `c` values
-    /// further on: a depthwise convolution. `left` is read up to a whole number of vectors.
-    pub fn multiply_lanewise(
-        left: &Left<'_, T>,
-        right: Right<'_, T>,
-        finish: Finish<'_, T>,
+    /// Like [`matmul_tiles`], but column `c` has an lhs of its own, which starts `c` values
+    /// further on: a depthwise convolution. `lhs` is read up to a whole number of vectors.
+    pub fn matmul_depthwise(
+        lhs: &Lhs<'_, T>,
+        rhs: Rhs<'_, T>,
+        epilogue: TileEpilogue<'_, T>,
         output: &mut Output<'_, T>,
-    ) = multiply_lanewise_on;
+    ) = matmul_depthwise_on;
 }
 
 #[inline(always)]
-fn multiply_on<T: Float, V: Vectors<T>>(
+fn matmul_tiles_on<T: Float, V: Vectors<T>>(
     v: V,
-    left: &Left<'_, T>,
-    right: Right<'_, T>,
-    finish: Finish<'_, T>,
+    lhs: &Lhs<'_, T>,
+    rhs: Rhs<'_, T>,
+    epilogue: TileEpilogue<'_, T>,
     output: &mut Output<'_, T>,
 ) {
-    product::<T, V, false>(v, left, right, finish, output);
+    product::<T, V, false>(v, lhs, rhs, epilogue, output);
 }
 
 #[inline(always)]
-fn multiply_lanewise_on<T: Float, V: Vectors<T>>(
+fn matmul_depthwise_on<T: Float, V: Vectors<T>>(
     v: V,
-    left: &Left<'_, T>,
-    right: Right<'_, T>,
-    finish: Finish<'_, T>,
+    lhs: &Lhs<'_, T>,
+    rhs: Rhs<'_, T>,
+    epilogue: TileEpilogue<'_, T>,
     output: &mut Output<'_, T>,
 ) {
-    assert!(matches!(right, Right::Rows(..)));
-    product::<T, V, true>(v, left, right, finish, output);
+    assert!(matches!(rhs, Rhs::Rows(..)));
+    product::<T, V, true>(v, lhs, rhs, epilogue, output);
 }
 
 #[inline(always)]
-fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
+fn product<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
     v: V,
-    left: &Left<'_, T>,
-    right: Right<'_, T>,
-    finish: Finish<'_, T>,
+    lhs: &Lhs<'_, T>,
+    rhs: Rhs<'_, T>,
+    epilogue: TileEpilogue<'_, T>,
     output: &mut Output<'_, T>,
 ) {
-    let ([rows, cols], depth) = (output.size(), left.depth.count());
+    let ([rows, cols], depth) = (output.size(), lhs.depth.count());
     let padded = cols.next_multiple_of(V::LANES);
-    let left_span = left
+    let lhs_span = lhs
         .rows
-        .span(left.depth.span(if LANEWISE { padded } else { 1 }));
-    assert!(left.rows.count() == rows && left_span <= left.data.len());
-    assert!(match right {
-        Right::Rows(data, stride) => Offsets::spaced(depth, stride).span(padded) <= data.len(),
-        Right::Packed(data) | Right::PackedBefore(data, _) =>
+        .span(lhs.depth.span(if DEPTHWISE { padded } else { 1 }));
+    assert!(lhs.rows.count() == rows && lhs_span <= lhs.data.len());
+    assert!(match rhs {
+        Rhs::Rows(data, stride) => Offsets::spaced(depth, stride).span(padded) <= data.len(),
+        Rhs::Packed(data) | Rhs::PackedWithNext(data, _) =>
             depth.saturating_mul(padded) <= data.len(),
     });
 
     // Where rows follow each other without a gap, a last vector may be stored whole, which is much
     // quicker. What it spills into the next rows is overwritten, as the last panel comes first.
-    let accumulates = depth > LONGEST_CHAIN || matches!(finish.start, Start::Output);
+    let accumulates = depth > LONGEST_CHAIN || matches!(epilogue.addend, Addend::Output);
     let gapless = output.rows.step() == Some(cols) && !accumulates;
     let spill_end = match gapless && padded > cols {
         true => rows.saturating_sub((padded - cols).div_ceil(cols)),
         false => 0,
     };
-    let next_vectors = |col: usize| match LANEWISE {
+    let next_vectors = |col: usize| match DEPTHWISE {
         true => ((padded - col) / V::LANES).min(2),
         false => panel_vectors::<T, V>((padded - col) / V::LANES),
     };
@@ -99,23 +99,26 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
         last_col += next_vectors(last_col) * V::LANES;
     }
 
-    // A large product comes from a distant cache, in runs too short for the hardware to foresee.
-    let spread = depth >= 32 && output.rows.span(cols).max(left_span) * size_of::<T>() > NEAR_BYTES;
-    let next_group = left
+    // A large product comes from L3 or memory, in runs too short for the hardware prefetcher.
+    let prefetches =
+        depth >= 32 && output.rows.span(cols).max(lhs_span) * size_of::<T>() > CACHED_BYTES;
+    let next_group = lhs
         .rows
         .step()
-        .filter(|_| spread && left.depth.step() == Some(1))
+        .filter(|_| prefetches && lhs.depth.step() == Some(1))
         .map(|step| step.wrapping_mul(ROW_GROUP));
 
-    let upcoming = match right {
-        Right::PackedBefore(_, next) => Some(Upcoming::new(next, rows * padded / (12 * V::LANES))),
+    let prefetcher = match rhs {
+        Rhs::PackedWithNext(_, next) => {
+            Some(Prefetcher::new(next, rows * padded / (12 * V::LANES)))
+        }
         _ => None,
     };
-    let group_rows = if LANEWISE && cols > 4 * V::LANES {
+    let group_rows = if DEPTHWISE && cols > 4 * V::LANES {
         // These panels share no values, but do share cache lines.
         ROW_GROUP / 2
-    } else if !spread && spill_end == 0 {
-        // Near at hand, more rows may as well share the setting up of a panel.
+    } else if !prefetches && spill_end == 0 {
+        // With everything in cache, more rows can share the cost of setting up a panel.
         2 * ROW_GROUP
     } else {
         ROW_GROUP
@@ -127,33 +130,33 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
         while done < cols {
             let vectors = next_vectors(col);
             let width = vectors * V::LANES;
-            let (right, right_stride) = match right {
-                Right::Rows(data, stride) => (data.as_ptr().wrapping_add(col), stride),
-                Right::Packed(data) | Right::PackedBefore(data, _) => {
+            let (rhs, rhs_stride) = match rhs {
+                Rhs::Rows(data, stride) => (data.as_ptr().wrapping_add(col), stride),
+                Rhs::Packed(data) | Rhs::PackedWithNext(data, _) => {
                     (data.as_ptr().wrapping_add(col * depth), width)
                 }
             };
-            // Each panel fetches its own stretch of the next group's rows.
+            // Each panel fetches its own part of the next group's rows.
             let ahead = next_group.and_then(|next| {
                 let line = col / width * AHEAD_BYTES / size_of::<T>();
                 (line < depth).then_some(next.wrapping_add(line))
             });
             let panel = Panel {
-                left: left
+                lhs: lhs
                     .data
                     .as_ptr()
-                    .wrapping_add(if LANEWISE { col } else { 0 }),
-                rows: left.rows,
-                depth: left.depth,
-                right,
-                right_stride,
+                    .wrapping_add(if DEPTHWISE { col } else { 0 }),
+                rows: lhs.rows,
+                depth: lhs.depth,
+                rhs,
+                rhs_stride,
                 output: output.data.wrapping_add(col),
                 output_rows: output.rows,
-                upcoming: upcoming.as_ref(),
-                prefetches: spread,
+                prefetcher: prefetcher.as_ref(),
+                prefetches,
                 ahead: ahead.unwrap_or(0),
-                ending: Ending {
-                    finish: finish.at([0, col]),
+                store: Store {
+                    epilogue: epilogue.at([0, col]),
                     last_lanes: if group.end <= spill_end {
                         V::LANES
                     } else {
@@ -172,7 +175,7 @@ fn product<T: Float, V: Vectors<T>, const LANEWISE: bool>(
                 };
                 // SAFETY: the assertions above and `Output`'s own cover all rows and columns,
                 // and a spill ends within the output's later rows.
-                unsafe { cover::<T, V, LANEWISE>(v, panel, vectors, group.clone()) };
+                unsafe { cover::<T, V, DEPTHWISE>(v, panel, vectors, group.clone()) };
                 k += panel.depth.count();
                 if k == depth {
                     break;

@@ -1,12 +1,12 @@
-//! Products that skip the zeros of the left factor, of which ReLU leaves about half.
+//! Products that skip the zeros of the lhs, of which ReLU leaves about half.
 //!
 //! One row of sums stays in registers, and a bit mask leads to the rows of a panel that count. That
 //! takes a load for every multiply-add, so the panel has to sit in the first-level cache.
 
 use std::mem::MaybeUninit;
 
-use super::tile::{Ending, start_tile, write_tile};
-use super::{Finish, Output};
+use super::tile::{Store, start_tile, write_tile};
+use super::{Output, TileEpilogue};
 use crate::Float;
 use crate::offsets::Offsets;
 use crate::transpose::{span, transpose};
@@ -24,18 +24,18 @@ const PANEL_BYTES: usize = 384;
 /// The most sums that leave room for a factor in 16 registers.
 const MOST_VECTORS: usize = 12;
 
-/// A right factor that is read where it lies.
+/// An rhs that is read where it lies.
 #[derive(Clone, Copy, Debug)]
-pub enum Unpacked<'a, T> {
+pub enum UnpackedRhs<'a, T> {
     /// Contiguous rows that start at these positions.
     Rows(&'a [T], Offsets<'a>),
     /// Contiguous columns this far apart.
     Columns(&'a [T], usize),
 }
 
-/// A left factor with contiguous rows.
+/// An lhs with contiguous rows.
 #[derive(Clone, Copy, Debug)]
-pub struct Sparse<'a, T> {
+pub struct SparseLhs<'a, T> {
     /// The values.
     pub data: &'a [T],
     /// Where each row starts.
@@ -45,35 +45,24 @@ pub struct Sparse<'a, T> {
 }
 
 dispatch! {
-    /// `output = finish(left × right)`, where zero times anything is zero. Dividing the output
+    /// `output = epilogue(lhs × rhs)`, where zero times anything is zero. Dividing the output
     /// differently never changes a bit. Panics if the sizes disagree or a slice is too short.
-    pub fn multiply_sparse(
-        left: &Sparse<'_, T>,
-        right: Unpacked<'_, T>,
-        finish: Finish<'_, T>,
+    pub fn matmul_sparse(
+        lhs: &SparseLhs<'_, T>,
+        rhs: UnpackedRhs<'_, T>,
+        epilogue: TileEpilogue<'_, T>,
         output: &mut Output<'_, T>,
-    ) = multiply_sparse_on;
+    ) = matmul_sparse_on;
 }
 
 dispatch! {
-    /// About how much of `values` isn't zero, from 0 to 1, by looking at a few stretches of it.
+    /// About how much of `values` isn't zero, from 0 to 1, by looking at a few runs of it.
     pub fn density(values: &[T]) -> f32 = density_on;
 }
 
-/// Roughly the cycles of [`multiply_sparse`], without those for copying the right factor.
-pub fn sparse_cycles<T: Float>([rows, cols]: [usize; 2], depth: usize, density: f32) -> f32 {
-    let lanes = crate::dispatch::lanes::<T>();
-    let vectors = cols.div_ceil(lanes);
-    let panels = vectors.div_ceil(most_vectors(lanes * size_of::<T>())) as f32;
-    // A sum can be added to every four cycles, and leaving a row's loop is mispredicted.
-    let per_value = (0.62 * vectors as f32 + 0.4 * panels).max(4.2 * panels);
-    let per_block = 12.0 * panels + vectors as f32;
-    let blocks = depth.div_ceil(SPARSE_DEPTH) as f32;
-    rows as f32 * (depth as f32 * (density * per_value + 1.5 / lanes as f32) + blocks * per_block)
-}
-
+/// The most vectors of columns in one panel.
 #[inline(always)]
-const fn most_vectors(vector_bytes: usize) -> usize {
+pub const fn sparse_panel_vectors(vector_bytes: usize) -> usize {
     let fitting = PANEL_BYTES / vector_bytes;
     if fitting < MOST_VECTORS {
         fitting
@@ -84,20 +73,20 @@ const fn most_vectors(vector_bytes: usize) -> usize {
 
 #[inline(always)]
 fn density_on<T: Float, V: Vectors<T>>(v: V, values: &[T]) -> f32 {
-    const STRETCHES: usize = 16;
+    const SAMPLES: usize = 16;
     let len = values.len().min(SPARSE_DEPTH);
     let mut count = 0;
-    for index in 0..STRETCHES {
+    for index in 0..SAMPLES {
         // Multiples of the golden ratio fall evenly, and in step with no row length.
         let share = (index as u32 + 1).wrapping_mul(0x9e37_79b9);
         let start = ((values.len() - len) as u128 * u128::from(share)) >> u32::BITS;
         count += nonzeros(v, &values[start as usize..][..len]).count_ones();
-        // Most matrices have no zeros at all, and two stretches show that.
+        // Most matrices have no zeros at all, and two samples show that.
         if index == 1 && len > 0 && count as usize == 2 * len {
             return 1.0;
         }
     }
-    count as f32 / (STRETCHES * len).max(1) as f32
+    count as f32 / (SAMPLES * len).max(1) as f32
 }
 
 /// A bit for each of up to 64 values, set unless it is zero.
@@ -117,81 +106,83 @@ fn nonzeros<T: Float, V: Vectors<T>>(v: V, values: &[T]) -> u64 {
 }
 
 /// Some rows of the product over one panel, whose bounds have been checked.
-struct Sweep<'a, T> {
-    left: *const T,
+struct SparsePanel<'a, T> {
+    lhs: *const T,
     rows: Offsets<'a>,
     masks: &'a [u64],
     panel: *const T,
     output: *mut T,
     output_rows: Offsets<'a>,
-    ending: Ending<'a, T>,
+    store: Store<'a, T>,
     /// The rows or columns that the next panel is copied from: the first, their distance and count.
-    upcoming: (*const T, usize, usize),
+    next_panel: (*const T, usize, usize),
 }
 
 #[inline(always)]
-fn multiply_sparse_on<T: Float, V: Vectors<T>>(
+fn matmul_sparse_on<T: Float, V: Vectors<T>>(
     v: V,
-    left: &Sparse<'_, T>,
-    right: Unpacked<'_, T>,
-    finish: Finish<'_, T>,
+    lhs: &SparseLhs<'_, T>,
+    rhs: UnpackedRhs<'_, T>,
+    epilogue: TileEpilogue<'_, T>,
     output: &mut Output<'_, T>,
 ) {
-    let ([rows, cols], depth) = (output.size(), left.depth);
-    assert!(depth > 0 && left.rows.count() == rows && left.rows.span(depth) <= left.data.len());
-    assert!(match right {
-        Unpacked::Rows(data, rows) => rows.count() == depth && rows.span(cols) <= data.len(),
-        Unpacked::Columns(data, stride) => span(cols, stride, depth) <= data.len(),
+    let ([rows, cols], depth) = (output.size(), lhs.depth);
+    assert!(depth > 0 && lhs.rows.count() == rows && lhs.rows.span(depth) <= lhs.data.len());
+    assert!(match rhs {
+        UnpackedRhs::Rows(data, rows) => rows.count() == depth && rows.span(cols) <= data.len(),
+        UnpackedRhs::Columns(data, stride) => span(cols, stride, depth) <= data.len(),
     });
     let even = |len: usize, most: usize| len.div_ceil(len.div_ceil(most).max(1)).max(1);
     let block_rows = even(rows, SPARSE_ROWS);
     let block_depth = even(depth, SPARSE_DEPTH).next_multiple_of(V::LANES);
-    let block_cols = even(cols.div_ceil(V::LANES), most_vectors(size_of::<V::V>())) * V::LANES;
+    let block_cols = even(
+        cols.div_ceil(V::LANES),
+        sparse_panel_vectors(size_of::<V::V>()),
+    ) * V::LANES;
 
     let mut masks = [0; SPARSE_ROWS];
-    let mut store = PanelStore::new();
+    let mut buffer = PanelBuffer::new();
     for first in (0..rows).step_by(block_rows) {
         let range = first..rows.min(first + block_rows);
-        let (base, left_rows) = left.rows.part(range.clone());
+        let (base, lhs_rows) = lhs.rows.part(range.clone());
         let (output_base, output_rows) = output.rows.part(range.clone());
         let masks = &mut masks[..range.len()];
         for k in (0..depth).step_by(block_depth) {
-            let (left, len) = (&left.data[base + k..], block_depth.min(depth - k));
+            let (lhs, len) = (&lhs.data[base + k..], block_depth.min(depth - k));
             for (row, mask) in masks.iter_mut().enumerate() {
-                *mask = nonzeros(v, &left[left_rows.get(row)..][..len]);
+                *mask = nonzeros(v, &lhs[lhs_rows.get(row)..][..len]);
             }
-            let finish = finish.within(k..k + len, depth);
+            let epilogue = epilogue.within(k..k + len, depth);
             for col in (0..cols).step_by(block_cols) {
                 let width = block_cols.min(cols - col);
                 let vectors = width.div_ceil(V::LANES);
-                let panel = store.first::<T>(len * vectors * V::LANES);
-                fill_panel(v, right, [k, col], [len, width], panel);
+                let panel = buffer.first::<T>(len * vectors * V::LANES);
+                fill_panel(v, rhs, [k, col], [len, width], panel);
                 let next = match col + width < cols {
                     true => [k, col + width],
                     false => [k + len, 0],
                 };
-                let job = Sweep {
-                    left: left.as_ptr(),
-                    rows: left_rows,
+                let job = &SparsePanel {
+                    lhs: lhs.as_ptr(),
+                    rows: lhs_rows,
                     masks,
                     panel: panel.as_ptr(),
                     output: output.data.wrapping_add(output_base + col),
                     output_rows,
-                    ending: Ending {
-                        finish: finish.at([first, col]),
+                    store: Store {
+                        epilogue: epilogue.at([first, col]),
                         last_lanes: width - (vectors - 1) * V::LANES,
                     },
-                    upcoming: lines_of(right, next, [block_depth, block_cols]),
+                    next_panel: lines_of(rhs, next, [block_depth, block_cols]),
                 };
                 macro_rules! with_width {
                     ($($n:literal)+) => {
                         match vectors {
-                            $($n if const { $n <= most_vectors(size_of::<V::V>()) } => v.outline(
-                                #[inline(always)]
+                            $($n if const { $n <= sparse_panel_vectors(size_of::<V::V>()) } => {
                                 // SAFETY: the assertions above and `Output`'s own cover the rows,
                                 // and a mask has no bit beyond the panel's depth.
-                                || unsafe { sweep::<T, V, $n>(v, &job) },
-                            ),)+
+                                outline!(v, micro_kernel, unsafe { sweep::<T, V, $n>(v, job) })
+                            })+
                             _ => unreachable!("a panel of {vectors} vectors"),
                         }
                     };
@@ -204,12 +195,12 @@ fn multiply_sparse_on<T: Float, V: Vectors<T>>(
 
 /// Room for a panel on the stack. Only as much as is used gets cleared, and that only once.
 #[repr(C, align(64))]
-struct PanelStore {
+struct PanelBuffer {
     bytes: [MaybeUninit<u8>; PANEL_BYTES * SPARSE_DEPTH],
     initialised: usize,
 }
 
-impl PanelStore {
+impl PanelBuffer {
     #[inline(always)]
     fn new() -> Self {
         Self {
@@ -228,19 +219,19 @@ impl PanelStore {
     }
 }
 
-/// Copies a rectangle of `right` into `panel`, with its rows padded by zeros to whole vectors.
+/// Copies a rectangle of `rhs` into `panel`, with its rows padded by zeros to whole vectors.
 #[inline(always)]
 fn fill_panel<T: Float, V: Vectors<T>>(
     v: V,
-    right: Unpacked<'_, T>,
+    rhs: UnpackedRhs<'_, T>,
     [first, col]: [usize; 2],
     [depth, width]: [usize; 2],
     panel: &mut [T],
 ) {
     let padded = width.next_multiple_of(V::LANES);
     let whole = width / V::LANES * V::LANES;
-    match right {
-        Unpacked::Rows(data, rows) => {
+    match rhs {
+        UnpackedRhs::Rows(data, rows) => {
             for (k, to) in (first..).zip(panel.chunks_exact_mut(padded)) {
                 let from = &data[rows.get(k) + col..][..width];
                 let pairs = to
@@ -254,7 +245,7 @@ fn fill_panel<T: Float, V: Vectors<T>>(
                 }
             }
         }
-        Unpacked::Columns(data, stride) => {
+        UnpackedRhs::Columns(data, stride) => {
             if whole < width {
                 for to in panel.chunks_exact_mut(padded) {
                     v.store(&mut to[whole..], v.zero());
@@ -274,16 +265,16 @@ fn fill_panel<T: Float, V: Vectors<T>>(
 
 #[inline(always)]
 fn lines_of<T>(
-    right: Unpacked<'_, T>,
+    rhs: UnpackedRhs<'_, T>,
     [k, col]: [usize; 2],
     [depth, width]: [usize; 2],
 ) -> (*const T, usize, usize) {
-    let (data, line, within, stride, count) = match right {
-        Unpacked::Rows(data, rows) => match rows.step() {
+    let (data, line, within, stride, count) = match rhs {
+        UnpackedRhs::Rows(data, rows) => match rows.step() {
             Some(step) => (data, k, col, step, depth),
             None => return (data.as_ptr(), 0, 0),
         },
-        Unpacked::Columns(data, stride) => (data, col, k, stride, width),
+        UnpackedRhs::Columns(data, stride) => (data, col, k, stride, width),
     };
     let start = line.wrapping_mul(stride).wrapping_add(within);
     (data.as_ptr().wrapping_add(start), stride, count)
@@ -291,42 +282,39 @@ fn lines_of<T>(
 
 /// # Safety
 ///
-/// For every bit of a row's mask, the left row must hold a value and the panel a row of `WIDTH`
+/// For every bit of a row's mask, the lhs row must hold a value and the panel a row of `WIDTH`
 /// vectors. The output's rows must be as [`write_tile`] needs them.
 #[inline(always)]
-unsafe fn sweep<T: Float, V: Vectors<T>, const WIDTH: usize>(v: V, job: &Sweep<'_, T>) {
-    let (mut upcoming, upcoming_stride, upcoming_count) = job.upcoming;
+unsafe fn sweep<T: Float, V: Vectors<T>, const WIDTH: usize>(v: V, job: &SparsePanel<'_, T>) {
+    let (mut next_panel, next_panel_stride, next_panel_count) = job.next_panel;
     let pointers = |row: usize| {
         let output = job.output.wrapping_add(job.output_rows.get(row));
-        (
-            job.left.wrapping_add(job.rows.get(row)),
-            output.cast_const(),
-        )
+        (job.lhs.wrapping_add(job.rows.get(row)), output.cast_const())
     };
     let mut next = pointers(0);
     for (row, &(mut mask)) in job.masks.iter().enumerate() {
-        let (left, output) = next;
+        let (lhs, output) = next;
         // The hardware can't foresee any of these short, scattered runs.
         next = pointers((row + 1).min(job.masks.len() - 1));
         prefetch(next.0, SPARSE_DEPTH);
         prefetch(next.1, WIDTH * V::LANES);
-        if row < upcoming_count {
-            prefetch(upcoming, WIDTH * V::LANES);
-            upcoming = upcoming.wrapping_add(upcoming_stride);
+        if row < next_panel_count {
+            prefetch(next_panel, WIDTH * V::LANES);
+            next_panel = next_panel.wrapping_add(next_panel_stride);
         }
 
-        let mut sums = start_tile::<T, V, 1, WIDTH>(v, &job.ending, row..row + 1);
+        let mut sums = start_tile::<T, V, 1, WIDTH>(v, &job.store, row..row + 1);
         // SAFETY: the caller's promise.
         unsafe {
             while mask != 0 {
                 let k = mask.trailing_zeros() as usize;
                 mask &= mask - 1;
-                let (factor, right) = (v.splat(*left.add(k)), job.panel.add(k * WIDTH * V::LANES));
+                let (factor, rhs) = (v.splat(*lhs.add(k)), job.panel.add(k * WIDTH * V::LANES));
                 for (i, sum) in sums[0].iter_mut().enumerate() {
-                    *sum = v.mul_add(factor, v.read(right.add(i * V::LANES)), *sum);
+                    *sum = v.mul_add(factor, v.read(rhs.add(i * V::LANES)), *sum);
                 }
             }
-            write_tile(v, &job.ending, sums, [output], 1);
+            write_tile(v, &job.store, sums, [output], 1);
         }
     }
 }

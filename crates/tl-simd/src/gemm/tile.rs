@@ -1,35 +1,35 @@
-//! The register tile: a few rows by a few vectors of sums, kept in registers over the whole depth.
+//! The micro-kernel: an MR×NR tile of accumulators, kept in registers over the whole depth.
 //!
 //! Each sum is one chain of multiply-adds in the order of the depth, whichever tile it falls in. So
 //! dividing the output differently never changes a bit.
 
 use std::ops::Range;
 
-use super::upcoming::Upcoming;
-use super::{Finish, Start};
+use super::prefetch::Prefetcher;
+use super::{Addend, TileEpilogue};
 use crate::Float;
 use crate::offsets::Offsets;
 use crate::vectors::{Vectors, prefetch};
 
-/// How much of a later row of the left factor a tile asks the cache for.
+/// How much of a later row of the lhs a tile prefetches.
 pub(super) const AHEAD_BYTES: usize = 128;
 
 /// One panel of columns of a product whose bounds have been checked.
 #[derive(Clone, Copy)]
 pub(super) struct Panel<'a, T> {
-    pub left: *const T,
+    pub lhs: *const T,
     pub rows: Offsets<'a>,
     pub depth: Offsets<'a>,
-    pub right: *const T,
-    pub right_stride: usize,
+    pub rhs: *const T,
+    pub rhs_stride: usize,
     pub output: *mut T,
     pub output_rows: Offsets<'a>,
-    pub ending: Ending<'a, T>,
-    /// Whether a tile asks the cache for its output first.
+    pub store: Store<'a, T>,
+    /// Whether a tile prefetches its output first.
     pub prefetches: bool,
-    /// If not 0, how far beyond its left rows it asks for more.
+    /// If not 0, the distance from its lhs rows to later ones that it prefetches.
     pub ahead: usize,
-    pub upcoming: Option<&'a Upcoming<T>>,
+    pub prefetcher: Option<&'a Prefetcher<T>>,
 }
 
 impl<T: Copy> Panel<'_, T> {
@@ -37,17 +37,17 @@ impl<T: Copy> Panel<'_, T> {
     #[cold]
     pub fn depth_range(mut self, range: Range<usize>) -> Self {
         let (base, depth) = self.depth.part(range.clone());
-        self.left = self.left.wrapping_add(base);
-        self.right = self.right.wrapping_add(range.start * self.right_stride);
-        self.ending.finish = self.ending.finish.within(range, self.depth.count());
+        self.lhs = self.lhs.wrapping_add(base);
+        self.rhs = self.rhs.wrapping_add(range.start * self.rhs_stride);
+        self.store.epilogue = self.store.epilogue.within(range, self.depth.count());
         Self { depth, ..self }
     }
 }
 
-/// How a panel's sums become output.
+/// How a panel's accumulators are stored.
 #[derive(Clone, Copy)]
-pub(super) struct Ending<'a, T> {
-    pub finish: Finish<'a, T>,
+pub(super) struct Store<'a, T> {
+    pub epilogue: TileEpilogue<'a, T>,
     /// How many lanes of the last vector belong to the output.
     pub last_lanes: usize,
 }
@@ -61,7 +61,7 @@ pub(super) struct Ending<'a, T> {
 ///
 /// The panel must be valid for `rows` and `vectors`.
 #[inline(always)]
-pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
+pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
     v: V,
     panel: &Panel<'_, T>,
     vectors: usize,
@@ -71,11 +71,10 @@ pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
         ($height:literal x $vectors:literal, $rows:expr) => {{
             let strip: Range<usize> = $rows;
             if !strip.is_empty() {
-                v.outline(
-                    #[inline(always)]
-                    // SAFETY: the caller's promise; `strip` is part of `rows`.
-                    || unsafe { tile_strip::<T, V, $height, $vectors, LANEWISE>(v, panel, strip) },
-                );
+                // SAFETY: the caller's promise; `strip` is part of `rows`.
+                outline!(v, micro_kernel, unsafe {
+                    tile_strip::<T, V, $height, $vectors, DEPTHWISE>(v, panel, strip)
+                });
             }
         }};
     }
@@ -95,9 +94,9 @@ pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const LANEWISE: bool>(
             tiles!(4 x 2, split..rows.end);
         }
         // With 16 registers, four rows would need every one, and the compiler spills.
-        _ if const { !LANEWISE && V::REGISTERS == 16 } => tiles!(3 x 3, rows),
-        3 if const { !LANEWISE && V::REGISTERS > 16 } => tiles!(4 x 3, rows),
-        _ if const { !LANEWISE && V::REGISTERS > 16 } => {
+        _ if const { !DEPTHWISE && V::REGISTERS == 16 } => tiles!(3 x 3, rows),
+        3 if const { !DEPTHWISE && V::REGISTERS > 16 } => tiles!(4 x 3, rows),
+        _ if const { !DEPTHWISE && V::REGISTERS > 16 } => {
             let split = split(2);
             tiles!(6 x 4, rows.start..split);
             tiles!(2 x 4, split..rows.end);
@@ -115,7 +114,7 @@ unsafe fn tile_strip<
     V: Vectors<T>,
     const HEIGHT: usize,
     const WIDTH: usize,
-    const LANEWISE: bool,
+    const DEPTHWISE: bool,
 >(
     v: V,
     panel: &Panel<'_, T>,
@@ -124,31 +123,29 @@ unsafe fn tile_strip<
     let mut first = rows.start;
     while first < rows.end {
         let height = HEIGHT.min(rows.end - first);
-        let mut sums = start_tile::<T, V, HEIGHT, WIDTH>(v, &panel.ending, first..first + height);
-        if let Some(upcoming) = panel.upcoming {
-            upcoming.fetch_some();
+        let mut sums = start_tile::<T, V, HEIGHT, WIDTH>(v, &panel.store, first..first + height);
+        if let Some(prefetcher) = panel.prefetcher {
+            prefetcher.fetch_some();
         }
         if panel.prefetches {
             for row in pointers::<T, HEIGHT>(panel.output, panel.output_rows, first, height) {
                 prefetch(row, WIDTH * V::LANES);
             }
         }
-        let left = pointers::<T, HEIGHT>(panel.left, panel.rows, first, height);
+        let lhs = pointers::<T, HEIGHT>(panel.lhs, panel.rows, first, height);
         if panel.ahead > 0 {
-            for row in left {
+            for row in lhs {
                 prefetch(row.wrapping_add(panel.ahead), AHEAD_BYTES / size_of::<T>());
             }
         }
-        let mut right = panel.right;
+        let mut rhs = panel.rhs;
         macro_rules! step {
             ($offset:expr) => {{
                 // SAFETY: the caller's promise covers every offset of the depth.
                 unsafe {
-                    multiply_add::<T, V, HEIGHT, WIDTH, LANEWISE>(
-                        v, &mut sums, left, $offset, right,
-                    )
+                    multiply_add::<T, V, HEIGHT, WIDTH, DEPTHWISE>(v, &mut sums, lhs, $offset, rhs)
                 };
-                right = right.wrapping_add(panel.right_stride);
+                rhs = rhs.wrapping_add(panel.rhs_stride);
             }};
         }
         if let Some(step) = panel.depth.step() {
@@ -163,7 +160,7 @@ unsafe fn tile_strip<
 
         let output = pointers::<T, HEIGHT>(panel.output, panel.output_rows, first, height);
         // SAFETY: the caller's promise covers these rows of the output.
-        unsafe { write_tile(v, &panel.ending, sums, output, height) };
+        unsafe { write_tile(v, &panel.store, sums, output, height) };
         first += HEIGHT;
     }
 }
@@ -172,24 +169,24 @@ unsafe fn tile_strip<
 #[inline(always)]
 pub(super) fn start_tile<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize>(
     v: V,
-    ending: &Ending<'_, T>,
+    store: &Store<'_, T>,
     rows: Range<usize>,
 ) -> [[V::V; WIDTH]; HEIGHT] {
     let mut sums = [[v.zero(); WIDTH]; HEIGHT];
-    match ending.finish.start {
-        Start::ColumnBias(bias) => {
+    match store.epilogue.addend {
+        Addend::ColumnBias(bias) => {
             for i in 0..WIDTH {
                 let bias = v.load(&bias[i * V::LANES..]);
                 sums.iter_mut().for_each(|row| row[i] = bias);
             }
         }
-        Start::RowBias(bias) => {
+        Addend::RowBias(bias) => {
             let bias = &bias[rows];
             for (r, row) in sums.iter_mut().enumerate() {
                 *row = [v.splat(bias[r.min(bias.len() - 1)]); WIDTH];
             }
         }
-        Start::Zero | Start::Output => {}
+        Addend::Zero | Addend::Output => {}
     }
 
     sums
@@ -225,32 +222,32 @@ fn pointers<T, const N: usize>(
 ///
 /// # Safety
 ///
-/// `right` must be readable for `WIDTH` vectors, and each row at `offset` for a value (as many
-/// vectors if `LANEWISE`).
+/// `rhs` must be readable for `WIDTH` vectors, and each row at `offset` for a value (as many
+/// vectors if `DEPTHWISE`).
 #[inline(always)]
 unsafe fn multiply_add<
     T: Float,
     V: Vectors<T>,
     const HEIGHT: usize,
     const WIDTH: usize,
-    const LANEWISE: bool,
+    const DEPTHWISE: bool,
 >(
     v: V,
     sums: &mut [[V::V; WIDTH]; HEIGHT],
-    left: [*const T; HEIGHT],
+    lhs: [*const T; HEIGHT],
     offset: usize,
-    right: *const T,
+    rhs: *const T,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
         let mut columns = [v.zero(); WIDTH];
         for (i, column) in columns.iter_mut().enumerate() {
-            *column = v.read(right.add(i * V::LANES));
+            *column = v.read(rhs.add(i * V::LANES));
         }
-        for (sums, row) in sums.iter_mut().zip(left) {
+        for (sums, row) in sums.iter_mut().zip(lhs) {
             let at = row.add(offset);
             for (i, (sum, column)) in sums.iter_mut().zip(columns).enumerate() {
-                let factor = if LANEWISE {
+                let factor = if DEPTHWISE {
                     v.read(at.add(i * V::LANES))
                 } else {
                     v.splat(*at)
@@ -265,7 +262,7 @@ unsafe fn multiply_add<
 ///
 /// # Safety
 ///
-/// Each of `rows` must be writable for `WIDTH - 1` vectors and `ending.last_lanes` values.
+/// Each of `rows` must be writable for `WIDTH - 1` vectors and `store.last_lanes` values.
 #[inline(always)]
 pub(super) unsafe fn write_tile<
     T: Float,
@@ -274,14 +271,14 @@ pub(super) unsafe fn write_tile<
     const WIDTH: usize,
 >(
     v: V,
-    ending: &Ending<'_, T>,
+    store: &Store<'_, T>,
     sums: [[V::V; WIDTH]; HEIGHT],
     rows: [*const T; HEIGHT],
     count: usize,
 ) {
-    let accumulate = matches!(ending.finish.start, Start::Output);
+    let accumulate = matches!(store.epilogue.addend, Addend::Output);
     // ReLU as a maximum with zero, or with minus infinity to do nothing, spares a branch per vector.
-    let floor = v.constant(if ending.finish.relu {
+    let floor = v.constant(if store.epilogue.relu {
         0.0
     } else {
         f64::NEG_INFINITY
@@ -315,11 +312,11 @@ pub(super) unsafe fn write_tile<
             }
         };
     }
-    let full = ending.last_lanes == V::LANES && count == HEIGHT;
-    match (full, accumulate, ending.finish.relu) {
+    let full = store.last_lanes == V::LANES && count == HEIGHT;
+    match (full, accumulate, store.epilogue.relu) {
         (true, false, false) => write_all!(HEIGHT, false, false, V::LANES),
         (true, false, true) => write_all!(HEIGHT, false, true, V::LANES),
         (true, true, false) => write_all!(HEIGHT, true, false, V::LANES),
-        _ => write_all!(count, accumulate, true, ending.last_lanes),
+        _ => write_all!(count, accumulate, true, store.last_lanes),
     }
 }

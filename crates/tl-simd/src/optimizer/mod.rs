@@ -10,13 +10,48 @@ mod sgd;
 #[cfg(test)]
 mod tests;
 
-pub use adam::{AdamStep, adam};
-pub use blend::blend;
-pub use rms_prop::{RmsPropStep, rms_prop};
-pub use sgd::{SgdStep, sgd, sgd_momentum, sgd_with};
+pub use adam::AdamStep;
+pub use rms_prop::RmsPropStep;
+pub use sgd::SgdStep;
 
+use self::adam::adam;
+use self::blend::blend;
+use self::rms_prop::rms_prop;
+use self::sgd::{sgd, sgd_momentum, sgd_with};
 use crate::Float;
 use crate::vectors::Vectors;
+
+/// One step of an optimizer, with its settings.
+#[derive(Clone, Copy, Debug)]
+pub enum UpdateRule {
+    /// Its moment is the velocity.
+    Sgd(SgdStep),
+    /// Its moments are the mean and the mean square.
+    Adam(AdamStep),
+    /// Its moments are the mean square, the velocity and the mean.
+    RmsProp(RmsPropStep),
+    /// Moves the parameter this share of the way to what is passed as its gradient.
+    Blend(f64),
+}
+
+impl UpdateRule {
+    /// Updates `param` and its `moments`. Those that the settings don't use are empty.
+    pub fn apply<T: Float>(&self, param: &mut [T], grad: &[T], moments: [&mut [T]; 3]) {
+        let [first, second, third] = moments;
+        match self {
+            Self::Sgd(step)
+                if step.weight_decay != 0.0 || step.dampening != 0.0 || step.nesterov =>
+            {
+                sgd_with(param, grad, first, step);
+            }
+            Self::Sgd(step) if first.is_empty() => sgd(param, grad, step.lr),
+            Self::Sgd(step) => sgd_momentum(param, grad, first, step.lr, step.momentum),
+            Self::Adam(step) => adam(param, grad, [first, second], step),
+            Self::RmsProp(step) => rms_prop(param, grad, [first, second, third], step),
+            Self::Blend(share) => blend(param, grad, *share),
+        }
+    }
+}
 
 #[inline(always)]
 fn smallest_normal<T: Float>() -> f64 {

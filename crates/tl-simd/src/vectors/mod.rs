@@ -4,7 +4,7 @@ mod unit;
 
 use bytemuck::Pod;
 
-use crate::Float;
+use crate::{Float, Isa};
 pub(crate) use unit::Unit;
 
 /// The widest vector, in `f32` lanes.
@@ -19,12 +19,13 @@ pub(crate) trait Vectors<T: Float>: Copy {
     type V: Pod;
     /// One truth value per lane.
     type Mask: Copy;
+    const ISA: Isa;
     const LANES: usize;
     /// How many vector registers a tile may plan with.
     const REGISTERS: usize;
 
-    /// Runs `body` in a function of its own, compiled with this instruction set's features.
-    fn outline<R>(self, body: impl FnOnce() -> R) -> R;
+    /// Runs `body` with this instruction set's features.
+    fn vectorize<R>(self, body: impl FnOnce() -> R) -> R;
     /// The proof of AVX2, for shuffles that pulp has no portable form of.
     #[cfg(target_arch = "x86_64")]
     fn avx2(self) -> Option<pulp::x86::V3>;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast};
 use pulp::Simd;
 
 use super::{MAX_LANES, Vectors};
-use crate::Float;
+use crate::{Float, Isa};
 
 /// What differs between pulp's instruction sets.
 pub(crate) trait Traits: Simd {
@@ -13,6 +13,7 @@ pub(crate) trait Traits: Simd {
     #[cfg(any(target_arch = "aarch64", target_arch = "wasm32"))]
     type Doubles: Pod;
 
+    const ISA: Isa;
     /// Whether a masked store is one cheap instruction. AVX2's takes a dozen cycles on AMD.
     const FAST_MASKED_STORE: bool = false;
     /// Whether its operations are loops over the lanes, which need no CPU feature.
@@ -45,6 +46,7 @@ macro_rules! impl_plain {
         impl Traits for $set {
             #[cfg(any(target_arch = "aarch64", target_arch = "wasm32"))]
             type Doubles = Self::f64s;
+            const ISA: Isa = Isa::Portable;
             const PLAIN: bool = true;
         }
     )*};
@@ -54,15 +56,19 @@ impl_plain!(pulp::Scalar128b, pulp::Scalar256b, pulp::Scalar512b);
 #[cfg(target_arch = "aarch64")]
 impl Traits for pulp::aarch64::Neon {
     type Doubles = std::arch::aarch64::float64x2_t;
+    const ISA: Isa = Isa::Neon;
 }
 
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 impl Traits for pulp::wasm::Simd128 {
     type Doubles = std::arch::wasm32::v128;
+    const ISA: Isa = Isa::Simd128;
 }
 
 #[cfg(target_arch = "x86_64")]
 impl Traits for pulp::x86::V3 {
+    const ISA: Isa = Isa::Avx2;
+
     #[inline(always)]
     fn avx2(self) -> Option<pulp::x86::V3> {
         Some(self)
@@ -71,6 +77,7 @@ impl Traits for pulp::x86::V3 {
 
 #[cfg(target_arch = "x86_64")]
 impl Traits for pulp::x86::V4 {
+    const ISA: Isa = Isa::Avx512;
     const FAST_MASKED_STORE: bool = true;
 
     #[inline(always)]
@@ -147,13 +154,14 @@ macro_rules! impl_vectors {
         {
             type V = recast!(type $vector);
             type Mask = S::$mask;
+            const ISA: Isa = S::ISA;
             const LANES: usize = S::$lanes;
             const REGISTERS: usize = REGISTERS;
 
             forward_to_pulp!($($plain)*);
 
-            #[inline(never)]
-            fn outline<R>(self, body: impl FnOnce() -> R) -> R {
+            #[inline(always)]
+            fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
                 self.0.vectorize(body)
             }
 

@@ -1,5 +1,5 @@
 use tl_simd::Float;
-use tl_simd::internal::{Binary, Map, Operand, Unary, binary, unary};
+use tl_simd::internal::{Binary, Map, MapInput, Unary, binary, unary};
 
 crate::on_every_width!(
     functions_are_within_four_units_in_the_last_place,
@@ -42,7 +42,7 @@ fn functions_are_within_four_units_in_the_last_place<T: Float>() {
         }),
     ] {
         let mut outputs = inputs.clone();
-        unary(op, &mut Map::flat([Operand::Output], &mut outputs));
+        unary(op, &mut Map::flat([MapInput::Output], &mut outputs));
         for (x, y) in inputs.iter().zip(outputs) {
             let exact = exact(x.widened());
             // There the sigmoid is subnormal, and its denominator overflows.
@@ -78,7 +78,7 @@ fn powers_match_the_standard_library<T: Float>() {
         let (exponent, mut outputs) = (T::narrowed(exponent), bases.clone());
         binary(
             Binary::Pow,
-            &mut Map::flat([Operand::Output, Operand::Scalar(exponent)], &mut outputs),
+            &mut Map::flat([MapInput::Output, MapInput::Scalar(exponent)], &mut outputs),
         );
         for (x, y) in bases.iter().zip(outputs) {
             let exact = x.widened().powf(exponent.widened());

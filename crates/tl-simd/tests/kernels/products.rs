@@ -1,7 +1,7 @@
 use tl_simd::Float;
 use tl_simd::internal::{
-    Finish, Matrix, Offsets, Output, Right, Sparse, Start, Unpacked, density, multiply,
-    multiply_rows, multiply_sparse, pack,
+    Addend, Matrix, Offsets, Output, Rhs, SparseLhs, TileEpilogue, UnpackedRhs, density,
+    matmul_dots, matmul_sparse, matmul_tiles, pack,
 };
 
 use crate::quarters;
@@ -29,15 +29,15 @@ fn every_product_matches_a_loop_and_stays_in_bounds<T: Float>() {
             .map(|at| b[at % depth * cols + at / depth])
             .collect();
         let before = quarters::<T>(rows * stride + 16, 3);
-        let starts = [
-            Start::Zero,
-            Start::ColumnBias(&bias[..cols]),
-            Start::RowBias(&bias[..rows]),
-            Start::Output,
-            Start::Zero,
+        let addends = [
+            Addend::Zero,
+            Addend::ColumnBias(&bias[..cols]),
+            Addend::RowBias(&bias[..rows]),
+            Addend::Output,
+            Addend::Zero,
         ];
-        let finish = Finish {
-            start: starts[case % 5],
+        let epilogue = TileEpilogue {
+            addend: addends[case % 5],
             relu: case % 4 == 1,
         };
 
@@ -45,7 +45,7 @@ fn every_product_matches_a_loop_and_stays_in_bounds<T: Float>() {
         for (r, c) in (0..rows).flat_map(|r| (0..cols).map(move |c| (r, c))) {
             let start = [T::ZERO, bias[c], bias[r], before[r * stride + c], T::ZERO][case % 5];
             let sum = (0..depth).fold(start, |sum, k| sum + a[r * depth + k] * b[k * cols + c]);
-            expected[r * stride + c] = if finish.relu && sum < T::ZERO {
+            expected[r * stride + c] = if epilogue.relu && sum < T::ZERO {
                 T::ZERO
             } else {
                 sum
@@ -57,30 +57,30 @@ fn every_product_matches_a_loop_and_stays_in_bounds<T: Float>() {
             assert!(values == expected, "{name}: {rows} × {depth} × {cols}");
         };
 
-        let left = Matrix::row_major(&a, rows, depth, depth);
+        let lhs = Matrix::row_major(&a, rows, depth, depth);
         let mut packed = vec![T::narrowed(f64::NAN); depth * (cols + 16)];
         pack(Matrix::row_major(&b, depth, cols, cols), &mut packed);
         check("tiles", &|out| {
-            multiply(&left.into(), Right::Packed(&packed), finish, out)
+            matmul_tiles(&lhs.into(), Rhs::Packed(&packed), epilogue, out)
         });
         check("dots", &|out| {
-            multiply_rows(
-                left,
+            matmul_dots(
+                lhs,
                 Matrix::row_major(&b_turned, cols, depth, depth),
-                finish,
+                epilogue,
                 out,
             )
         });
-        let left = Sparse {
+        let lhs = SparseLhs {
             data: &a,
             rows: Offsets::spaced(rows, depth),
             depth,
         };
-        for right in [
-            Unpacked::Rows(&b, Offsets::spaced(depth, cols)),
-            Unpacked::Columns(&b_turned, depth),
+        for rhs in [
+            UnpackedRhs::Rows(&b, Offsets::spaced(depth, cols)),
+            UnpackedRhs::Columns(&b_turned, depth),
         ] {
-            check("sparse", &|out| multiply_sparse(&left, right, finish, out));
+            check("sparse", &|out| matmul_sparse(&lhs, rhs, epilogue, out));
         }
     }
 }

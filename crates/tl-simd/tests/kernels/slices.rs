@@ -1,4 +1,4 @@
-use tl_simd::internal::{Binary, Map, Operand, Unary, binary, unary, unary_backward};
+use tl_simd::internal::{Binary, Map, MapInput, Unary, binary, unary, unary_backward};
 use tl_simd::{Float, add, dot, fma, maximum, mul_scalar, sum};
 
 use crate::{LENGTHS, quarters};
@@ -42,15 +42,15 @@ fn maps_match_a_loop_and_stay_in_bounds<T: Float>() {
         });
         check(&|out| fma(a, b, c, out).unwrap(), &|i| a[i] * b[i] + c[i]);
         check(
-            &|out| unary(Unary::Neg, &mut Map::flat([Operand::Slice(a)], out)),
+            &|out| unary(Unary::Neg, &mut Map::flat([MapInput::Slice(a)], out)),
             &|i| -a[i],
         );
         check(
-            &|out| unary(Unary::Relu, &mut Map::flat([Operand::Output], out)),
+            &|out| unary(Unary::Relu, &mut Map::flat([MapInput::Output], out)),
             &|i| larger(c[i], T::ZERO),
         );
 
-        let both = [Operand::Output, Operand::Slice(a)];
+        let both = [MapInput::Output, MapInput::Slice(a)];
         let in_place = |op| move |out: &mut [T]| unary_backward(op, &mut Map::flat(both, out));
         check(
             &|out| binary(Binary::Sub, &mut Map::flat(both, out)),
@@ -64,7 +64,7 @@ fn maps_match_a_loop_and_stay_in_bounds<T: Float>() {
             &|out| {
                 binary(
                     Binary::Div,
-                    &mut Map::flat([Operand::Output, Operand::Scalar(factor)], out),
+                    &mut Map::flat([MapInput::Output, MapInput::Scalar(factor)], out),
                 )
             },
             &|i| c[i] / factor,
@@ -79,7 +79,7 @@ fn rows_take_their_own_operands<T: Float>() {
             quarters::<T>(3 * rows, 2),
         );
         let mut output = vec![T::ONE; rows * cols + 1];
-        let operands = [Operand::Rows(&a, cols + 2), Operand::PerRow(&b, 3)];
+        let operands = [MapInput::Rows(&a, cols + 2), MapInput::PerRow(&b, 3)];
         binary(
             Binary::Sub,
             &mut Map {
@@ -103,13 +103,13 @@ fn nan_is_kept<T: Float>() {
     }
     unary(
         Unary::Relu,
-        &mut Map::flat([Operand::Slice(&values)], &mut out),
+        &mut Map::flat([MapInput::Slice(&values)], &mut out),
     );
     assert_eq!(format!("{out:?}"), "[NaN, 0.0, 0.0, 2.0]");
     let mut grad = ones;
     unary_backward(
         Unary::Relu,
-        &mut Map::flat([Operand::Output, Operand::Slice(&out)], &mut grad),
+        &mut Map::flat([MapInput::Output, MapInput::Slice(&out)], &mut grad),
     );
     assert_eq!(format!("{grad:?}"), "[1.0, 0.0, 0.0, 1.0]");
 }

@@ -1,18 +1,17 @@
 //! The backward pass.
 
 use std::borrow::Cow;
-use std::fmt::{self, Debug};
 use std::sync::PoisonError;
 
+use tl_kernels::internal::Op;
 use tl_mem::internal::{PoolArc, PoolVec};
 
 use super::gradients::{Gradients, add_gradients};
-use super::graph::{Link, Node, Source};
+use super::graph::{Edge, Link, Node, Role, Saved};
 use super::no_grad;
-use super::table::Table;
 use crate::create::filled;
-use crate::dtype::Value;
-use crate::error::{Result, bail, error};
+use crate::dtype::{DType, Value};
+use crate::error::{Result, bail};
 use crate::kernels::reduce::sum_to_shape;
 use crate::shape::same;
 use crate::tensor::Tensor;
@@ -62,37 +61,43 @@ fn differentiate(root: &Tensor, grad: Option<&Tensor>, retain: bool) -> Result<G
             "backward: expected one element, got shape {shape:?}; reduce it, or use `backward_with`"
         ),
     };
-    let source = Source::always(root);
-    check_gradient(&source, &grad).map_err(|error| error.within("backward"))?;
+    let edge = Edge::to(Some(root));
+    check_gradient(&edge, &grad).map_err(|error| error.within("backward"))?;
 
     let mut pass = Pass {
-        grads: Table::default(),
+        grads: Gradients::new(),
         queue: Queue(PoolVec::new()),
         given: PoolVec::new(),
     };
-    pass.send(&source, grad)?;
+    // Room for the gradients of a net of five layers.
+    pass.grads.reserve(12)?;
+    pass.send(&edge, grad)?;
     no_grad(|| {
+        let mut last = None;
         while let Some(node) = pass.queue.pop() {
-            pass.visit(&node, retain)?;
+            // A node is queued once for each of its outputs that has a gradient.
+            if last.replace(node.id) != Some(node.id) {
+                pass.visit(&node, retain)?;
+            }
         }
-        Ok(Gradients(pass.grads))
+        Ok(pass.grads)
     })
 }
 
-fn check_gradient(source: &Source, grad: &Tensor) -> Result<()> {
-    if !same(&source.shape, grad.shape()) {
+fn check_gradient(edge: &Edge, grad: &Tensor) -> Result<()> {
+    if !same(&edge.shape, grad.shape()) {
         bail!(
             Shape,
             "expected a gradient of shape {:?}, got {:?}",
-            source.shape,
+            edge.shape,
             grad.shape()
         );
     }
-    if source.dtype != grad.dtype() {
+    if edge.dtype != grad.dtype() {
         bail!(
             DType,
             "expected a gradient of dtype {}, got {}",
-            source.dtype,
+            edge.dtype,
             grad.dtype()
         );
     }
@@ -102,82 +107,76 @@ fn check_gradient(source: &Source, grad: &Tensor) -> Result<()> {
 /// The state of one backward pass.
 struct Pass {
     /// The sums so far, for leaves and for the nodes in `queue`.
-    grads: Table,
+    grads: Gradients,
     queue: Queue,
     /// Which inputs of the node being visited have had their gradient.
     given: PoolVec<bool>,
 }
 
 impl Pass {
-    fn send(&mut self, source: &Source, mut grad: Tensor) -> Result<()> {
+    fn send(&mut self, edge: &Edge, mut grad: Tensor) -> Result<()> {
         grad.link = Link::None;
-        self.update(source, |sum| match sum {
+        self.update(edge, |sum| match sum {
             Some(sum) => add_gradients(sum, Cow::Owned(grad)),
             None => Ok(grad),
         })
     }
 
-    /// Replaces the gradient that `source` has had so far, if any, with `change` of it.
+    /// Replaces the gradient that `edge` has had so far, if any, with `change` of it.
     #[inline]
     fn update(
         &mut self,
-        source: &Source,
+        edge: &Edge,
         change: impl FnOnce(Option<Tensor>) -> Result<Tensor>,
     ) -> Result<()> {
-        let id = match &source.link {
+        let id = match &edge.link {
             Link::None => return Ok(()),
             Link::Leaf(leaf) => leaf.0,
-            Link::Node(node) => node.id,
+            Link::Output(node, index) => node.id + u64::from(*index),
         };
         let sum = self.grads.remove(id);
-        if let (None, Link::Node(node)) = (&sum, &source.link) {
+        if let (None, Link::Output(node, _)) = (&sum, &edge.link) {
             self.queue.push(node.clone())?;
         }
         self.grads.insert(id, change(sum)?)
     }
 
     fn visit(&mut self, node: &Node, retain: bool) -> Result<()> {
-        let (name, inputs) = (node.name, node.inputs.as_slice());
-        let grad = self
-            .grads
-            .remove(node.id)
-            .expect("a queued node has a gradient");
+        let (name, inputs) = (node.op.name(), node.inputs.as_slice());
         self.given.clear();
         inputs.iter().try_for_each(|_| self.given.push(false))?;
 
+        // A split saves nothing, and each of its parts may have a backward pass of its own.
         let (kept, taken);
-        let op = if retain {
-            kept = node.op.read().unwrap_or_else(PoisonError::into_inner);
+        let saved = if retain || matches!(node.op, Op::Split { .. }) {
+            kept = node.saved.read().unwrap_or_else(PoisonError::into_inner);
             &*kept
         } else {
             taken = node
-                .op
+                .saved
                 .write()
                 .unwrap_or_else(PoisonError::into_inner)
                 .take();
             &taken
         };
-        let Some(op) = op else {
+        let Some(saved) = saved else {
             bail!(
                 Autograd,
                 "backward: an earlier pass released the graph at `{name}`; use `backward_retain_graph` for all but the last"
             );
         };
-        op.backward(
-            &mut BackwardContext {
-                inputs,
-                saved: &[],
+        (node.derivative)(
+            &node.op,
+            &mut Backward {
+                node,
+                saved,
                 pass: self,
             },
-            grad,
         )
         .map_err(|error| error.within(format_args!("backward of `{name}`")))?;
 
-        match inputs
-            .iter()
-            .zip(self.given.iter())
-            .position(|(input, given)| input.is_some() && !given)
-        {
+        let mut pairs = inputs.iter().zip(self.given.iter());
+        match pairs.position(|(input, given)| input.needs_grad() && !given) {
             Some(index) => bail!(
                 Autograd,
                 "backward of `{name}`: no gradient was set for input {index}, which needs one"
@@ -219,43 +218,91 @@ impl Queue {
     }
 }
 
-/// What [`CustomOp::backward`](crate::CustomOp::backward) reads from and writes to.
-pub struct BackwardContext<'a> {
-    inputs: &'a [Source],
-    saved: &'a [Tensor],
+/// What an op's derivative reads its outputs' gradients and saved tensors from, and gives its inputs'
+/// gradients to.
+pub struct Backward<'a> {
+    node: &'a Node,
+    pub(super) saved: &'a Saved,
     pass: &'a mut Pass,
 }
 
-impl<'a> BackwardContext<'a> {
+impl<'a> Backward<'a> {
+    /// Takes the gradient of an op's only differentiable output. It may be any view.
+    #[inline]
+    pub fn grad(&mut self) -> Tensor {
+        self.grad_of(0).expect("a queued node has a gradient")
+    }
+
+    /// Takes the gradient of output `index`, unless the result doesn't depend on that.
+    #[inline]
+    pub fn grad_of(&mut self, index: usize) -> Option<Tensor> {
+        self.pass.grads.remove(self.node.id + index as u64)
+    }
+
     /// Whether input `index` exists and needs a gradient.
     #[inline]
     pub fn needs_grad(&self, index: usize) -> bool {
-        self.inputs.get(index).is_some_and(Source::is_some)
+        self.node
+            .inputs
+            .as_slice()
+            .get(index)
+            .is_some_and(Edge::needs_grad)
     }
 
-    /// A tensor given to [`ForwardContext::save`](crate::ForwardContext::save), counted from 0.
-    pub fn saved(&self, index: usize) -> Result<&'a Tensor> {
-        let count = self.saved.len();
-        self.saved.get(index).ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "asked for saved tensor {index}, but forward saved {count}"
-            )
-        })
+    /// The shape of an input, saved or not.
+    #[inline]
+    pub fn input_shape(&self, index: usize) -> &'a [usize] {
+        &self.node.inputs.as_slice()[index].shape
     }
 
-    /// Gives input `index` its gradient, which must have that input's shape and dtype.
-    ///
-    /// It is ignored if the input needs none, and added if the input has had one.
+    /// The dtype of an input, saved or not.
+    pub fn input_dtype(&self, index: usize) -> DType {
+        self.node.inputs.as_slice()[index].dtype
+    }
+
+    /// The number of inputs, absent ones included.
+    pub fn input_count(&self) -> usize {
+        self.node.inputs.as_slice().len()
+    }
+
+    /// A saved input.
+    #[inline]
+    pub fn input(&self, index: usize) -> &'a Tensor {
+        self.optional(index).expect("forward saved this input")
+    }
+
+    /// A saved input that may be absent.
+    #[inline]
+    pub fn optional(&self, index: usize) -> Option<&'a Tensor> {
+        self.with_role(Role::Input(index)).next()
+    }
+
+    /// A saved output.
+    #[inline]
+    pub fn output(&self, index: usize) -> &'a Tensor {
+        self.with_role(Role::Output(index))
+            .next()
+            .expect("forward saved this output")
+    }
+
+    /// One of the other saved tensors.
+    #[inline]
+    pub fn extra(&self, index: usize) -> &'a Tensor {
+        self.with_role(Role::Extra)
+            .nth(index)
+            .expect("forward saved this tensor")
+    }
+
+    /// Gives input `index` its gradient. See [`BackwardContext::set_grad`](crate::BackwardContext::set_grad).
     pub fn set_grad(&mut self, index: usize, grad: Tensor) -> Result<()> {
-        let Some(input) = self.inputs.get(index) else {
+        let Some(input) = self.node.inputs.as_slice().get(index) else {
             bail!(
                 InvalidArgument,
                 "got a gradient for input {index}, but the op has {} inputs",
-                self.inputs.len()
+                self.input_count()
             );
         };
-        if input.is_some() {
+        if input.needs_grad() {
             check_gradient(input, &grad)
                 .map_err(|error| error.within(format_args!("input {index}")))?;
             self.pass.send(input, grad)?;
@@ -264,54 +311,42 @@ impl<'a> BackwardContext<'a> {
         Ok(())
     }
 
-    /// For an op that read part of an input: `add` adds to the gradient which that has had so far,
-    /// or to zeros. Many such ops on one tensor then cost no more than their parts.
-    pub(crate) fn add_to_grad(
+    /// Computes and sets the gradient of an input, if it needs one. It is summed over the dimensions
+    /// along which the input was broadcast.
+    #[inline]
+    pub fn set_grad_with(
         &mut self,
         index: usize,
-        add: impl FnOnce(Tensor) -> Result<Tensor>,
+        grad: impl FnOnce() -> Result<Tensor>,
     ) -> Result<()> {
-        let input = &self.inputs[index];
-        self.pass.given[index] = true;
+        if !self.needs_grad(index) {
+            return Ok(());
+        }
+        self.set_grad(index, sum_to_shape(grad()?, self.input_shape(index))?)
+    }
+
+    /// For an op that read part of its first input: `add` adds to the gradient which that has had so
+    /// far, or to zeros. Many such ops on one tensor then cost no more than their parts.
+    pub(crate) fn add_to_grad(&mut self, add: impl FnOnce(Tensor) -> Result<Tensor>) -> Result<()> {
+        let input = &self.node.inputs.as_slice()[0];
+        self.pass.given[0] = true;
         self.pass.update(input, |sum| match sum {
             Some(sum) => add(sum),
             None => add(Tensor::zeros(input.shape, input.dtype)?),
         })
     }
 
-    /// Sets the gradient of a broadcast input, if it needs one, from the `full` one.
-    pub(crate) fn set_broadcast_grad(
-        &mut self,
-        index: usize,
-        full: impl FnOnce() -> Result<Tensor>,
-    ) -> Result<()> {
-        if !self.needs_grad(index) {
-            return Ok(());
-        }
-        self.set_grad(index, sum_to_shape(full()?, self.input_shape(index))?)
-    }
-
-    /// The shape of an input that needs a gradient.
-    pub(crate) fn input_shape(&self, index: usize) -> &'a [usize] {
-        &self.inputs[index].shape
-    }
-
-    /// The dtype of an input that needs a gradient.
-    pub(crate) fn input_dtype(&self, index: usize) -> crate::DType {
-        self.inputs[index].dtype
-    }
-
-    pub(super) fn with_saved<'b>(&'b mut self, saved: &'b [Tensor]) -> BackwardContext<'b> {
-        BackwardContext {
-            inputs: self.inputs,
-            saved,
+    pub(super) fn reborrow(&mut self) -> Backward<'_> {
+        Backward {
+            node: self.node,
+            saved: self.saved,
             pass: self.pass,
         }
     }
-}
 
-impl Debug for BackwardContext<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BackwardContext").finish_non_exhaustive()
+    #[inline]
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &'a Tensor> + use<'a> {
+        let tensors = self.saved.tensors.iter();
+        tensors.filter_map(move |(other, tensor)| (*other == role).then_some(tensor))
     }
 }

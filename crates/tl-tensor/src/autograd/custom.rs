@@ -1,11 +1,18 @@
 //! Users' own differentiable operations.
 
+use std::borrow::Cow;
 use std::fmt::{self, Debug};
 
-use tl_mem::internal::PoolVec;
+use allocator_api2::boxed::Box;
+use allocator_api2::unsize_box;
+use tl_kernels::internal::Op;
+use tl_mem::internal::{InPool, PoolVec};
 
-use super::{Backward, BackwardContext, is_recording, no_grad, record};
-use crate::error::Result;
+use super::apply::{Forward, apply};
+use super::backward::Backward;
+use super::graph::{CustomBackward, Role};
+use super::no_grad;
+use crate::error::{Result, bail, error};
 use crate::tensor::Tensor;
 
 /// An operation on any number of tensors, with a hand-written derivative.
@@ -52,32 +59,73 @@ pub trait CustomOp: Send + Sync + 'static {
     fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()>;
 
     /// Runs the op, and records it if an input tracks gradients and the output is floating-point.
-    fn apply(mut self, inputs: &[&Tensor]) -> Result<Tensor>
+    fn apply(self, inputs: &[&Tensor]) -> Result<Tensor>
     where
         Self: Sized,
     {
-        let mut ctx = ForwardContext {
-            inputs,
-            recording: is_recording(inputs),
-            saved: PoolVec::new(),
-        };
-        let output = no_grad(|| self.forward(&mut ctx, inputs))?;
-        record(
-            Applied {
-                op: self,
-                saved: ctx.saved,
-            },
-            inputs,
-            output,
-        )
+        let (name, mut op) = (self.name(), Some(self));
+        apply_custom(name, inputs, &mut |ctx| {
+            let mut op = op.take().expect("an op runs once");
+            let mut user_ctx = ForwardContext {
+                inputs,
+                recording: ctx.is_recorded(),
+                saved: PoolVec::new(),
+            };
+            let output = no_grad(|| op.forward(&mut user_ctx, inputs))?;
+            if let Some(saved) = ctx.node.as_mut().and_then(|node| node.saved_mut().as_mut()) {
+                saved.tensors = user_ctx.saved;
+                saved.custom = Some(unsize_box!(
+                    Box::try_new_in(op, InPool).map_err(InPool::refusal)?
+                ));
+            }
+            Ok(output)
+        })
     }
+}
+
+impl<O: CustomOp> CustomBackward for O {
+    fn backward(&self, mut ctx: Backward<'_>) -> Result<()> {
+        let grad = ctx.grad();
+        CustomOp::backward(self, &mut BackwardContext(ctx), grad)
+    }
+}
+
+fn apply_custom(
+    name: &'static str,
+    inputs: &[&Tensor],
+    forward: &mut dyn FnMut(&mut Forward<'_, '_>) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let derivative = |_: &Op, ctx: &mut Backward<'_>| match &ctx.saved.custom {
+        Some(op) => op.backward(ctx.reborrow()),
+        None => bail!(
+            Autograd,
+            "it has no derivative; call `detach` before it, or write a `CustomOp`"
+        ),
+    };
+    let mut inputs = PoolVec::collect(inputs.iter().map(|&input| Some(Cow::Borrowed(input))))?;
+    apply(
+        &Op::Custom(name),
+        &mut inputs,
+        &mut PoolVec::new(),
+        derivative,
+        forward,
+    )
+}
+
+/// Marks `output` as computed from `input` by a function that a backward pass can't go through.
+pub(crate) fn without_derivative(
+    name: &'static str,
+    input: &Tensor,
+    output: Tensor,
+) -> Result<Tensor> {
+    apply_custom(name, &[input], &mut |_| Ok(output.clone()))
 }
 
 /// Where [`CustomOp::forward`] leaves tensors for the backward pass.
 pub struct ForwardContext<'a> {
     inputs: &'a [&'a Tensor],
     recording: bool,
-    saved: PoolVec<Tensor>,
+    saved: PoolVec<(Role, Tensor)>,
 }
 
 impl ForwardContext<'_> {
@@ -93,7 +141,7 @@ impl ForwardContext<'_> {
     /// Keeps the present values of `tensor` for [`BackwardContext::saved`], without copying them.
     pub fn save(&mut self, tensor: &Tensor) -> Result<()> {
         if self.recording {
-            self.saved.push(tensor.detach())?;
+            self.saved.push((Role::Extra, tensor.detach()))?;
         }
         Ok(())
     }
@@ -105,17 +153,41 @@ impl Debug for ForwardContext<'_> {
     }
 }
 
-struct Applied<O> {
-    op: O,
-    saved: PoolVec<Tensor>,
-}
+/// What [`CustomOp::backward`] reads from and writes to.
+pub struct BackwardContext<'a>(Backward<'a>);
 
-impl<O: CustomOp> Backward for Applied<O> {
-    fn name(&self) -> &'static str {
-        self.op.name()
+impl<'a> BackwardContext<'a> {
+    /// Whether input `index` exists and needs a gradient.
+    #[inline]
+    pub fn needs_grad(&self, index: usize) -> bool {
+        self.0.needs_grad(index)
     }
 
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        self.op.backward(&mut ctx.with_saved(&self.saved), grad)
+    /// A tensor given to [`ForwardContext::save`], counted from 0.
+    pub fn saved(&self, index: usize) -> Result<&'a Tensor> {
+        let (tensors, count) = (&self.0.saved.tensors, self.0.saved.tensors.len());
+        let missing = || {
+            error!(
+                InvalidArgument,
+                "asked for saved tensor {index}, but forward saved {count}"
+            )
+        };
+        tensors
+            .get(index)
+            .map(|(_, tensor)| tensor)
+            .ok_or_else(missing)
+    }
+
+    /// Gives input `index` its gradient, which must have that input's shape and dtype.
+    ///
+    /// It is ignored if the input needs none, and added if the input has had one.
+    pub fn set_grad(&mut self, index: usize, grad: Tensor) -> Result<()> {
+        self.0.set_grad(index, grad)
+    }
+}
+
+impl Debug for BackwardContext<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BackwardContext").finish_non_exhaustive()
     }
 }

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::fmt::{self, Debug};
 
 use half::{bf16, f16};
-use tl_mem::internal::PoolVec;
+use hashbrown::HashTable;
+use tl_kernels::internal::{GRAIN, for_each_part};
+use tl_mem::internal::{InPool, PoolVec};
 use tl_simd::internal::Binary;
 
-use super::graph::{LeafId, leaf_id};
-use super::table::Table;
+use super::graph::LeafId;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::kernels::cast::{cast, widened};
@@ -21,7 +22,13 @@ use crate::tensor::{Tensor, data_mut, make_writable};
 /// Leaves don't store gradients, so there is nothing to reset between steps.
 #[derive(Default)]
 #[must_use = "gradients are returned, not stored in the leaves"]
-pub struct Gradients(pub(super) Table);
+pub struct Gradients(HashTable<(u64, Tensor), InPool>);
+
+/// Fibonacci hashing, which spreads evenly spaced ids.
+#[inline]
+fn hash(id: u64) -> u64 {
+    id.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
 
 impl Gradients {
     /// No gradients: a start for [`accumulate`](Self::accumulate).
@@ -33,7 +40,7 @@ impl Gradients {
     ///
     /// `None` if it isn't a leaf, or the differentiated tensor doesn't depend on it.
     pub fn get(&self, leaf: &Tensor) -> Option<&Tensor> {
-        self.0.get(leaf_id(leaf)?.0)
+        self.find(LeafId::of(leaf)?.0)
     }
 
     /// The number of leaves that have a gradient.
@@ -47,22 +54,22 @@ impl Gradients {
     }
 
     /// Adds `other` leaf by leaf, as for a batch taken in parts. After an error, `self` is unchanged.
-    pub fn accumulate(&mut self, mut other: Gradients) -> Result<()> {
-        let mut sums = Table::default();
+    pub fn accumulate(&mut self, other: Gradients) -> Result<()> {
+        let mut sums = Self::new();
         sums.reserve(self.len().max(other.len()))?;
-        for (id, grad) in other.0.drain() {
-            let sum = match self.0.get(id) {
+        for (id, grad) in other.0 {
+            let sum = match self.find(id) {
                 Some(total) => add_gradients(grad, Cow::Borrowed(total))?,
                 None => grad,
             };
             sums.insert(id, sum)?;
         }
-        for (id, total) in self.0.iter() {
-            if sums.get(*id).is_none() {
+        for (id, total) in &self.0 {
+            if sums.find(*id).is_none() {
                 sums.insert(*id, total.clone())?;
             }
         }
-        self.0 = sums;
+        *self = sums;
         Ok(())
     }
 
@@ -86,21 +93,48 @@ impl Gradients {
                 "Gradients::scale: expected a finite factor, got {factor}"
             );
         }
-        let mut leaves = PoolVec::with_capacity(self.len())?;
-        self.0
-            .iter()
-            .try_for_each(|&(id, _)| leaves.push(LeafId(id)))?;
+        let leaves = PoolVec::collect(self.0.iter().map(|&(id, _)| LeafId(id)))?;
         scale_gradients(self, &leaves, factor)
     }
 
+    #[inline]
+    fn find(&self, id: u64) -> Option<&Tensor> {
+        self.0
+            .find(hash(id), |entry| entry.0 == id)
+            .map(|(_, grad)| grad)
+    }
+
+    /// Applies `f` to the gradient of `leaf`, if it has one.
     fn change(&mut self, leaf: LeafId, f: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
-        let Some(mut grad) = self.0.remove(leaf.0) else {
-            return Ok(());
-        };
-        let outcome = f(&mut grad);
-        // This takes the room that the removal left, so it can't fail.
-        self.0.insert(leaf.0, grad)?;
-        outcome
+        let entry = self.0.find_mut(hash(leaf.0), |entry| entry.0 == leaf.0);
+        entry.map_or(Ok(()), |(_, grad)| f(grad))
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, id: u64) -> Option<Tensor> {
+        let ((_, grad), _) = self
+            .0
+            .find_entry(hash(id), |entry| entry.0 == id)
+            .ok()?
+            .remove();
+        Some(grad)
+    }
+
+    /// `id` must not have a gradient yet.
+    #[inline]
+    pub(super) fn insert(&mut self, id: u64, grad: Tensor) -> Result<()> {
+        self.reserve(1)?;
+        self.0
+            .insert_unique(hash(id), (id, grad), |entry| hash(entry.0));
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn reserve(&mut self, additional: usize) -> Result<()> {
+        Ok(self
+            .0
+            .try_reserve(additional, |entry| hash(entry.0))
+            .map_err(InPool::refusal)?)
     }
 }
 
@@ -117,8 +151,8 @@ pub fn scale_gradients(grads: &mut Gradients, leaves: &[LeafId], factor: f64) ->
 
 /// Replaces or removes the gradient of `leaf`.
 pub fn set_gradient(grads: &mut Gradients, leaf: LeafId, grad: Option<Tensor>) -> Result<()> {
-    grads.0.remove(leaf.0);
-    grad.map_or(Ok(()), |grad| grads.0.insert(leaf.0, grad))
+    grads.remove(leaf.0);
+    grad.map_or(Ok(()), |grad| grads.insert(leaf.0, grad))
 }
 
 fn multiply(grad: &mut Tensor, factor: f64) -> Result<()> {
@@ -139,10 +173,7 @@ fn multiply(grad: &mut Tensor, factor: f64) -> Result<()> {
 }
 
 fn map_in_place<T: Copy + Send>(values: &mut [T], f: impl Fn(T) -> T + Copy + Sync) {
-    // Shares end on cache lines.
-    let tasks = tl_par::internal::task_count(values.len() / 2);
-    let share = values.len().div_ceil(tasks).max(1).next_multiple_of(64);
-    tl_par::for_each(values.chunks_mut(share), |share| {
+    for_each_part(values, GRAIN, 1, |_, share| {
         // A copy of its own can't alias the values, which lets the loop be vectorised.
         share.iter_mut().for_each(move |value| *value = f(*value));
     });

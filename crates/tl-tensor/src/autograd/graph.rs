@@ -1,52 +1,23 @@
-//! The recorded graph: its nodes and edges, and how ops add to it.
+//! The recorded graph: its nodes, what they save, and its edges.
 
-use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{PoisonError, RwLock};
 
-use tl_mem::internal::{PoolArc, PoolBox, PoolVec, pool_box};
+use allocator_api2::boxed::Box;
+use tl_kernels::internal::Op;
+use tl_mem::internal::{InPool, PoolArc, PoolVec};
 
-use super::{BackwardContext, RECORDING};
+use super::backward::Backward;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::shape::Shape;
 use crate::tensor::Tensor;
 
-/// The derivative of a built-in op. It keeps what it needs in its own fields, detached.
-pub trait Backward: Any + Send + Sync {
-    /// The op's name, for error messages.
-    fn name(&self) -> &'static str;
-
-    /// Sets the gradient of every input that needs one. `grad` is the output's, and may be any view.
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()>;
-}
-
-/// A [`Backward`] of a name and a closure, for ops that no other needs to recognise.
-pub fn derivative(
-    name: &'static str,
-    backward: impl Fn(&mut BackwardContext, Tensor) -> Result<()> + Send + Sync + 'static,
-) -> impl Backward {
-    struct Closure<F>(&'static str, F);
-
-    impl<F> Backward for Closure<F>
-    where
-        F: Fn(&mut BackwardContext, Tensor) -> Result<()> + Send + Sync + 'static,
-    {
-        fn name(&self) -> &'static str {
-            self.0
-        }
-
-        fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-            self.1(ctx, grad)
-        }
-    }
-
-    Closure(name, backward)
-}
-
-fn next_id() -> u64 {
+/// The first of `count` ids that nothing else has.
+#[inline]
+pub(super) fn next_ids(count: usize) -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Ordering::Relaxed)
+    NEXT.fetch_add(count as u64, Ordering::Relaxed)
 }
 
 /// The identity of a leaf, under which its gradient is filed.
@@ -56,28 +27,24 @@ pub struct LeafId(pub(super) u64);
 impl LeafId {
     /// An identity that no other leaf has.
     pub fn unique() -> Self {
-        Self(next_id())
+        Self(next_ids(1))
     }
-}
 
-/// The tensor's identity, if it is a leaf.
-#[inline]
-pub fn leaf_id(tensor: &Tensor) -> Option<LeafId> {
-    match tensor.link {
-        Link::Leaf(id) => Some(id),
-        _ => None,
+    /// The tensor's identity, if it is a leaf.
+    #[inline]
+    pub fn of(tensor: &Tensor) -> Option<Self> {
+        match tensor.link {
+            Link::Leaf(id) => Some(id),
+            _ => None,
+        }
     }
-}
 
-/// The values of `tensor` as the leaf `id`. The caller has checked that they are floating-point.
-pub fn as_leaf(mut tensor: Tensor, id: LeafId) -> Tensor {
-    tensor.link = Link::Leaf(id);
-    tensor
-}
-
-/// A leaf with an identity of its own over the same storage. Allocates nothing.
-pub fn new_leaf(tensor: &Tensor) -> Tensor {
-    as_leaf(tensor.detach(), LeafId::unique())
+    /// The values of `tensor` as this leaf. The caller has checked that they are floating-point.
+    #[inline]
+    pub fn attach(self, mut tensor: Tensor) -> Tensor {
+        tensor.link = Link::Leaf(self);
+        tensor
+    }
 }
 
 /// Where a tensor's gradient goes.
@@ -86,14 +53,15 @@ pub(crate) enum Link {
     #[default]
     None,
     Leaf(LeafId),
-    Node(PoolArc<Node>),
+    /// The node that made the tensor, and which of its outputs that is.
+    Output(PoolArc<Node>, u32),
 }
 
 impl Link {
     #[inline]
     pub fn producer_name(&self) -> Option<&'static str> {
         match self {
-            Self::Node(node) => Some(node.name),
+            Self::Output(node, _) => Some(node.op.name()),
             _ => None,
         }
     }
@@ -106,129 +74,115 @@ impl Link {
     }
 }
 
-/// An edge of the graph: where an input's gradient goes, and its shape and dtype. May lead nowhere.
+/// An input of a node: where its gradient goes, if anywhere, and its shape and dtype.
 #[derive(Clone)]
-pub struct Source {
-    pub(super) link: Link,
-    pub(super) shape: Shape,
-    pub(super) dtype: DType,
+pub(super) struct Edge {
+    pub link: Link,
+    pub shape: Shape,
+    pub dtype: DType,
 }
 
-impl Source {
-    /// The edge that leads nowhere.
+impl Edge {
     #[inline]
-    pub fn none() -> Self {
+    pub fn to(tensor: Option<&Tensor>) -> Self {
         Self {
-            link: Link::None,
-            shape: Shape::default(),
-            dtype: DType::F32,
-        }
-    }
-
-    /// The edge to `tensor`. It leads nowhere if that is untracked, and under `no_grad`.
-    #[inline]
-    pub fn of(tensor: &Tensor) -> Self {
-        if is_recording(&[tensor]) {
-            Self::always(tensor)
-        } else {
-            Self::none()
+            link: tensor.map_or(Link::None, |tensor| tensor.link.clone()),
+            shape: tensor.map_or(Shape::default(), |tensor| Shape::of(tensor.shape())),
+            dtype: tensor.map_or(DType::F32, Tensor::dtype),
         }
     }
 
     #[inline]
-    pub(super) fn always(tensor: &Tensor) -> Self {
-        Self {
-            link: tensor.link.clone(),
-            shape: Shape::of(tensor.shape()),
-            dtype: tensor.dtype(),
-        }
-    }
-
-    /// Whether a gradient is wanted along this edge.
-    #[inline]
-    pub fn is_some(&self) -> bool {
+    pub fn needs_grad(&self) -> bool {
         !matches!(self.link, Link::None)
-    }
-
-    /// The op at the end of this edge, if it is an `O` and backward hasn't released it.
-    pub fn producer<O: Backward + Clone>(&self) -> Option<O> {
-        let Link::Node(node) = &self.link else {
-            return None;
-        };
-        let op = node.op.read().unwrap_or_else(PoisonError::into_inner);
-        let op: &dyn Any = &**op.as_ref()?;
-        op.downcast_ref().cloned()
-    }
-
-    /// The edge to input `index` of the op at the end of this one.
-    pub fn input(&self, index: usize) -> Source {
-        match &self.link {
-            Link::Node(node) => node
-                .inputs
-                .as_slice()
-                .get(index)
-                .cloned()
-                .unwrap_or_else(Self::none),
-            _ => Self::none(),
-        }
     }
 }
 
 /// Enough for an input, a weight and a bias.
-const INLINE_INPUTS: usize = 3;
+const INLINE_EDGES: usize = 3;
 
-pub(super) enum Inputs {
-    Inline([Source; INLINE_INPUTS], usize),
-    Spilled(PoolVec<Source>),
+pub(super) enum Edges {
+    Inline([Edge; INLINE_EDGES], usize),
+    Spilled(PoolVec<Edge>),
 }
 
-impl Inputs {
-    fn new(mut sources: impl ExactSizeIterator<Item = Source>) -> Result<Self> {
-        let len = sources.len();
-        if len <= INLINE_INPUTS {
-            return Ok(Self::Inline(
-                std::array::from_fn(|_| sources.next().unwrap_or_else(Source::none)),
+impl Edges {
+    #[inline]
+    pub fn new(mut edges: impl ExactSizeIterator<Item = Edge>) -> Result<Self> {
+        Ok(match edges.len() {
+            len @ ..=INLINE_EDGES => Self::Inline(
+                std::array::from_fn(|_| edges.next().unwrap_or_else(|| Edge::to(None))),
                 len,
-            ));
-        }
-        let mut list = PoolVec::with_capacity(len)?;
-        sources.try_for_each(|source| list.push(source))?;
-        Ok(Self::Spilled(list))
+            ),
+            _ => Self::Spilled(PoolVec::collect(edges)?),
+        })
     }
 
-    pub fn as_slice(&self) -> &[Source] {
+    #[inline]
+    pub fn as_slice(&self) -> &[Edge] {
         match self {
-            Self::Inline(sources, len) => &sources[..*len],
-            Self::Spilled(sources) => sources,
+            Self::Inline(edges, len) => &edges[..*len],
+            Self::Spilled(edges) => edges,
         }
     }
 
-    fn as_mut_slice(&mut self) -> &mut [Source] {
+    fn as_mut_slice(&mut self) -> &mut [Edge] {
         match self {
-            Self::Inline(sources, len) => &mut sources[..*len],
-            Self::Spilled(sources) => sources,
+            Self::Inline(edges, len) => &mut edges[..*len],
+            Self::Spilled(edges) => edges,
         }
     }
 }
+
+/// What a saved tensor is to its node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    Input(usize),
+    Output(usize),
+    /// Something else that the forward pass computed, such as an argmax.
+    Extra,
+}
+
+/// A user's op, after its forward pass.
+pub(super) trait CustomBackward: Send + Sync {
+    fn backward(&self, ctx: Backward<'_>) -> Result<()>;
+}
+
+/// What a node keeps for its backward pass. The tensors are detached.
+#[derive(Default)]
+pub(super) struct Saved {
+    pub tensors: PoolVec<(Role, Tensor)>,
+    pub custom: Option<Box<dyn CustomBackward, InPool>>,
+}
+
+/// Sets the gradient of every input of an op that needs one.
+pub(super) type Derivative = fn(&Op, &mut Backward<'_>) -> Result<()>;
 
 /// One recorded op.
 pub(crate) struct Node {
+    /// The id of its first output. The others follow.
     pub(super) id: u64,
-    pub(super) name: &'static str,
+    pub(super) op: Op,
+    pub(super) derivative: Derivative,
+    pub(super) inputs: Edges,
     /// `None` once backward has released it.
-    pub(super) op: RwLock<Option<PoolBox<dyn Backward>>>,
-    pub(super) inputs: Inputs,
+    pub(super) saved: RwLock<Option<Saved>>,
     /// Chains the nodes that wait to be dropped, so that dropping needs neither stack nor memory.
-    next_to_drop: Option<PoolArc<Node>>,
+    pub(super) next_to_drop: Option<PoolArc<Node>>,
 }
 
 impl Node {
+    #[inline]
+    pub(super) fn saved_mut(&mut self) -> &mut Option<Saved> {
+        self.saved.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Cuts this node's edges, and adds the nodes that only it kept alive to `waiting`.
     fn unlink(&mut self, waiting: &mut Option<PoolArc<Node>>) {
-        // The op goes first: a custom one may hold clones of its inputs.
-        *self.op.get_mut().unwrap_or_else(PoisonError::into_inner) = None;
+        // This goes first: a custom op may hold clones of its inputs.
+        *self.saved_mut() = None;
         for input in self.inputs.as_mut_slice() {
-            if let Link::Node(mut node) = std::mem::take(&mut input.link)
+            if let Link::Output(mut node, _) = std::mem::take(&mut input.link)
                 && let Some(orphan) = PoolArc::get_mut(&mut node)
             {
                 orphan.next_to_drop = waiting.take();
@@ -248,48 +202,4 @@ impl Drop for Node {
             node.unlink(&mut waiting);
         }
     }
-}
-
-/// Whether an op on `inputs` would be recorded.
-#[inline]
-pub fn is_recording(inputs: &[&Tensor]) -> bool {
-    inputs.iter().any(|input| input.tracks_grad()) && RECORDING.get()
-}
-
-/// Marks `output` as computed by `op` from `inputs`, if any of them tracks gradients.
-pub fn record(op: impl Backward, inputs: &[&Tensor], mut output: Tensor) -> Result<Tensor> {
-    output.link = Link::None;
-    if !is_recording(inputs) {
-        return Ok(output);
-    }
-    let inputs = Inputs::new(inputs.iter().map(|input| Source::always(input)))?;
-    attach(pool_box!(op, dyn Backward)?, inputs, output)
-}
-
-/// As [`record`], for edges taken earlier or from further up the graph.
-pub fn record_from(op: impl Backward, sources: &[Source], mut output: Tensor) -> Result<Tensor> {
-    output.link = Link::None;
-    if !(sources.iter().any(Source::is_some) && RECORDING.get()) {
-        return Ok(output);
-    }
-    attach(
-        pool_box!(op, dyn Backward)?,
-        Inputs::new(sources.iter().cloned())?,
-        output,
-    )
-}
-
-fn attach(op: PoolBox<dyn Backward>, inputs: Inputs, mut output: Tensor) -> Result<Tensor> {
-    // Integers are piecewise constant, so there is no gradient to lose.
-    if output.dtype().is_floating_point() {
-        let node = Node {
-            id: next_id(),
-            name: op.name(),
-            op: RwLock::new(Some(op)),
-            inputs,
-            next_to_drop: None,
-        };
-        output.link = Link::Node(PoolArc::new(node)?);
-    }
-    Ok(output)
 }

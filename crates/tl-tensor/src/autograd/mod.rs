@@ -3,22 +3,21 @@
 //! Leaves and nodes draw their ids from one counter, so a node's id exceeds those of all its inputs,
 //! and visiting nodes by falling id is a valid order for backward.
 
+mod apply;
 mod backward;
 mod custom;
 mod gradients;
 mod graph;
-mod table;
 
 use std::cell::Cell;
 
-pub use backward::BackwardContext;
-pub use custom::{CustomOp, ForwardContext};
+pub use apply::{Forward, OpTable, is_recording};
+pub use backward::Backward;
+pub(crate) use custom::without_derivative;
+pub use custom::{BackwardContext, CustomOp, ForwardContext};
 pub use gradients::{Gradients, scale_gradients, set_gradient};
+pub use graph::LeafId;
 pub(crate) use graph::Link;
-pub use graph::{
-    Backward, LeafId, Source, as_leaf, derivative, is_recording, leaf_id, new_leaf, record,
-    record_from,
-};
 
 use crate::error::{Result, bail};
 use crate::tensor::Tensor;
@@ -72,7 +71,7 @@ impl Tensor {
         Ok(if self.tracks_grad() {
             self
         } else {
-            as_leaf(self, LeafId::unique())
+            LeafId::unique().attach(self)
         })
     }
 

@@ -39,7 +39,10 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
 ///
 /// A symbolic link is written through, and an existing file keeps its permissions. A file that can't be
 /// renamed over is overwritten. After any other error the folder is as it was. Messages leave out `path`.
-pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub(super) fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let permissions = match fs::metadata(path) {
         Ok(metadata) => expect_regular(&metadata).map(|()| Some(metadata.permissions()))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -94,7 +97,7 @@ fn follow_links(path: &Path) -> PathBuf {
 }
 
 /// Waits until the data is on the disk, unless the file system can't tell, as network volumes may not.
-fn sync(file: &File) -> io::Result<()> {
+pub fn sync(file: &File) -> io::Result<()> {
     #[cfg(unix)]
     const UNSUPPORTED: &[i32] = &[
         libc::ENOTSUP,

@@ -1,25 +1,71 @@
-//! Padding with copies of a tensor's own elements.
+//! Padding with a constant, or with copies of a tensor's own elements.
 
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::index::{Indices, add_rows};
-use super::{for_each_part, with_bits};
+use super::place::write_region;
+use super::with_bits;
 use crate::PadMode;
 use crate::create::{uninit, uninit_in_order};
-use crate::dtype::DType;
+use crate::dtype::{DType, Value};
 use crate::error::Result;
 use crate::shape::{MAX_RANK, Shape};
 use crate::tensor::{Tensor, data_mut};
+use tl_kernels::internal::Region;
+use tl_kernels::internal::for_each_part;
 
 /// The padding of one dimension, by no more than `mode` allows.
 #[derive(Clone, Copy)]
-pub(crate) struct Border {
-    pub mode: PadMode,
-    pub before: usize,
-    pub size: usize,
-    pub after: usize,
+struct Border {
+    mode: PadMode,
+    before: usize,
+    size: usize,
+    after: usize,
+}
+
+/// The widths before and after each dimension.
+type Widths = [[usize; 2]; MAX_RANK];
+
+fn borders(shape: &[usize], widths: &Widths, mode: PadMode) -> [Border; MAX_RANK] {
+    std::array::from_fn(|dim| {
+        let ([before, after], size) = (widths[dim], shape.get(dim).copied().unwrap_or(0));
+        Border {
+            mode,
+            before,
+            size,
+            after,
+        }
+    })
+}
+
+/// Where a tensor of `shape` lies once it is padded.
+pub(crate) fn interior(shape: &[usize], widths: &Widths) -> Region {
+    let starts = Shape::from_fn(shape.len(), |dim| widths[dim][0]);
+    Region {
+        starts,
+        ..Region::whole(shape)
+    }
+}
+
+pub(crate) fn add_constant_borders(x: &Tensor, widths: &Widths, value: f64) -> Result<Tensor> {
+    let borders = borders(x.shape(), widths, PadMode::Constant(value));
+    let shape = Shape::from_fn(x.ndim(), |dim| borders[dim].padded_size());
+    let mut output = uninit_in_order(&shape, &x.layout.order(), x.dtype())
+        .map_err(|error| error.within("pad"))?;
+    // No f64 is the padding index of i64, so the nearest stands for it.
+    let is_padding_index = x.dtype() == DType::I64 && value == i64::MAX as f64;
+    output.fill_value(
+        "pad",
+        if is_padding_index {
+            Value::Int(i64::MAX)
+        } else {
+            Value::Float(value)
+        },
+    )?;
+    write_region(&mut output, &interior(x.shape(), widths), x)?;
+    Ok(output)
 }
 
 impl Border {
@@ -49,7 +95,8 @@ impl Border {
 }
 
 /// `x` with a border for each of its dimensions.
-pub(crate) fn add_borders(x: &Tensor, borders: &[Border]) -> Result<Tensor> {
+pub(crate) fn add_borders(x: &Tensor, widths: &Widths, mode: PadMode) -> Result<Tensor> {
+    let borders = &borders(x.shape(), widths, mode);
     let x = x.dense()?;
     let order = x.layout.order();
     let Some(last) = order.iter().rposition(|&dim| !borders[dim].is_none()) else {
@@ -116,7 +163,13 @@ fn copy_cells<B: Copy>(from: &[B], to: &mut [B], border: Border, cell: usize, ce
 }
 
 /// The gradient of [`add_borders`]: each border is added to what it was copied from.
-pub(crate) fn fold_borders(mut grad: Tensor, borders: &[Border]) -> Result<Tensor> {
+pub(crate) fn fold_borders(
+    mut grad: Tensor,
+    shape: &[usize],
+    widths: &Widths,
+    mode: PadMode,
+) -> Result<Tensor> {
+    let borders = &borders(shape, widths, mode);
     for (dim, &border) in borders
         .iter()
         .enumerate()

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use super::copy::copy_in_order;
-use super::walk::Walk;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::shape::{Shape, broadcast_shape, same};
 use crate::tensor::Tensor;
+use tl_kernels::internal::Walk;
 
 #[inline]
 pub(crate) fn expect_same_dtype(op: &str, a: DType, b: DType) -> Result<()> {

@@ -6,14 +6,13 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use tl_simd::internal::{narrow_to_halves, truncate_small, vectorized, widen_halves};
 
-use super::GRAIN;
 use crate::dtype::{DType, Element, Real, Value, with_element};
 use crate::error::Result;
-use crate::layout::Layout;
 use crate::tensor::Tensor;
+use tl_kernels::internal::{GRAIN, Layout, task_count};
 
 /// The values as `dtype`, untracked.
-pub fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+pub(crate) fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     if tensor.dtype() == dtype {
         return Ok(tensor.detach());
     }
@@ -114,10 +113,7 @@ fn in_parts<S: Element, D: Element>(
     // On bytes, so that the parallel loop is compiled once and not for each pair of types.
     fn run(dst: &mut [u8], size: usize, convert: &(dyn Fn(usize, &mut [u8]) + Sync)) {
         let len = dst.len() / size;
-        let share = len
-            .div_ceil(tl_par::internal::task_count(len))
-            .max(1)
-            .next_multiple_of(GRAIN);
+        let share = len.div_ceil(task_count(len)).max(1).next_multiple_of(GRAIN);
         tl_par::for_each(dst.chunks_mut(share * size).enumerate(), |(i, part)| {
             convert(i * share, part)
         });

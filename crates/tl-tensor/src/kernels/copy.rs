@@ -1,16 +1,10 @@
 //! Copying any view into dense memory.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use tl_kernels::internal::{Layout, copy_dense};
 
-use super::walk::Walk;
-use super::{GRAIN, for_each_part};
 use crate::create::check_order;
 use crate::error::Result;
-use crate::layout::Layout;
 use crate::tensor::Tensor;
-
-/// A matrix of fewer values doesn't repay the call that transposes it.
-const MIN_TRANSPOSE: usize = 16;
 
 /// The same values, untracked and dense, with the dimensions in `order`, outermost first.
 ///
@@ -29,71 +23,13 @@ pub fn in_order(tensor: &Tensor, order: &[usize]) -> Result<Tensor> {
 /// As [`in_order`], but always into new storage.
 pub(crate) fn copy_in_order(tensor: &Tensor, order: &[usize]) -> Result<Tensor> {
     let mut copy = Tensor::allocate(Layout::dense(tensor.shape(), order), tensor.dtype())?;
-    if copy.numel() == 0 {
-        return Ok(copy);
-    }
-    let walk = Walk::new(
-        order
-            .iter()
-            .map(|&dim| (tensor.shape()[dim], [tensor.strides()[dim]])),
+    let size = tensor.dtype().size_in_bytes();
+    copy_dense(
+        tensor.bytes(),
+        &tensor.layout,
+        size,
+        order,
+        copy.dense_bytes_mut(),
     );
-    let (src, dst) = (tensor.bytes(), copy.dense_bytes_mut());
-    // Only bits move, so the size of an element is all that matters.
-    match tensor.dtype().size_in_bytes() {
-        1 => copy_runs::<u8>(&walk, src, dst),
-        2 => copy_runs::<u16>(&walk, cast_slice(src), cast_slice_mut(dst)),
-        4 => copy_words::<f32>(&walk, cast_slice(src), cast_slice_mut(dst)),
-        _ => copy_words::<f64>(&walk, cast_slice(src), cast_slice_mut(dst)),
-    }
     Ok(copy)
-}
-
-fn copy_words<T: tl_simd::Float + Pod>(walk: &Walk<1>, src: &[T], dst: &mut [T]) {
-    let inner = walk.sizes.len() - 1;
-    let strided = walk.strides[inner][0] > 1;
-    let worthwhile = |dim: usize| walk.sizes[dim] * walk.sizes[inner] >= MIN_TRANSPOSE;
-    match (0..inner).rfind(|&dim| walk.strides[dim] == [1] && worthwhile(dim)) {
-        Some(adjacent) if strided => copy_transposed(walk, adjacent, src, dst),
-        _ => copy_runs(walk, src, dst),
-    }
-}
-
-fn copy_runs<T: Copy + Send + Sync>(walk: &Walk<1>, src: &[T], dst: &mut [T]) {
-    let [stride] = walk.inner_strides();
-    for_each_part(dst, GRAIN, 1, |start, part| {
-        walk.for_each_run(start, part.len(), |[offset], run| {
-            let (src, dst) = (&src[offset..], &mut part[run]);
-            match stride {
-                0 => dst.fill(src[0]),
-                1 => dst.copy_from_slice(&src[..dst.len()]),
-                _ => dst
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(i, slot)| *slot = src[i * stride]),
-            }
-        });
-    });
-}
-
-/// Transposes between the innermost loop and the loop `adjacent`, along which `src` has stride 1.
-fn copy_transposed<T: tl_simd::Float>(walk: &Walk<1>, adjacent: usize, src: &[T], dst: &mut [T]) {
-    let inner = walk.sizes.len() - 1;
-    let (rows, [src_stride]) = walk.dim(inner);
-    // A line is what one step of `adjacent` covers in `dst`.
-    let line: usize = walk.sizes[adjacent + 1..].iter().product();
-    let lines = Walk::new((0..=adjacent).map(|dim| walk.dim(dim)));
-    let between = Walk::new((adjacent + 1..inner).map(|dim| walk.dim(dim)));
-    let [between_stride] = between.inner_strides();
-    // Sixteen lines fill the widest vector.
-    for_each_part(dst, 16 * line, 1, |start, part| {
-        lines.for_each_run(start / line, part.len() / line, |[outer], columns| {
-            between.for_each_run(0, line / rows, |[offset], run| {
-                for (i, step) in run.enumerate() {
-                    let src = &src[outer + offset + i * between_stride..];
-                    let dst = &mut part[columns.start * line + step * rows..];
-                    tl_simd::internal::transpose(src, src_stride, dst, line, rows, columns.len());
-                }
-            });
-        });
-    });
 }

@@ -5,27 +5,26 @@
 
 use std::borrow::Cow;
 
-use tl_simd::internal::{self as simd, Binary, Map, Operand, Ternary, Unary};
+use tl_simd::internal::{self as simd, Binary, Map, MapInput, Ternary, Unary};
 
 use super::broadcast::{common_shape, result_order, walk_in_order};
 use super::cast::{cast, is_half, widened};
 use super::plain::integer_binary;
-use super::walk::Walk;
-use super::{GRAIN, for_each_part};
 use crate::autograd::Link;
 use crate::dtype::Real;
 use crate::error::Result;
 use crate::internal::with_real;
-use crate::layout::Layout;
 use crate::shape::same;
 use crate::tensor::{Tensor, data, data_mut};
+use tl_kernels::internal::broadcast_map;
+use tl_kernels::internal::{GRAIN, Layout, for_each_part};
 
 /// Applies `op` to each element, without recording.
-pub fn unary(op: Unary, x: &Tensor) -> Result<Tensor> {
+pub(crate) fn unary(op: Unary, x: &Tensor) -> Result<Tensor> {
     if is_half(x.dtype()) {
         return cast(&unary_owned(op, widened(x)?)?, x.dtype());
     }
-    with_real!(unary_name(op), x.dtype(), T => {
+    with_real!(op.name(), x.dtype(), T => {
         if !x.layout.is_dense() {
             return unary_owned(op, x.dense()?);
         }
@@ -36,12 +35,12 @@ pub fn unary(op: Unary, x: &Tensor) -> Result<Tensor> {
 }
 
 /// As [`unary`], but in place if the storage isn't shared.
-pub fn unary_owned(op: Unary, mut x: Tensor) -> Result<Tensor> {
+pub(crate) fn unary_owned(op: Unary, mut x: Tensor) -> Result<Tensor> {
     if !x.is_writable() || is_half(x.dtype()) {
         return unary(op, &x);
     }
     x.link = Link::None;
-    with_real!(unary_name(op), x.dtype(), T => {
+    with_real!(op.name(), x.dtype(), T => {
         run_unary::<T>(op, None, data_mut(&mut x)?);
         Ok(x)
     })
@@ -49,38 +48,38 @@ pub fn unary_owned(op: Unary, mut x: Tensor) -> Result<Tensor> {
 
 fn run_unary<T: Real>(op: Unary, input: Option<&[T]>, output: &mut [T]) {
     for_each_part(output, GRAIN, op.cycles(), |start, part| {
-        let input = input.map_or(Operand::Output, |x| {
-            Operand::Slice(&x[start..][..part.len()])
+        let input = input.map_or(MapInput::Output, |x| {
+            MapInput::Slice(&x[start..][..part.len()])
         });
         simd::unary(op, &mut Map::flat([input], part));
     });
 }
 
 /// The gradient of the input of `op`, from that of its output and from its input or
-/// [output](Unary::slope_reads_output).
+/// [output](Unary::derivative_reads_output).
 pub fn unary_backward(op: Unary, grad: Tensor, saved: &Tensor) -> Result<Tensor> {
     if is_half(grad.dtype()) {
         let wide = unary_backward(op, widened(&grad)?, &widened(saved)?)?;
         return cast(&wide, grad.dtype());
     }
-    let (name, operands) = (unary_name(op), [Cow::Owned(grad), Cow::Borrowed(saved)]);
+    let (name, operands) = (op.name(), [Cow::Owned(grad), Cow::Borrowed(saved)]);
     with_real!(name, saved.dtype(), T => {
         zip::<T, 2>(name, operands, op.cycles(), &|map| simd::unary_backward(op, map))
     })
 }
 
 /// Applies `op` to each pair of elements after broadcasting, without recording.
-pub fn binary(op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub(crate) fn binary(op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     combine(op, Cow::Borrowed(a), Cow::Borrowed(b))
 }
 
 /// As [`binary`], but into the storage of `a` if that has the result's shape and isn't shared.
-pub fn binary_owned(op: Binary, a: Tensor, b: &Tensor) -> Result<Tensor> {
+pub(crate) fn binary_owned(op: Binary, a: Tensor, b: &Tensor) -> Result<Tensor> {
     combine(op, Cow::Owned(a), Cow::Borrowed(b))
 }
 
 pub(crate) fn combine(op: Binary, a: Cow<Tensor>, b: Cow<Tensor>) -> Result<Tensor> {
-    let (name, dtype) = (binary_name(op), a.dtype());
+    let (name, dtype) = (op.name(), a.dtype());
     if is_half(dtype) && b.dtype() == dtype {
         return cast(&binary_owned(op, widened(&a)?, &widened(&b)?)?, dtype);
     }
@@ -101,9 +100,9 @@ pub(crate) fn binary_in_place(op: Binary, target: &mut Tensor, other: Cow<Tensor
     let walk = walk_in_order(target.shape(), &target.layout.order(), &mut operands)?;
     let [_, other] = operands;
     let other = other.into_owned();
-    with_real!(binary_name(op), target.dtype(), T => {
+    with_real!(op.name(), target.dtype(), T => {
         let inputs = [None, Some(data::<T>(&other)?)];
-        run(&walk, inputs, data_mut(target)?, 1, &|map| simd::binary(op, map));
+        broadcast_map(&walk, inputs, data_mut(target)?, 1, &|map| simd::binary(op, map));
         Ok(())
     })
 }
@@ -116,10 +115,10 @@ pub(crate) fn ternary(name: &str, op: Ternary, operands: [Cow<Tensor>; 3]) -> Re
 }
 
 /// A kernel of `N` operands.
-pub type Kernel<'a, T, const N: usize> = &'a (dyn Fn(&mut Map<'_, T, N>) + Sync);
+type Kernel<'a, T, const N: usize> = &'a (dyn Fn(&mut Map<'_, T, N>) + Sync);
 
 /// Runs `kernel`, which takes about `cycles` per element, over broadcast operands of type `T`.
-pub fn zip<T: Real, const N: usize>(
+fn zip<T: Real, const N: usize>(
     op: &str,
     mut operands: [Cow<Tensor>; N],
     cycles: usize,
@@ -146,69 +145,6 @@ pub fn zip<T: Real, const N: usize>(
     for (input, operand) in inputs.iter_mut().zip(&operands) {
         *input = operand.as_deref().map(data::<T>).transpose()?;
     }
-    run(&walk, inputs, data_mut(&mut output)?, cycles, kernel);
+    broadcast_map(&walk, inputs, data_mut(&mut output)?, cycles, kernel);
     Ok(output)
-}
-
-/// An input of `None` is the output itself.
-fn run<T: Real, const N: usize>(
-    walk: &Walk<N>,
-    inputs: [Option<&[T]>; N],
-    output: &mut [T],
-    cycles: usize,
-    kernel: Kernel<T, N>,
-) {
-    let (strides, row_strides) = (walk.inner_strides(), walk.row_strides());
-    for_each_part(output, GRAIN, cycles, |start, part| {
-        walk.for_each_block(start, part.len(), |offsets, block, cols| {
-            let operands = std::array::from_fn(|i| match inputs[i] {
-                None => Operand::Output,
-                Some(x) if strides[i] == 0 => Operand::PerRow(&x[offsets[i]..], row_strides[i]),
-                Some(x) => Operand::Rows(&x[offsets[i]..], row_strides[i]),
-            });
-            let output = &mut part[block];
-            kernel(&mut Map {
-                operands,
-                cols,
-                output,
-            });
-        });
-    });
-}
-
-pub(crate) fn unary_name(op: Unary) -> &'static str {
-    match op {
-        Unary::Neg => "neg",
-        Unary::Abs => "abs",
-        Unary::Square => "square",
-        Unary::Powi(_) | Unary::Rsqrt => "pow",
-        Unary::Sqrt => "sqrt",
-        Unary::Exp => "exp",
-        Unary::Log => "log",
-        Unary::Sin => "sin",
-        Unary::Cos => "cos",
-        Unary::Clamp(..) => "clamp",
-        Unary::Relu => "relu",
-        Unary::LeakyRelu(_) => "leaky_relu",
-        Unary::Elu(_) => "elu",
-        Unary::Gelu => "gelu",
-        Unary::GeluTanh => "gelu_tanh",
-        Unary::Sigmoid => "sigmoid",
-        Unary::Silu => "silu",
-        Unary::Softplus(..) => "softplus",
-        Unary::Tanh => "tanh",
-        Unary::Huber(_) => "huber_loss",
-    }
-}
-
-pub(crate) fn binary_name(op: Binary) -> &'static str {
-    match op {
-        Binary::Add => "add",
-        Binary::Sub => "sub",
-        Binary::Mul => "mul",
-        Binary::Div => "div",
-        Binary::Max => "maximum",
-        Binary::Min => "minimum",
-        Binary::Pow => "pow",
-    }
 }

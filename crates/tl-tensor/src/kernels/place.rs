@@ -3,15 +3,14 @@
 use std::borrow::Cow;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use tl_par::internal::task_count;
 use tl_simd::internal::vectorized;
 
 use super::broadcast::make_runs_adjacent;
-use super::walk::Walk;
-use super::{GRAIN, for_each_part, with_bits};
+use super::with_bits;
 use crate::error::Result;
-use crate::layout::Layout;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, make_writable};
+use tl_kernels::internal::Region;
+use tl_kernels::internal::{GRAIN, Layout, Walk, for_each_part, task_count};
 
 /// Writes `source`, broadcast, to `view`, a slice of the layout of the writable `target`.
 pub(crate) fn copy_into(target: &mut Tensor, view: &Layout, source: &Tensor) -> Result<()> {
@@ -146,4 +145,11 @@ fn copy_flipped<B: Copy + Send + Sync>(
             );
         });
     });
+}
+
+/// Writes `values`, broadcast, to a region of an untracked tensor.
+pub(crate) fn write_region(target: &mut Tensor, region: &Region, values: &Tensor) -> Result<()> {
+    make_writable(target)?;
+    let view = region.of(&target.layout);
+    copy_into(target, &view, values)
 }

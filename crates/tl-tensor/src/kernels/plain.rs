@@ -7,12 +7,12 @@ use tl_simd::internal::{Binary, vectorized};
 
 use super::broadcast::{common_shape, result_order, walk_in_order};
 use super::cast::{is_half, widened};
-use super::{GRAIN, for_each_part, with_bits};
+use super::with_bits;
 use crate::dtype::{DType, not_float};
 use crate::error::{Result, bail};
-use crate::layout::Layout;
 use crate::shape::broadcast_shape;
 use crate::tensor::Tensor;
+use tl_kernels::internal::{GRAIN, Layout, for_each_part};
 
 /// Room for the copies of a value that is broadcast.
 type Copies = [u64; 256];

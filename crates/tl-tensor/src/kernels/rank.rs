@@ -2,16 +2,15 @@
 
 use bytemuck::checked::cast_slice;
 use tl_mem::Scratch;
-use tl_par::internal::task_count;
 use tl_simd::internal::vectorized;
 
 use super::cast::widened;
-use super::for_each_part;
 use crate::create::uninit;
 use crate::dtype::{DType, Element, Value};
 use crate::error::Result;
 use crate::shape::Shape;
 use crate::tensor::{Tensor, data_mut};
+use tl_kernels::internal::{for_each_part, task_count};
 
 /// Elements that one vectorised comparison rules out at a time.
 const STRETCH: usize = 16;

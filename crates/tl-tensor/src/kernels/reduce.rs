@@ -1,16 +1,16 @@
 //! Reductions along dimensions.
 
 use bytemuck::{Pod, cast_slice};
+use tl_kernels::internal::Fold;
 use tl_simd::internal::{extreme, extreme_of_rows, sum_rows, vectorized};
 
 use super::cast::{cast, widened};
-use super::for_each_part;
 use crate::create::{create, uninit};
 use crate::dtype::{DType, Element, Real};
 use crate::error::{Result, bail};
-use crate::layout::Layout;
 use crate::shape::{Shape, broadcast_shape, same};
 use crate::tensor::{Tensor, data_mut};
+use tl_kernels::internal::{GRAIN, Layout, for_each_part};
 
 // A long sum is taken in blocks, and then over the blocks' sums. The blocks depend on the shape
 // alone, so threads don't change the bits.
@@ -23,7 +23,7 @@ const ROW_BLOCK: usize = 128;
 const SHORT_RUN: usize = 16;
 
 /// Sums over the dimensions along which `shape` was broadcast to make `tensor`, without recording.
-pub fn sum_to_shape(tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
+pub(crate) fn sum_to_shape(tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
     if same(tensor.shape(), shape) {
         return Ok(tensor.detach());
     }
@@ -38,14 +38,6 @@ pub fn sum_to_shape(tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
         );
     }
     reduce(Fold::Sum, &tensor, shape)
-}
-
-/// How elements are combined.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Fold {
-    Sum,
-    Max,
-    Min,
 }
 
 /// Folds over the dimensions along which `shape` broadcasts to `tensor`, which only for a sum may
@@ -207,7 +199,7 @@ fn fold_blocks<S: Foldable<T>, T: Element>(
         let first = row % blocks * block;
         (row / blocks * len + first, block.min(len - first))
     };
-    let (grain, cycles) = (inner.min(super::GRAIN), block.min(len).div_ceil(4));
+    let (grain, cycles) = (inner.min(GRAIN), block.min(len).div_ceil(4));
     for_each_part(
         data_mut::<T>(&mut output)?,
         grain,

@@ -1,19 +1,14 @@
 //! Softmax along any dimension of an f32 or f64 tensor.
 
-use tl_par::internal::task_count;
 use tl_simd::internal::{self as simd, Output};
 
 use super::copy::in_order;
-use super::for_each_part;
 use crate::create::uninit_in_order;
 use crate::error::Result;
 use crate::internal::with_real;
 use crate::shape::Shape;
 use crate::tensor::{Tensor, data, data_mut};
-
-pub(crate) fn softmax_name(log: bool) -> &'static str {
-    if log { "log_softmax" } else { "softmax" }
-}
+use tl_kernels::internal::{GRAIN, for_each_part, task_count};
 
 /// Fewer columns than this leave vectors too empty, so the dimension is moved to the inside.
 const MIN_COLUMNS: usize = 8;
@@ -48,7 +43,7 @@ fn for_each_columns<T: Send>(
     let height = (rows / len).div_ceil(tasks) * len;
     let width = cols
         .div_ceil(tasks.div_ceil(rows / len))
-        .next_multiple_of(super::GRAIN);
+        .next_multiple_of(GRAIN);
     let parts = Output::matrix(values, rows, cols, cols).grid(height, width);
     tl_par::for_each(parts, |([row, col], mut part)| {
         f(row * cols + col, &mut part)
@@ -57,7 +52,7 @@ fn for_each_columns<T: Send>(
 
 pub(crate) fn softmax(log: bool, x: &Tensor, dim: usize) -> Result<Tensor> {
     let (order, along @ [len, stride]) = arrange(x, dim);
-    with_real!(softmax_name(log), x.dtype(), T => {
+    with_real!("softmax", x.dtype(), T => {
         let (x, mut output) = (in_order(x, &order)?, uninit_in_order(x.shape(), &order, x.dtype())?);
         let (x, y) = (data::<T>(&x)?, data_mut(&mut output)?);
         match stride {
@@ -75,7 +70,7 @@ pub(crate) fn softmax_backward(
     dim: usize,
 ) -> Result<Tensor> {
     let (order, along @ [len, stride]) = arrange(output, dim);
-    with_real!(softmax_name(log), output.dtype(), T => {
+    with_real!("softmax", output.dtype(), T => {
         let mut result = uninit_in_order(output.shape(), &order, output.dtype())?;
         let (output, grad) = (in_order(output, &order)?, in_order(grad, &order)?);
         let (output, grad) = (data::<T>(&output)?, data::<T>(&grad)?);

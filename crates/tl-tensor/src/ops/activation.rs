@@ -1,51 +1,51 @@
 //! Activation functions, on any floating-point dtype.
 
-use tl_simd::internal::Unary;
+use tl_kernels::internal::{Op, Unary};
 
+use super::apply;
 use super::cast::in_f32;
-use super::unary::apply;
-use crate::autograd::{derivative, record};
+use super::unary::apply_unary;
 use crate::error::{Result, bail};
 use crate::kernels::cast::{cast, widened};
-use crate::kernels::softmax::{self, softmax_name};
+use crate::kernels::softmax;
 use crate::shape::Dim;
 use crate::tensor::Tensor;
 
 impl Tensor {
     /// `max(x, 0)` of each element. NaN stays NaN.
     pub fn relu(&self) -> Result<Tensor> {
-        apply(Unary::Relu, self)
+        apply_unary(Unary::Relu, self)
     }
 
     /// `x` where it is positive, and `negative_slope * x` elsewhere. PyTorch's default slope is 0.01.
     pub fn leaky_relu(&self, negative_slope: f64) -> Result<Tensor> {
-        apply(Unary::LeakyRelu(negative_slope), self)
+        apply_unary(Unary::LeakyRelu(negative_slope), self)
     }
 
     /// `x` where it is positive, and `alpha * (eˣ − 1)` elsewhere. PyTorch's default `alpha` is 1.
     pub fn elu(&self, alpha: f64) -> Result<Tensor> {
-        apply(Unary::Elu(alpha), self)
+        apply_unary(Unary::Elu(alpha), self)
     }
 
     /// `x Φ(x)`, where Φ is the standard normal distribution function.
     pub fn gelu(&self) -> Result<Tensor> {
-        apply(Unary::Gelu, self)
+        apply_unary(Unary::Gelu, self)
     }
 
     /// [`gelu`](Self::gelu) with PyTorch's `approximate="tanh"`.
     pub fn gelu_tanh(&self) -> Result<Tensor> {
-        apply(Unary::GeluTanh, self)
+        apply_unary(Unary::GeluTanh, self)
     }
 
     /// `1 / (1 + e⁻ˣ)` of each element.
     pub fn sigmoid(&self) -> Result<Tensor> {
-        apply(Unary::Sigmoid, self)
+        apply_unary(Unary::Sigmoid, self)
     }
 
     /// Each element times its [`sigmoid`](Self::sigmoid).
     #[doc(alias = "swish")]
     pub fn silu(&self) -> Result<Tensor> {
-        apply(Unary::Silu, self)
+        apply_unary(Unary::Silu, self)
     }
 
     /// `ln(1 + eˣ)` of each element, or `x` itself above 20.
@@ -61,12 +61,12 @@ impl Tensor {
                 "softplus: beta is {beta}; expected a finite number other than 0"
             );
         }
-        apply(Unary::Softplus(beta, threshold), self)
+        apply_unary(Unary::Softplus(beta, threshold), self)
     }
 
     /// The hyperbolic tangent of each element.
     pub fn tanh(&self) -> Result<Tensor> {
-        apply(Unary::Tanh, self)
+        apply_unary(Unary::Tanh, self)
     }
 
     /// `eˣ`, scaled to sum to 1 along `dim`. Large values don't overflow, and −∞ gives 0.
@@ -87,20 +87,16 @@ impl Tensor {
     }
 }
 
-fn normalized(log: bool, x: &Tensor, dim: i128) -> Result<Tensor> {
-    let name = softmax_name(log);
-    let dim = x.dim(name, dim)?;
-    in_f32(name, x, |x| {
-        let output = softmax::softmax(log, x, dim)?;
-        let saved = output.detach();
-        let backward = derivative(name, move |ctx, grad| {
-            ctx.set_grad(0, softmax::softmax_backward(log, &saved, &grad, dim)?)
-        });
-        record(backward, &[x], output)
-    })
+fn softmax_name(log: bool) -> &'static str {
+    Op::Softmax { dim: 0, log }.name()
 }
 
-/// The gradient of the input of a softmax or its `log`, from the `output` and its like `grad`.
+fn normalized(log: bool, x: &Tensor, dim: i128) -> Result<Tensor> {
+    let (name, dim) = (softmax_name(log), x.dim(softmax_name(log), dim)?);
+    in_f32(name, x, |x| apply(Op::Softmax { dim, log }, [x]))
+}
+
+/// The gradient of the input of a softmax or its `log`, from its `output` and the gradient of that.
 pub fn softmax_backward(
     log: bool,
     output: &Tensor,

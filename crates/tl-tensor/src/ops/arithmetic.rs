@@ -1,18 +1,11 @@
 //! Arithmetic on two or three operands, with broadcasting.
 
-use std::borrow::Cow;
+use tl_kernels::internal::{Binary, Op};
 
-use tl_simd::internal::{Binary, Ternary, Unary};
-
+use super::TENSOR_OPS;
 use super::operand::{IntoSide, Operand, Side, narrowed};
-use super::power::{base_gradient, exponent_gradient};
-use crate::autograd::{Backward, BackwardContext, Source, derivative, record_from};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernels::elementwise::{
-    binary, binary_name, binary_owned, combine, ternary, unary_owned,
-};
-use crate::kernels::reduce::sum_to_shape;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -72,105 +65,12 @@ impl Tensor {
 }
 
 fn mul_add(sides: [Side; 3], dtype: DType) -> Result<Tensor> {
-    const OP: &str = "mul_add";
-    let [a, b, c] = sides.map(|side| side.widened(OP, dtype));
-    let operands = [a?, b?, c?];
-    let sources = operands.each_ref().map(|x| Source::of(x));
-    let factors = [1, 0].map(|other| {
-        sources[1 - other]
-            .is_some()
-            .then(|| operands[other].detach())
-    });
-    let backward = derivative(OP, move |ctx, grad| {
-        for (input, factor) in factors.iter().enumerate() {
-            if let Some(factor) = factor {
-                ctx.set_broadcast_grad(input, || binary(Binary::Mul, &grad, factor))?;
-            }
-        }
-        ctx.set_broadcast_grad(2, || Ok(grad))
-    });
-    narrowed(
-        record_from(backward, &sources, ternary(OP, Ternary::MulAdd, operands)?)?,
-        dtype,
-    )
+    let [a, b, c] = sides.map(|side| side.widened("mul_add", dtype));
+    narrowed(TENSOR_OPS.apply_owned(Op::MulAdd, [a?, b?, c?])?, dtype)
 }
 
 /// Both sides are, or become, `dtype`.
 pub(super) fn arithmetic(op: Binary, a: Side, b: Side, dtype: DType) -> Result<Tensor> {
-    let (a, b) = (
-        a.widened(binary_name(op), dtype)?,
-        b.widened(binary_name(op), dtype)?,
-    );
-    let sources = [Source::of(&a), Source::of(&b)];
-    let [a_needs, b_needs] = sources.each_ref().map(Source::is_some);
-    let (save_a, save_b) = match op {
-        Binary::Add | Binary::Sub => (false, false),
-        Binary::Mul => (b_needs, a_needs),
-        Binary::Div => (b_needs, a_needs || b_needs),
-        Binary::Max | Binary::Min | Binary::Pow => (a_needs || b_needs, a_needs || b_needs),
-    };
-    // Saving comes first: it shares the storage, which keeps the kernel from overwriting it.
-    let backward = ArithmeticBackward {
-        op,
-        a: save_a.then(|| a.detach()),
-        b: save_b.then(|| b.detach()),
-    };
-    narrowed(record_from(backward, &sources, combine(op, a, b)?)?, dtype)
-}
-
-/// Holds only the operands that a wanted gradient reads.
-struct ArithmeticBackward {
-    op: Binary,
-    a: Option<Tensor>,
-    b: Option<Tensor>,
-}
-
-impl ArithmeticBackward {
-    fn input_grad(&self, input: usize, grad: Tensor, shape: &[usize]) -> Result<Tensor> {
-        let a = || self.a.as_ref().expect("forward saved the left operand");
-        let b = || self.b.as_ref().expect("forward saved the right operand");
-        let share = |grad, larger, smaller| {
-            let operands = [
-                Cow::Owned(grad),
-                Cow::Borrowed(larger),
-                Cow::Borrowed(smaller),
-            ];
-            ternary(self.name(), Ternary::MaxBackward, operands)
-        };
-        let grad = match (self.op, input) {
-            (Binary::Add | Binary::Sub, _) => grad,
-            (Binary::Mul, 0) => binary_owned(Binary::Mul, grad, b())?,
-            (Binary::Mul, _) => binary_owned(Binary::Mul, grad, a())?,
-            (Binary::Div, 0) => binary_owned(Binary::Div, grad, b())?,
-            (Binary::Div, _) => {
-                // Dividing twice, since b² can overflow where the gradient doesn't.
-                let slope = binary_owned(Binary::Div, binary(Binary::Div, a(), b())?, b())?;
-                binary_owned(Binary::Mul, slope, &grad)?
-            }
-            (Binary::Max, 0) | (Binary::Min, 1) => share(grad, a(), b())?,
-            (Binary::Max | Binary::Min, _) => share(grad, b(), a())?,
-            (Binary::Pow, 0) => base_gradient(&grad, a(), b())?,
-            (Binary::Pow, _) => exponent_gradient(&grad, a(), b())?,
-        };
-        let grad = sum_to_shape(grad, shape)?;
-        match (self.op, input) {
-            (Binary::Sub | Binary::Div, 1) => unary_owned(Unary::Neg, grad),
-            _ => Ok(grad),
-        }
-    }
-}
-
-impl Backward for ArithmeticBackward {
-    fn name(&self) -> &'static str {
-        binary_name(self.op)
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        // The last to use `grad` may overwrite it.
-        let last = usize::from(ctx.needs_grad(1));
-        if last == 1 && ctx.needs_grad(0) {
-            ctx.set_grad(0, self.input_grad(0, grad.clone(), ctx.input_shape(0))?)?;
-        }
-        ctx.set_grad(last, self.input_grad(last, grad, ctx.input_shape(last))?)
-    }
+    let operands = [a.widened(op.name(), dtype)?, b.widened(op.name(), dtype)?];
+    narrowed(TENSOR_OPS.apply_owned(Op::Binary(op), operands)?, dtype)
 }

@@ -1,9 +1,11 @@
 //! Changing the dtype.
 
-use crate::autograd::{Backward, BackwardContext, record};
+use tl_kernels::internal::Op;
+
+use super::apply;
 use crate::dtype::{DType, not_float};
 use crate::error::Result;
-use crate::kernels::cast::{cast, is_half};
+use crate::kernels::cast::is_half;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -16,7 +18,7 @@ impl Tensor {
         if dtype == self.dtype() {
             return Ok(self.stand_in(self.detach()));
         }
-        record(CastBackward, &[self], cast(self, dtype)?)
+        apply(Op::Cast(dtype), [self])
     }
 }
 
@@ -26,17 +28,5 @@ pub fn in_f32(op: &str, x: &Tensor, f: impl FnOnce(&Tensor) -> Result<Tensor>) -
         half if is_half(half) => f(&x.to_dtype(DType::F32)?)?.to_dtype(half),
         DType::F32 | DType::F64 => f(x),
         other => Err(not_float(op, other)),
-    }
-}
-
-struct CastBackward;
-
-impl Backward for CastBackward {
-    fn name(&self) -> &'static str {
-        "to_dtype"
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        ctx.set_grad(0, cast(&grad, ctx.input_dtype(0))?)
     }
 }

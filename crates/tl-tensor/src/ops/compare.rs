@@ -4,16 +4,17 @@ use std::borrow::Cow;
 
 use tl_simd::internal::Binary;
 
+use super::apply;
 use super::in_place::expect_fit;
 use super::operand::{IntoSide, Operand, Side};
-use crate::autograd::{derivative, record};
 use crate::dtype::{DType, Element, Value};
 use crate::error::{Result, bail};
 use crate::kernels::cast::cast;
 use crate::kernels::elementwise::binary;
-use crate::kernels::plain::{Comparison, compare, select};
+use crate::kernels::plain::{Comparison, compare};
 use crate::shape::broadcast_shape;
 use crate::tensor::Tensor;
+use tl_kernels::internal::Op;
 
 impl Tensor {
     /// Whether each element equals `other`, as bools. NaN equals nothing.
@@ -152,11 +153,10 @@ fn choose(op: &'static str, mask: &Tensor, a: Side, b: Side) -> Result<Tensor> {
         _ => DType::F32,
     });
     let (a, b) = (a.into_tensor(op, dtype)?, b.into_tensor(op, dtype)?);
-    let (output, mask) = (select(op, mask, &a, &b)?, mask.detach());
-    let backward = derivative(op, move |ctx, grad| {
-        let zero = Tensor::zeros([], grad.dtype())?;
-        ctx.set_broadcast_grad(0, || select(op, &mask, &grad, &zero))?;
-        ctx.set_broadcast_grad(1, || select(op, &mask, &zero, &grad))
-    });
-    record(backward, &[&a, &b], output)
+    broadcast_shape(
+        op,
+        &broadcast_shape(op, a.shape(), b.shape())?,
+        mask.shape(),
+    )?;
+    apply(Op::Where, [&a, &b, mask])
 }

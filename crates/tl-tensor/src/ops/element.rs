@@ -3,12 +3,12 @@
 use bytemuck::checked::{cast_slice_mut, from_bytes};
 
 use super::slice::resolve_position;
-use crate::autograd::{derivative, record};
+use crate::autograd::without_derivative;
 use crate::dtype::{Element, Stored, Value, with_element};
-use crate::error::{Result, bail, error};
-use crate::kernels::{GRAIN, for_each_part};
+use crate::error::{Result, bail};
 use crate::shape::{Dims, with_dims};
 use crate::tensor::{Tensor, make_writable};
+use tl_kernels::internal::{GRAIN, for_each_part};
 
 impl Tensor {
     /// The element at `index`, which has a position for each dimension. `T` must be the dtype.
@@ -65,17 +65,7 @@ impl Tensor {
                     .for_each(|(slot, &x)| *slot = f(x));
             },
         );
-        self.without_derivative(output)
-    }
-
-    fn without_derivative(&self, output: Tensor) -> Result<Tensor> {
-        let refuse = derivative("map", |_, _| {
-            Err(error!(
-                Autograd,
-                "it has no derivative; call `detach` before it, or write a `CustomOp`"
-            ))
-        });
-        record(refuse, &[self], output)
+        without_derivative("map", self, output)
     }
 
     fn set_value(&mut self, index: &[i128], value: Value) -> Result<()> {

@@ -1,14 +1,11 @@
 //! The largest and smallest elements, and their positions.
 
-use tl_simd::internal::Binary;
+use tl_kernels::internal::{Fold, Op, Reduced};
 
-use crate::autograd::{derivative, record};
-use crate::axes::{Axes, Reduced};
+use super::apply;
+use crate::axes::Axes;
 use crate::error::{Result, bail};
-use crate::kernels::cast::{cast, widened};
-use crate::kernels::elementwise::binary_owned;
 use crate::kernels::rank::{first_extreme, top};
-use crate::kernels::reduce::{Fold, reduce};
 use crate::shape::{Dim, Shape};
 use crate::tensor::Tensor;
 
@@ -89,25 +86,26 @@ impl Tensor {
     }
 }
 
-fn value(op: &'static str, fold: Fold, x: &Tensor, axes: Reduced) -> Result<Tensor> {
-    axes.expect_elements(op)?;
-    let result = reduce(fold, x, &axes.kept_shape())?;
-    let (input, output) = (x.detach(), result.clone());
-    let backward = derivative(op, move |ctx, grad| {
-        let grad = widened(&axes.restore(grad))?;
-        let winners = cast(&input.eq(&output)?, grad.dtype())?;
-        let share = grad.try_div(reduce(Fold::Sum, &winners, output.shape())?)?;
-        ctx.set_grad(
-            0,
-            cast(&binary_owned(Binary::Mul, winners, &share)?, input.dtype())?,
-        )
-    });
-    record(backward, &[x], axes.finish(result))
+fn value(op: &str, fold: Fold, x: &Tensor, axes: Reduced) -> Result<Tensor> {
+    expect_elements(op, &axes)?;
+    apply(Op::Reduce(fold, axes), [x])
+}
+
+/// Refuses to look for an extreme among no elements.
+fn expect_elements(op: &str, axes: &Reduced) -> Result<()> {
+    match (0..axes.shape.len()).find(|&dim| axes.covers(dim) && axes.shape[dim] == 0) {
+        Some(dim) => bail!(
+            Shape,
+            "{op}: dimension {dim} of shape {:?} is empty",
+            axes.shape
+        ),
+        None => Ok(()),
+    }
 }
 
 /// A matrix with a row for each element of the result.
 fn as_rows(op: &str, x: &Tensor, axes: &Reduced) -> Result<Tensor> {
-    axes.expect_elements(op)?;
+    expect_elements(op, axes)?;
     let dims = |covered: bool| (0..x.ndim()).filter(move |&dim| axes.covers(dim) == covered);
     let order: Shape = dims(false).chain(dims(true)).collect();
     x.permute(&*order)?

@@ -6,7 +6,7 @@ use super::operand::{Operand, Side};
 use crate::autograd::{Link, is_recording};
 use crate::dtype::DType;
 use crate::error::{Result, bail};
-use crate::kernels::elementwise::{binary_in_place, binary_name};
+use crate::kernels::elementwise::binary_in_place;
 use crate::shape::{broadcast_shape, same};
 use crate::tensor::Tensor;
 
@@ -54,7 +54,7 @@ impl Tensor {
             Binary::Sub => "sub_",
             Binary::Mul => "mul_",
             Binary::Div => "div_",
-            _ => binary_name(op),
+            _ => op.name(),
         };
         let source = match &other {
             Side::Tensor(other) => Some(&**other),

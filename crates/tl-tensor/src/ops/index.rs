@@ -1,10 +1,10 @@
-//! Indexing by tensors. The four ops are each other's gradients.
+//! Indexing by tensors.
 
-use super::slice::Region;
-use crate::autograd::{derivative, record};
+use tl_kernels::internal::{Op, Region};
+
+use super::apply;
 use crate::error::{Result, bail};
 use crate::kernels::broadcast::expect_same_dtype;
-use crate::kernels::index::{Indices, add_elements, add_rows, read_elements, read_rows};
 use crate::shape::{Dim, Shape, same};
 use crate::tensor::Tensor;
 
@@ -22,7 +22,7 @@ impl Tensor {
     /// # Ok::<(), tl_tensor::Error>(())
     /// ```
     pub fn index_select(&self, dim: impl Dim, index: &Tensor) -> Result<Tensor> {
-        select_rows("index_select", self, dim.signed(), index)
+        index_select(self, dim.signed(), index)
     }
 
     /// A copy in which slice `i` of `source` along `dim` is added to the slice `index[i]`.
@@ -65,7 +65,7 @@ fn at_least_1d(x: &Tensor) -> Result<Tensor> {
     }
 }
 
-fn list(op: &str, x: &Tensor, dim: usize, index: &Tensor) -> Result<Indices> {
+fn expect_list(op: &str, index: &Tensor) -> Result<()> {
     if index.ndim() > 1 {
         bail!(
             Shape,
@@ -73,11 +73,11 @@ fn list(op: &str, x: &Tensor, dim: usize, index: &Tensor) -> Result<Indices> {
             index.shape()
         );
     }
-    Indices::new(op, index, dim, x.shape()[dim])
+    Ok(())
 }
 
-/// `index_select`, under the name `op`.
-pub fn select_rows(op: &'static str, x: &Tensor, dim: i128, index: &Tensor) -> Result<Tensor> {
+fn index_select(x: &Tensor, dim: i128, index: &Tensor) -> Result<Tensor> {
+    let op = "index_select";
     let dim = x.dim(op, dim)?;
     if x.ndim() == 0 {
         if index.numel() != 1 {
@@ -87,14 +87,10 @@ pub fn select_rows(op: &'static str, x: &Tensor, dim: i128, index: &Tensor) -> R
                 index.numel()
             );
         }
-        return select_rows(op, &x.unsqueeze(0)?, 0, index)?.squeeze(0);
+        return index_select(&x.unsqueeze(0)?, 0, index)?.squeeze(0);
     }
-    let indices = list(op, x, dim, index)?;
-    let output = read_rows(x, dim, &indices)?;
-    let backward = derivative(op, move |ctx, grad| {
-        ctx.add_to_grad(0, |sum| add_rows(sum, dim, &indices, &grad))
-    });
-    record(backward, &[x], output)
+    expect_list(op, index)?;
+    apply(Op::IndexSelect { dim }, [x, index])
 }
 
 fn index_add(x: &Tensor, dim: i128, index: &Tensor, source: &Tensor) -> Result<Tensor> {
@@ -104,7 +100,8 @@ fn index_add(x: &Tensor, dim: i128, index: &Tensor, source: &Tensor) -> Result<T
         return index_add(&x.unsqueeze(0)?, 0, index, source)?.squeeze(0);
     }
     expect_same_dtype(OP, x.dtype(), source.dtype())?;
-    let (indices, source) = (list(OP, x, dim, index)?, at_least_1d(source)?);
+    expect_list(OP, index)?;
+    let source = at_least_1d(source)?;
     let mut expected = Shape::of(x.shape());
     expected[dim] = index.numel();
     if !same(&expected, source.shape()) {
@@ -114,14 +111,7 @@ fn index_add(x: &Tensor, dim: i128, index: &Tensor, source: &Tensor) -> Result<T
             "{OP}: {count} indices into dimension {dim} of shape {shape:?} need a source of shape {expected:?}, got {found:?}"
         );
     }
-    let output = add_rows(x.detach(), dim, &indices, &source)?;
-    let backward = derivative(OP, move |ctx, grad| {
-        if ctx.needs_grad(1) {
-            ctx.set_grad(1, read_rows(&grad, dim, &indices)?)?;
-        }
-        ctx.set_grad(0, grad)
-    });
-    record(backward, &[x, &source], output)
+    apply(Op::IndexAdd { dim }, [x, index, &source])
 }
 
 /// Refuses an index of another rank than `x`, or that is larger in a dimension other than `free`.
@@ -154,12 +144,7 @@ fn gather(x: &Tensor, dim: i128, index: &Tensor) -> Result<Tensor> {
         return gather(&at_least_1d(x)?, dim as i128, &at_least_1d(index)?)?.reshape(index.shape());
     }
     expect_within(OP, index.shape(), "the tensor", x.shape(), Some(dim))?;
-    let indices = Indices::new(OP, index, dim, x.shape()[dim])?;
-    let output = read_elements(x, dim, &indices)?;
-    let backward = derivative(OP, move |ctx, grad| {
-        ctx.add_to_grad(0, |sum| add_elements(sum, dim, &indices, &grad))
-    });
-    record(backward, &[x], output)
+    apply(Op::Gather { dim }, [x, index])
 }
 
 fn scatter_add(x: &Tensor, dim: i128, index: &Tensor, source: &Tensor) -> Result<Tensor> {
@@ -172,14 +157,6 @@ fn scatter_add(x: &Tensor, dim: i128, index: &Tensor, source: &Tensor) -> Result
     let (index, source) = (at_least_1d(index)?, at_least_1d(source)?);
     expect_within(OP, index.shape(), "the tensor", x.shape(), Some(dim))?;
     expect_within(OP, index.shape(), "the source", source.shape(), None)?;
-    let source = source.region(OP, Region::whole(index.shape()))?;
-    let indices = Indices::new(OP, &index, dim, x.shape()[dim])?;
-    let output = add_elements(x.detach(), dim, &indices, &source)?;
-    let backward = derivative(OP, move |ctx, grad| {
-        if ctx.needs_grad(1) {
-            ctx.set_grad(1, read_elements(&grad, dim, &indices)?)?;
-        }
-        ctx.set_grad(0, grad)
-    });
-    record(backward, &[x, &source], output)
+    let source = source.region(Region::whole(index.shape()))?;
+    apply(Op::ScatterAdd { dim }, [x, &index, &source])
 }

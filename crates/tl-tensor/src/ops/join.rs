@@ -1,15 +1,14 @@
 //! Joining tensors.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 
+use tl_kernels::internal::Op;
 use tl_mem::internal::PoolVec;
 
-use super::slice::Region;
-use crate::autograd::{derivative, is_recording, record};
-use crate::create::uninit_in_order;
+use super::TENSOR_OPS;
 use crate::error::{Result, bail};
 use crate::kernels::broadcast::expect_same_dtype;
-use crate::shape::{Dim, Shape, check_rank, resolve_dim, same};
+use crate::shape::{Dim, check_rank, resolve_dim, same};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -34,11 +33,7 @@ impl Tensor {
 }
 
 fn borrowed(tensors: &[impl Borrow<Tensor>]) -> Result<PoolVec<&Tensor>> {
-    let mut list = PoolVec::with_capacity(tensors.len())?;
-    tensors
-        .iter()
-        .try_for_each(|tensor| list.push(tensor.borrow()))?;
-    Ok(list)
+    Ok(PoolVec::collect(tensors.iter().map(Borrow::borrow))?)
 }
 
 fn stack(tensors: &[&Tensor], dim: i128) -> Result<Tensor> {
@@ -68,8 +63,7 @@ pub(super) fn cat(op: &'static str, tensors: &[&Tensor], dim: i128) -> Result<Te
         );
     }
     let dim = first.dim(op, dim)?;
-    let mut shape = Shape::of(first.shape());
-    shape[dim] = 0;
+    let shape = first.shape();
     for (i, tensor) in tensors.iter().enumerate() {
         expect_same_dtype(op, first.dtype(), tensor.dtype())?;
         let sizes = tensor.shape();
@@ -81,39 +75,7 @@ pub(super) fn cat(op: &'static str, tensors: &[&Tensor], dim: i128) -> Result<Te
                 "{op}: tensor 0 has shape {first:?} but tensor {i} has {sizes:?}; only dimension {dim} may differ"
             );
         }
-        shape[dim] = shape[dim].saturating_add(sizes[dim]);
     }
-
-    let largest = tensors
-        .iter()
-        .max_by_key(|tensor| tensor.numel())
-        .unwrap_or(first);
-    let mut output = uninit_in_order(&shape, &largest.layout.order(), first.dtype())
-        .map_err(|error| error.within(op))?;
-    let (whole, mut start) = (Region::whole(&shape), 0);
-    for tensor in tensors {
-        whole
-            .narrowed(dim, start, tensor.shape()[dim])
-            .write(&mut output, tensor)?;
-        start += tensor.shape()[dim];
-    }
-    if !is_recording(tensors) {
-        return Ok(output);
-    }
-    let mut sizes = PoolVec::with_capacity(tensors.len())?;
-    tensors
-        .iter()
-        .try_for_each(|tensor| sizes.push(tensor.shape()[dim]))?;
-    let backward = derivative(op, move |ctx, grad| {
-        let mut start = 0;
-        for (input, &size) in sizes.iter().enumerate() {
-            ctx.set_grad(
-                input,
-                grad.with_layout(grad.layout.narrowed(dim, start, size)),
-            )?;
-            start += size;
-        }
-        Ok(())
-    });
-    record(backward, tensors, output)
+    let mut inputs = PoolVec::collect(tensors.iter().map(|&tensor| Some(Cow::Borrowed(tensor))))?;
+    TENSOR_OPS.apply_to(&Op::Cat { dim }, &mut inputs)
 }

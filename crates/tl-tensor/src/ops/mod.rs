@@ -1,20 +1,41 @@
-//! The differentiable methods of `Tensor`, each beside its derivative.
+//! The methods of `Tensor`. Each checks its arguments, builds an `Op` and applies it. `forward` says
+//! how every op is computed, and `derivatives` how it is differentiated.
 
 pub(crate) mod activation;
 mod arithmetic;
 pub(crate) mod cast;
 mod compare;
+mod derivatives;
 mod element;
 mod extremes;
+mod forward;
 mod in_place;
-pub(crate) mod index;
+mod index;
 mod join;
+mod matmul;
 pub(crate) mod operand;
 mod operators;
-pub(crate) mod pad;
+mod pad;
 mod power;
 mod reduce;
 mod slice;
 pub(crate) mod split;
-pub(crate) mod unary;
+mod unary;
 mod view;
+
+use tl_kernels::internal::Op;
+
+use crate::autograd::OpTable;
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+/// This crate's ops. `tl-nn` has the table of the layers and losses.
+pub const TENSOR_OPS: OpTable = OpTable {
+    forward: forward::forward,
+    backward: derivatives::backward,
+};
+
+#[inline]
+fn apply<const N: usize>(op: Op, inputs: [&Tensor; N]) -> Result<Tensor> {
+    TENSOR_OPS.apply(op, inputs.map(Some))
+}

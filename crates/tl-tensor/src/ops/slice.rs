@@ -1,17 +1,18 @@
 //! Reading and writing evenly spaced parts of a tensor.
 
-use tl_simd::internal::Binary;
+use std::borrow::Cow;
+use std::mem;
+
+use tl_kernels::internal::{Op, Region};
 
 use super::in_place::expect_fit;
 use super::operand::{Operand, Side};
-use crate::autograd::{Link, Source, derivative, record, record_from};
+use super::{TENSOR_OPS, apply};
+use crate::autograd::Link;
 use crate::error::{Result, bail};
-use crate::kernels::elementwise::binary;
-use crate::kernels::place::copy_into;
-use crate::layout::Layout;
 use crate::selector::{Selection, Selector, Selectors};
-use crate::shape::{Dim, Shape, same};
-use crate::tensor::{Tensor, make_writable};
+use crate::shape::{Dim, same};
+use crate::tensor::Tensor;
 
 impl Tensor {
     /// A view of part of the tensor, as with Python's square brackets.
@@ -25,18 +26,19 @@ impl Tensor {
     /// # Ok::<(), tl_tensor::Error>(())
     /// ```
     pub fn slice(&self, selectors: impl Selectors) -> Result<Tensor> {
-        let region =
-            Region::selected("slice", self.shape(), 0, selectors.to_selections().as_ref())?;
-        self.region("slice", region)
+        let region = selected("slice", self.shape(), 0, selectors.to_selections().as_ref())?;
+        self.region(region)
     }
 
     /// [`slice`](Self::slice) along one dimension: `x.select(-1, 0)` is Python's `x[..., 0]`.
     pub fn select(&self, dim: impl Dim, selector: impl Selector) -> Result<Tensor> {
         let dim = self.dim("select", dim.signed())?;
-        self.region(
+        self.region(selected(
             "select",
-            Region::selected("select", self.shape(), dim, &[selector.to_selection()])?,
-        )
+            self.shape(),
+            dim,
+            &[selector.to_selection()],
+        )?)
     }
 
     /// The `length` positions from `start` on along `dim`. A negative `start` counts from the end.
@@ -53,7 +55,7 @@ impl Tensor {
                 "narrow: start {start} and length {length} don't fit in dimension {dim} of shape {shape:?}"
             );
         };
-        self.region("narrow", Region::whole(shape).narrowed(dim, start, length))
+        self.region(Region::whole(shape).narrowed(dim, start, length))
     }
 
     /// Writes `value`, a number or a tensor that broadcasts, to a [`slice`](Self::slice).
@@ -68,7 +70,7 @@ impl Tensor {
     /// # Ok::<(), tl_tensor::Error>(())
     /// ```
     pub fn slice_assign(&mut self, selectors: impl Selectors, value: impl Operand) -> Result<()> {
-        let region = Region::selected(
+        let region = selected(
             "slice_assign",
             self.shape(),
             0,
@@ -77,146 +79,71 @@ impl Tensor {
         self.assign(region, value.into_side())
     }
 
-    pub(super) fn region(&self, op: &'static str, region: Region) -> Result<Tensor> {
-        let part = region.of(self);
-        if same(part.shape(), self.shape()) {
-            return Ok(self.stand_in(part));
+    pub(super) fn region(&self, region: Region) -> Result<Tensor> {
+        match same(region.of(&self.layout).shape(), self.shape()) {
+            true => Ok(self.stand_in(self.detach())),
+            false => apply(Op::Slice(region), [self]),
         }
-        let backward = derivative(op, move |ctx, grad| {
-            ctx.add_to_grad(0, |mut sum| {
-                let part = binary(Binary::Add, &region.of(&sum), &grad)?;
-                region.write(&mut sum, &part)?;
-                Ok(sum)
-            })
-        });
-        record(backward, &[self], part)
     }
 
     fn assign(&mut self, region: Region, value: Side) -> Result<()> {
         const OP: &str = "slice_assign";
         let mut value = value.into_tensor(OP, self.dtype())?.into_owned();
-        let view = region.layout(&self.layout);
+        let view = region.of(&self.layout);
         // As in PyTorch, spare leading dimensions of size 1 don't count.
         while value.ndim() > view.rank() && value.shape()[0] == 1 {
             value = value.squeeze(0)?;
         }
         expect_fit(OP, value.shape(), view.shape())?;
         self.records_write(OP, Some(&value))?;
-        let backward = derivative(OP, move |ctx, mut grad| {
-            ctx.set_broadcast_grad(1, || Ok(region.of(&grad)))?;
-            if ctx.needs_grad(0) {
-                let zero = Tensor::zeros([], grad.dtype())?;
-                region.write(&mut grad, &zero)?;
-                ctx.set_grad(0, grad)?;
-            }
-            Ok(())
-        });
-        // The node is made first, so that nothing can fail once values have changed.
-        let node = record_from(
-            backward,
-            &[Source::of(self), Source::of(&value)],
-            self.detach(),
-        )?;
-        let Tensor {
-            link: node,
-            storage,
-            ..
-        } = node;
-        drop(storage);
-        let link = std::mem::take(&mut self.link);
-        let written = region.write(self, &value);
-        self.link = if written.is_ok() && !matches!(node, Link::None) {
-            node
+        // The op gets the tensor itself, so that it needn't copy the storage, and leaves it on an error.
+        let (was_leaf, target) = (
+            matches!(self.link, Link::Leaf(_)),
+            mem::replace(self, value.detach()),
+        );
+        let mut inputs = [Some(Cow::Owned(target)), Some(Cow::Borrowed(&value))];
+        let result = TENSOR_OPS.apply_to(&Op::SliceAssign(region), &mut inputs);
+        if let Some(target) = inputs[0].take() {
+            *self = target.into_owned();
+        }
+        *self = if was_leaf {
+            result?.requires_grad()?
         } else {
-            link
+            result?
         };
-        written.map(|()| self.link.renew_leaf())
+        Ok(())
     }
 }
 
-/// Evenly spaced positions along each dimension.
-#[derive(Clone, Copy)]
-pub(super) struct Region {
-    starts: Shape,
-    lens: Shape,
-    /// 0 for a dimension that is dropped.
-    steps: Shape,
-}
-
-impl Region {
-    /// The first `shape` positions.
-    pub fn whole(shape: &[usize]) -> Self {
-        Self {
-            starts: Shape::from_fn(shape.len(), |_| 0),
-            lens: Shape::of(shape),
-            steps: Shape::from_fn(shape.len(), |_| 1),
-        }
+/// `selections` are for the dimensions from `first` on.
+fn selected(op: &str, shape: &[usize], first: usize, selections: &[Selection]) -> Result<Region> {
+    let count = first + selections.len();
+    if count > shape.len() {
+        bail!(
+            Shape,
+            "{op}: can't index dimension {} of shape {shape:?}",
+            count - 1
+        );
     }
-
-    pub fn narrowed(mut self, dim: usize, start: usize, len: usize) -> Self {
-        (self.starts[dim], self.lens[dim]) = (start, len);
-        self
-    }
-
-    /// `selections` are for the dimensions from `first` on.
-    fn selected(op: &str, shape: &[usize], first: usize, selections: &[Selection]) -> Result<Self> {
-        let count = first + selections.len();
-        if count > shape.len() {
-            bail!(
-                Shape,
-                "{op}: can't index dimension {} of shape {shape:?}",
-                count - 1
-            );
-        }
-        let mut region = Self::whole(shape);
-        for (dim, &selection) in (first..).zip(selections) {
-            let size = shape[dim] as i128;
-            let bound = |at: i128| (if at < 0 { at + size } else { at }).clamp(0, size) as usize;
-            (region.starts[dim], region.lens[dim], region.steps[dim]) = match selection {
-                Selection::Position(at) => (resolve_position(op, at, dim, shape)?, 1, 0),
-                Selection::Range { step: 0, .. } => {
-                    bail!(
-                        InvalidArgument,
-                        "{op}: expected a step of at least 1, got 0"
-                    )
-                }
-                Selection::Range { start, end, step } => {
-                    let len = bound(end).saturating_sub(bound(start)).div_ceil(step);
-                    (bound(start), len, if len > 1 { step } else { 1 })
-                }
-            };
-        }
-        Ok(region)
-    }
-
-    fn layout(&self, whole: &Layout) -> Layout {
-        let mut part = Layout::scalar(whole.offset);
-        // An empty view keeps the old offset, which is known to lie within the storage.
-        let is_empty = self.lens.contains(&0);
-        for (dim, &stride) in whole.strides().iter().enumerate() {
-            part.offset += if is_empty {
-                0
-            } else {
-                self.starts[dim] * stride
-            };
-            if self.steps[dim] > 0 {
-                part.push(self.lens[dim], stride * self.steps[dim]);
+    let mut region = Region::whole(shape);
+    for (dim, &selection) in (first..).zip(selections) {
+        let size = shape[dim] as i128;
+        let bound = |at: i128| (if at < 0 { at + size } else { at }).clamp(0, size) as usize;
+        (region.starts[dim], region.lens[dim], region.steps[dim]) = match selection {
+            Selection::Position(at) => (resolve_position(op, at, dim, shape)?, 1, 0),
+            Selection::Range { step: 0, .. } => {
+                bail!(
+                    InvalidArgument,
+                    "{op}: expected a step of at least 1, got 0"
+                )
             }
-        }
-        part
+            Selection::Range { start, end, step } => {
+                let len = bound(end).saturating_sub(bound(start)).div_ceil(step);
+                (bound(start), len, if len > 1 { step } else { 1 })
+            }
+        };
     }
-
-    /// An untracked view.
-    pub fn of(&self, whole: &Tensor) -> Tensor {
-        whole.with_layout(self.layout(&whole.layout))
-    }
-
-    /// Writes `values`, broadcast, to this part of an untracked tensor.
-    pub fn write(&self, whole: &mut Tensor, values: &Tensor) -> Result<()> {
-        make_writable(whole)?;
-        let view = self.layout(&whole.layout);
-        copy_into(whole, &view, values)
-    }
+    Ok(region)
 }
 
 /// Turns a position along `dim`, which may count from the end, into an index.

@@ -5,10 +5,11 @@ use std::ops::Deref;
 
 use tl_mem::internal::PoolVec;
 
-use super::slice::Region;
+use super::TENSOR_OPS;
 use crate::error::{Result, bail};
 use crate::shape::Dim;
 use crate::tensor::Tensor;
+use tl_kernels::internal::{Op, Region};
 
 /// A list of tensors that lives in the pool and not on the heap. It dereferences to a slice.
 pub struct TensorList(PoolVec<Tensor>);
@@ -82,8 +83,12 @@ impl Tensor {
                 "split: expected a size of at least 1, got 0"
             );
         }
-        let count = len.div_ceil(size.max(1)).max(1);
-        self.cut("split", dim, count, &|i| size.min(len - i * size))
+        match size < len {
+            true => TENSOR_OPS
+                .apply_many(Op::Split { dim, size }, [Some(self)])
+                .map(TensorList),
+            false => self.cut(dim, 1, &|_| len),
+        }
     }
 
     /// Views of the given `sizes`, which must add up to that of `dim`.
@@ -105,7 +110,7 @@ impl Tensor {
                 self.shape()
             );
         }
-        self.cut(OP, dim, sizes.len(), &|i| sizes[i])
+        self.cut(dim, sizes.len(), &|i| sizes[i])
     }
 
     /// [`split`](Self::split) into `chunks` views, or as in PyTorch fewer, if equal ones run out first.
@@ -113,7 +118,7 @@ impl Tensor {
         let (dim, len) = self.dim_to_cut("chunk", dim.signed())?;
         match (chunks, len) {
             (0, _) => bail!(InvalidArgument, "chunk: expected at least 1 chunk, got 0"),
-            (_, 0) => self.cut("chunk", dim, chunks, &|_| 0),
+            (_, 0) => self.cut(dim, chunks, &|_| 0),
             _ => self.split(len.div_ceil(chunks), dim),
         }
     }
@@ -126,16 +131,10 @@ impl Tensor {
         }
     }
 
-    fn cut(
-        &self,
-        op: &'static str,
-        dim: usize,
-        count: usize,
-        size: &dyn Fn(usize) -> usize,
-    ) -> Result<TensorList> {
+    fn cut(&self, dim: usize, count: usize, size: &dyn Fn(usize) -> usize) -> Result<TensorList> {
         let (mut parts, mut start) = (PoolVec::with_capacity(count)?, 0);
         for len in (0..count).map(size) {
-            parts.push(self.region(op, Region::whole(self.shape()).narrowed(dim, start, len))?)?;
+            parts.push(self.region(Region::whole(self.shape()).narrowed(dim, start, len))?)?;
             start += len;
         }
         Ok(TensorList(parts))

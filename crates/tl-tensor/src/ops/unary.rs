@@ -1,14 +1,14 @@
 //! Functions of one element.
 
-use tl_simd::internal::{Binary, Unary};
+use std::borrow::Cow;
+
+use tl_kernels::internal::{Binary, Op, Unary};
 
 use super::operand::{IntoSide, Side};
-use crate::autograd::{
-    Backward, BackwardContext, Source, derivative, is_recording, record, record_from,
-};
+use super::{TENSOR_OPS, apply};
 use crate::dtype::{DType, Element, Value, not_float};
 use crate::error::{Result, bail};
-use crate::kernels::elementwise::{binary, unary, unary_backward, unary_name, unary_owned};
+use crate::kernels::elementwise::binary;
 use crate::kernels::plain::{integer_abs, integer_clamp};
 use crate::tensor::Tensor;
 
@@ -24,34 +24,34 @@ impl Tensor {
         match self.dtype() {
             DType::Bool | DType::U8 | DType::U32 => Ok(self.detach()),
             DType::I32 | DType::I64 => integer_abs(self),
-            _ => apply(Unary::Abs, self),
+            _ => apply_unary(Unary::Abs, self),
         }
     }
 
     /// The square root of each element.
     pub fn sqrt(&self) -> Result<Tensor> {
-        apply(Unary::Sqrt, self)
+        apply_unary(Unary::Sqrt, self)
     }
 
     /// eˣ of each element.
     pub fn exp(&self) -> Result<Tensor> {
-        apply(Unary::Exp, self)
+        apply_unary(Unary::Exp, self)
     }
 
     /// The natural logarithm of each element.
     #[doc(alias = "ln")]
     pub fn log(&self) -> Result<Tensor> {
-        apply(Unary::Log, self)
+        apply_unary(Unary::Log, self)
     }
 
     /// The sine of each element.
     pub fn sin(&self) -> Result<Tensor> {
-        apply(Unary::Sin, self)
+        apply_unary(Unary::Sin, self)
     }
 
     /// The cosine of each element.
     pub fn cos(&self) -> Result<Tensor> {
-        apply(Unary::Cos, self)
+        apply_unary(Unary::Cos, self)
     }
 
     /// Limits each element to the range from `min` to `max`. The gradient passes strictly inside it.
@@ -84,7 +84,7 @@ fn clamp(x: &Tensor, min: Option<Value>, max: Option<Value>) -> Result<Tensor> {
                 "clamp: expected bounds that aren't NaN, got {low} and {high}"
             );
         }
-        return apply(Unary::Clamp(low, high), x);
+        return apply_unary(Unary::Clamp(low, high), x);
     }
     let bound = |value| Side::Number(value).into_tensor("clamp", x.dtype());
     match (min.map(bound).transpose()?, max.map(bound).transpose()?) {
@@ -95,63 +95,20 @@ fn clamp(x: &Tensor, min: Option<Value>, max: Option<Value>) -> Result<Tensor> {
     }
 }
 
-/// Applies `op` to each element of a floating-point tensor, and records it.
-pub fn apply(op: Unary, x: &Tensor) -> Result<Tensor> {
+/// Applies `f` to each element of a floating-point tensor.
+pub(super) fn apply_unary(f: Unary, x: &Tensor) -> Result<Tensor> {
     if !x.dtype().is_floating_point() {
-        return Err(not_float(unary_name(op), x.dtype()));
+        return Err(not_float(f.name(), x.dtype()));
     }
-    let output = unary(op, x)?;
-    if !is_recording(&[x]) {
-        return Ok(output);
-    }
-    if op == Unary::Relu {
-        return record(ReluBackward::new(&output), &[x], output);
-    }
-    let saved = if op.slope_reads_output() { &output } else { x }.detach();
-    let backward = derivative(unary_name(op), move |ctx, grad| {
-        ctx.set_grad(0, unary_backward(op, grad, &saved)?)
-    });
-    record(backward, &[x], output)
+    apply(Op::Unary(f), [x])
 }
 
 pub(super) fn negate(x: Tensor) -> Result<Tensor> {
     match x.dtype() {
         DType::Bool => bail!(DType, "neg: expected numbers, got bool; use `logical_not`"),
-        dtype if !dtype.is_floating_point() => {
-            return binary(Binary::Sub, &*0.into_side().into_tensor("neg", dtype)?, &x);
+        dtype if dtype.is_floating_point() => {
+            TENSOR_OPS.apply_owned(Op::Unary(Unary::Neg), [Cow::Owned(x)])
         }
-        _ => {}
-    }
-    let source = Source::of(&x);
-    let backward = derivative("neg", |ctx, grad| {
-        ctx.set_grad(0, unary_owned(Unary::Neg, grad)?)
-    });
-    record_from(backward, &[source], unary_owned(Unary::Neg, x)?)
-}
-
-/// The derivative of `relu`, for fused kernels to recognise and record.
-#[derive(Clone)]
-pub struct ReluBackward {
-    /// The op's result, detached.
-    pub output: Tensor,
-}
-
-impl ReluBackward {
-    /// Saves the op's result.
-    #[inline]
-    pub fn new(output: &Tensor) -> Self {
-        Self {
-            output: output.detach(),
-        }
-    }
-}
-
-impl Backward for ReluBackward {
-    fn name(&self) -> &'static str {
-        "relu"
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        ctx.set_grad(0, unary_backward(Unary::Relu, grad, &self.output)?)
+        dtype => binary(Binary::Sub, &*0.into_side().into_tensor("neg", dtype)?, &x),
     }
 }

@@ -1,9 +1,11 @@
 //! Views: other shapes over the same storage.
 
-use crate::autograd::{Backward, BackwardContext, is_recording, record};
+use tl_kernels::internal::Op;
+
+use super::apply;
+use crate::autograd::is_recording;
 use crate::error::{Result, bail, error};
-use crate::kernels::reduce::sum_to_shape;
-use crate::layout::Layout;
+use crate::shape::checked_shape;
 use crate::shape::{Dim, Dims, Shape, check_rank, is_permutation, resolve_dim, same, with_dims};
 use crate::tensor::Tensor;
 
@@ -13,7 +15,7 @@ impl Tensor {
     /// This is a view where the strides allow it, and otherwise a copy.
     pub fn reshape(&self, shape: impl Dims) -> Result<Tensor> {
         with_dims("reshape", shape, |sizes| {
-            self.reshape_as("reshape", &self.infer_shape(sizes)?)
+            self.reshape_as(self.infer_shape(sizes)?)
         })
     }
 
@@ -22,7 +24,7 @@ impl Tensor {
         let (kept, merged) = self.shape().split_at(self.dim("flatten", start.signed())?);
         let mut shape = Shape::of(kept);
         shape.push(merged.iter().product());
-        self.reshape_as("flatten", &shape)
+        self.reshape_as(shape)
     }
 
     /// Removes `dim` if its size is 1, and otherwise changes nothing.
@@ -34,7 +36,7 @@ impl Tensor {
                 shape.push(size);
             }
         }
-        self.reshape_as("squeeze", &shape)
+        self.reshape_as(shape)
     }
 
     /// Inserts a dimension of size 1, which is `dim` of the result.
@@ -49,7 +51,7 @@ impl Tensor {
                 old[i - usize::from(i > dim)]
             }
         });
-        self.reshape_as("unsqueeze", &shape)
+        self.reshape_as(shape)
     }
 
     /// Swaps two dimensions.
@@ -62,11 +64,7 @@ impl Tensor {
         if dim0 != dim1 {
             order.swap(dim0, dim1);
         }
-        self.view(
-            "transpose",
-            Inverse::Permute(order),
-            self.layout.permuted(&order),
-        )
+        apply(Op::Permute(order), [self])
     }
 
     /// Reorders the dimensions: dimension `i` of the result is `dims[i]` of this tensor.
@@ -83,22 +81,14 @@ impl Tensor {
                     self.shape()
                 );
             }
-            self.view(
-                "permute",
-                Inverse::Permute(order),
-                self.layout.permuted(&order),
-            )
+            apply(Op::Permute(order), [self])
         })
     }
 
     /// Repeats dimensions of size 1, and adds leading ones, without copying. A size of -1 is kept.
     pub fn expand(&self, shape: impl Dims) -> Result<Tensor> {
         with_dims("expand", shape, |sizes| {
-            self.view(
-                "expand",
-                Inverse::Expand,
-                self.layout.broadcast_to(&self.expanded_shape(sizes)?),
-            )
+            apply(Op::Expand(self.expanded_shape(sizes)?), [self])
         })
     }
 
@@ -119,26 +109,11 @@ impl Tensor {
         resolve_dim(op, dim, self.ndim(), self.shape())
     }
 
-    fn view(&self, name: &'static str, inverse: Inverse, layout: Layout) -> Result<Tensor> {
-        record(
-            ViewBackward { name, inverse },
-            &[self],
-            self.with_layout(layout),
-        )
-    }
-
-    fn reshape_as(&self, name: &'static str, shape: &[usize]) -> Result<Tensor> {
-        if same(shape, self.shape()) {
-            return Ok(self.stand_in(self.detach()));
+    fn reshape_as(&self, shape: Shape) -> Result<Tensor> {
+        match same(&shape, self.shape()) {
+            true => Ok(self.stand_in(self.detach())),
+            false => apply(Op::Reshape(shape), [self]),
         }
-        record(
-            ViewBackward {
-                name,
-                inverse: Inverse::Reshape,
-            },
-            &[self],
-            reshaped(self, shape)?,
-        )
     }
 
     fn infer_shape(&self, sizes: &[i128]) -> Result<Shape> {
@@ -159,7 +134,7 @@ impl Tensor {
             };
             shape.push(size.map_err(|_| refuse("one size may be -1, and no other negative"))?);
         }
-        let known: usize = Shape::new(&shape)
+        let known: usize = checked_shape(&shape)
             .map_err(|_| refuse("that is too many elements"))?
             .iter()
             .product();
@@ -196,48 +171,6 @@ impl Tensor {
                 },
             );
         }
-        Shape::new(&shape).map_err(|error| error.within("expand"))
-    }
-}
-
-fn reshaped(tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    if let Some(layout) = tensor.layout.reshaped(shape) {
-        return Ok(tensor.with_layout(layout));
-    }
-    reshaped(&tensor.row_major()?, shape)
-}
-
-/// How to carry a view's gradient back to its base.
-enum Inverse {
-    Reshape,
-    Permute(Shape),
-    Expand,
-}
-
-struct ViewBackward {
-    name: &'static str,
-    inverse: Inverse,
-}
-
-impl Backward for ViewBackward {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
-        let shape = ctx.input_shape(0);
-        let grad = match self.inverse {
-            Inverse::Reshape => reshaped(&grad, shape)?,
-            Inverse::Permute(order) => {
-                let mut inverse = order;
-                order
-                    .iter()
-                    .enumerate()
-                    .for_each(|(i, &dim)| inverse[dim] = i);
-                grad.with_layout(grad.layout.permuted(&inverse))
-            }
-            Inverse::Expand => sum_to_shape(grad, shape)?,
-        };
-        ctx.set_grad(0, grad)
+        checked_shape(&shape).map_err(|error| error.within("expand"))
     }
 }

@@ -19,6 +19,7 @@ use crate::dtype::DType;
 use crate::error::{Result, bail};
 pub use dropout::dropout_mask;
 use float::Sample;
+use tl_kernels::internal::task_count;
 use twister::Twister;
 
 /// Fills go through the stack this many elements at a time. Threads get whole blocks.
@@ -118,7 +119,7 @@ fn fill_in_parts<T: Send>(
     cycles: usize,
     fill: impl Fn(&mut Pcg64Mcg, &mut [T]) + Sync,
 ) {
-    let tasks = tl_par::internal::task_count(output.len().saturating_mul(cycles));
+    let tasks = task_count(output.len().saturating_mul(cycles));
     if tasks <= 1 {
         return fill(pcg, output);
     }

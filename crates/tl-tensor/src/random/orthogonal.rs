@@ -1,12 +1,11 @@
 //! Orthogonal initialisation.
 
-use tl_par::internal::task_count;
-
 use super::normal::normal;
 use super::{Rng, drawn_as};
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::tensor::{Tensor, data_mut};
+use tl_kernels::internal::task_count;
 
 /// So many finished vectors stay in the cache while they are taken out of each later one.
 const PANEL: usize = 16;

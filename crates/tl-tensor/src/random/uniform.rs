@@ -157,7 +157,7 @@ fn randint(shape: &[usize], low: i64, high: i64, dtype: DType, rng: &mut Rng) ->
         DType::F16 => gapless(f16::MANTISSA_DIGITS),
         DType::BF16 => gapless(bf16::MANTISSA_DIGITS),
         DType::F32 => gapless(f32::MANTISSA_DIGITS),
-        DType::F64 => gapless(f64::MANTISSA_DIGITS),
+        _ => gapless(f64::MANTISSA_DIGITS),
     };
     if low < least || high - 1 > most {
         bail!(

@@ -1,6 +1,6 @@
 //! How the graph is recorded, walked and released.
 
-use tl_tensor::internal::{ReluBackward, Source, data_mut, leaf_id, new_leaf, record_from};
+use tl_tensor::internal::data_mut;
 use tl_tensor::{
     BackwardContext, CustomOp, DType, ErrorKind, ForwardContext, Gradients, Pool, Result, Rng,
     Tensor, no_grad,
@@ -258,28 +258,21 @@ fn gradients_accumulate_leaf_by_leaf_or_not_at_all() -> Result<()> {
 }
 
 #[test]
-fn a_new_leaf_shares_storage_but_not_identity() -> Result<()> {
-    let a = leaf(&[2.0], &[]);
-    let b = Pool::with_limit(0).scope(|| new_leaf(&a));
-    assert!(b.shares_storage(&a) && leaf_id(&a) != leaf_id(&b));
-    assert!((&a * 2.0).backward()?.get(&b).is_none());
-    Ok(())
-}
+fn the_outputs_of_a_split_share_one_node() -> Result<()> {
+    let x = leaf(&[1.0, 2.0, 3.0, 4.0, 5.0], &[5]);
+    let parts = (&x * &x).split(2, 0)?;
+    // The middle part gets no gradient, and the first gets two.
+    let loss = (&parts[0] * &parts[0]).sum_all()? + parts[2].sum_all()?;
+    assert_eq!(grad(&loss.backward()?, &x), [4.0, 32.0, 0.0, 0.0, 10.0]);
 
-#[test]
-fn a_fused_node_can_point_past_its_input() -> Result<()> {
-    let x = leaf(&[-1.0, 2.0], &[2]);
-    let y = x.relu()?;
-    let source = Source::of(&y);
-    assert!(
-        Source::of(&x.tanh()?).producer::<ReluBackward>().is_none() && !source.input(1).is_some()
+    let parts = x.split(2, 0)?;
+    assert_eq!(
+        grad(&parts[1].sum_all()?.backward()?, &x),
+        [0.0, 0.0, 1.0, 1.0, 0.0]
     );
-    let relu = source.producer::<ReluBackward>().unwrap();
-    assert!(relu.output.shares_storage(&y));
-    let fused = record_from(relu, &[source.input(0)], y.detach())?;
-    assert_eq!(grad(&fused.sum_all()?.backward()?, &x), [0.0, 1.0]);
-    // That pass went round the original node, which the next one releases.
-    assert_eq!(grad(&y.sum_all()?.backward()?, &x), [0.0, 1.0]);
-    assert!(source.producer::<ReluBackward>().is_none());
+    assert_eq!(
+        grad(&parts[2].sum_all()?.backward()?, &x),
+        [0.0, 0.0, 0.0, 0.0, 1.0]
+    );
     Ok(())
 }

@@ -1,10 +1,17 @@
 //! Values of element-wise ops, reductions and casts.
 
 use tl_simd::internal::each_isa;
-use tl_tensor::internal::{in_order, sum_to_shape};
+use tl_tensor::internal::in_order;
 use tl_tensor::{DType, ErrorKind, Result, Rng, Tensor, bf16, f16, set_num_threads};
 
 use crate::support::*;
+
+/// `x` summed over the dimensions along which `shape` broadcasts to it.
+fn sum_to_shape(x: Tensor, shape: &[usize]) -> Result<Tensor> {
+    let part = Tensor::zeros(shape, x.dtype())?.requires_grad()?;
+    let grads = part.expand(x.shape())?.backward_with(&x)?;
+    Ok(grads.get(&part).expect("a gradient").clone())
+}
 
 /// Runs `check` on many shapes, in both float types and at every vector width.
 fn sweep(check: impl Fn(&[usize], DType, &mut Rng) -> Result<()>) {

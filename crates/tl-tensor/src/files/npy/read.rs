@@ -11,6 +11,7 @@ use crate::files::disk::io_error;
 use crate::files::read::{GZIP, LFS_POINTER, check_header_len};
 use crate::files::widen::Foreign;
 use crate::shape::Shape;
+use crate::shape::checked_shape;
 use crate::tensor::Tensor;
 
 /// The arrays that we read have headers of about 100 bytes. Only structured ones need more.
@@ -30,7 +31,7 @@ pub(super) fn read(mut input: impl Read, len: u64) -> Result<Tensor> {
     let text = String::from_utf8_lossy(&text);
     let header = parse(&text)?;
     let elements = elements(header.descr)?;
-    let mut shape = Shape::new(&header.shape)?;
+    let mut shape = checked_shape(&header.shape)?;
     let described = shape.iter().product::<usize>() as u128 * elements.size as u128;
     if described != present.into() {
         let cause = if described > present.into() {

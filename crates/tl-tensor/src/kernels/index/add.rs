@@ -2,7 +2,6 @@
 //! it in the order of the indices.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use tl_par::internal::task_count;
 use tl_simd::internal::{Output, vectorized};
 
 use super::{Indices, position, row_len};
@@ -10,10 +9,9 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::cast::{cast, is_half, widened};
 use crate::kernels::copy::{copy_in_order, in_order};
-use crate::kernels::walk::Walk;
-use crate::layout::Layout;
 use crate::shape::Shape;
 use crate::tensor::{Tensor, data, make_writable};
+use tl_kernels::internal::{Layout, Walk, task_count};
 
 /// The bits of an element, and how they add up.
 trait Sum: Pod + Send + Sync {

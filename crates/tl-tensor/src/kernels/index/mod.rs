@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use add::{add_elements, add_rows};
 pub(crate) use read::{read_elements, read_rows};
-use tl_par::internal::task_count;
 use tl_simd::internal::vectorized;
 
 use super::cast::cast;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::tensor::{Tensor, data};
+use tl_kernels::internal::task_count;
 
 /// An i64 tensor, each of whose values is either below the size that it indexes, or padding.
 #[derive(Clone)]

@@ -5,11 +5,10 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::{Indices, position, row_len};
 use crate::create::{uninit, uninit_in_order};
 use crate::error::Result;
-use crate::kernels::walk::Walk;
-use crate::kernels::{GRAIN, for_each_part, with_bits};
-use crate::layout::Layout;
+use crate::kernels::with_bits;
 use crate::shape::Shape;
 use crate::tensor::{Tensor, data};
+use tl_kernels::internal::{GRAIN, Layout, Walk, for_each_part};
 
 /// The slices of `x` along `dim` that a list of indices names.
 pub(crate) fn read_rows(x: &Tensor, dim: usize, indices: &Indices) -> Result<Tensor> {

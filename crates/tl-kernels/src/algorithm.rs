@@ -1,0 +1,30 @@
+//! The ways to compute an op, among which a planner chooses.
+
+/// A named way to compute a matrix product or one pass of a convolution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    /// The register-tiled micro-kernel, on cache blocks. A convolution reads its patches in place.
+    Tiles,
+    /// `Tiles` on `rhsᵀ × lhsᵀ`, which puts the rows in the lanes, and gives the same bits.
+    TransposedTiles,
+    /// Dot products of rows, for outputs too thin to repay packing.
+    Dots,
+    /// Parts of a long depth in parallel, for outputs too small to divide.
+    SplitDepth,
+    /// The two halves of a very long depth in turn, which keeps the rounding error small.
+    HalveDepth,
+    /// Visits only the nonzeros of the lhs. Chosen by the data.
+    SkipZeros,
+    /// `Tiles`, but rows of the lhs that are nearly all zeros are summed apart. Chosen by the data.
+    SkipIdleRows,
+    /// `Tiles` with a channel in each lane, for depthwise convolutions.
+    Depthwise,
+    /// An input's gradient as a convolution of the output's with the flipped kernel. For stride 1.
+    FlippedKernel,
+    /// An input's gradient as one such convolution for each phase of the stride.
+    Polyphase,
+    /// An input's gradient by adding each output pixel's share to its patch: col2im, without the columns.
+    Scatter,
+    /// A convolution's gradients from the pixels that max pooling chose, and no others.
+    ArgmaxOnly,
+}

@@ -1,0 +1,123 @@
+//! Two-dimensional convolution and its gradients, on channels-last images.
+//!
+//! Each pass is a matrix product whose lhs is the im2col matrix, read in place through tables of
+//! offsets. The forward pass pads its input (`padding`), chooses an algorithm (`plan`), packs the
+//! weights (`weights`) and calls the micro-kernel on pieces of the output (`forward`).
+
+mod forward;
+mod input_grad;
+mod padding;
+mod phased_input_grad;
+mod plan;
+mod pooled_grad;
+mod weight_grad;
+mod weights;
+
+pub use plan::ConvPass;
+use tl_simd::internal::Windows;
+
+use crate::machine::Machine;
+
+/// The sizes of a valid convolution, and where it runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Conv {
+    /// The number of images.
+    pub batch: usize,
+    /// The input's channels, in all groups together.
+    pub in_channels: usize,
+    /// The output's channels, likewise.
+    pub out_channels: usize,
+    /// The number of independent convolutions.
+    pub groups: usize,
+    /// The positions of the kernel.
+    pub windows: Windows,
+    /// The size of an element.
+    pub value_bytes: usize,
+    /// What it is planned for.
+    pub machine: Machine,
+}
+
+impl Conv {
+    /// `[batch, in_channels, height, width]`
+    pub fn input_shape(&self) -> [usize; 4] {
+        let [height, width] = self.windows.input;
+        [self.batch, self.in_channels, height, width]
+    }
+
+    /// `[batch, out_channels, height, width]`
+    pub fn output_shape(&self) -> [usize; 4] {
+        let [height, width] = self.windows.output;
+        [self.batch, self.out_channels, height, width]
+    }
+
+    /// `[out_channels, in_channels / groups, height, width]`
+    pub fn weight_shape(&self) -> [usize; 4] {
+        let [height, width] = self.windows.kernel;
+        [self.out_channels, self.group_inputs(), height, width]
+    }
+
+    fn lanes(&self) -> usize {
+        self.machine.vector_bytes >> self.value_bytes.trailing_zeros()
+    }
+
+    /// The columns of a full tile: NR.
+    fn tile_cols(&self) -> usize {
+        self.machine.tile_vectors() * self.lanes()
+    }
+
+    fn group_inputs(&self) -> usize {
+        self.in_channels / self.groups
+    }
+
+    fn group_outputs(&self) -> usize {
+        self.out_channels / self.groups
+    }
+
+    /// The cells of the kernel, which are called taps.
+    fn taps(&self) -> usize {
+        self.windows.kernel[0] * self.windows.kernel[1]
+    }
+
+    /// The input values that one output value depends on.
+    fn patch_len(&self) -> usize {
+        self.taps() * self.group_inputs()
+    }
+
+    /// How many taps of a patch lie side by side in memory, as one run.
+    fn taps_per_run(&self) -> usize {
+        match self.groups == 1 && self.windows.dilation[1] == 1 {
+            true => self.windows.kernel[1],
+            false => 1,
+        }
+    }
+
+    /// The runs in a patch.
+    fn runs(&self) -> usize {
+        self.taps() / self.taps_per_run()
+    }
+
+    /// The values in a run.
+    fn run_len(&self) -> usize {
+        self.taps_per_run() * self.group_inputs()
+    }
+
+    /// The pixels of one output image.
+    fn pixels(&self) -> usize {
+        self.windows.output[0] * self.windows.output[1]
+    }
+
+    /// Whether each channel is convolved on its own, so that channels can share a vector.
+    fn is_depthwise(&self) -> bool {
+        self.groups > 1 && self.groups == self.in_channels && self.groups == self.out_channels
+    }
+
+    /// Roughly the cycles of a forward pass.
+    fn cycles(&self) -> usize {
+        let lanes = self.lanes();
+        let vectors = match self.is_depthwise() {
+            true => self.out_channels.div_ceil(lanes),
+            false => self.groups * self.group_outputs().div_ceil(lanes),
+        };
+        (self.batch * self.pixels() * vectors).saturating_mul(self.patch_len() / 2 + 1)
+    }
+}

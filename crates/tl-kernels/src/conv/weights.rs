@@ -1,0 +1,158 @@
+//! A convolution's weights, packed in the order that the micro-kernel reads them.
+
+use std::mem;
+
+use tl_mem::Block;
+use tl_simd::Float;
+use tl_simd::internal::{Matrix, Rhs, pack, transpose};
+
+use super::Conv;
+use crate::Result;
+use crate::algorithm::Algorithm;
+use crate::parallel::for_each_part;
+use crate::view::View;
+use crate::window::CHANNELS_LAST;
+
+const CONTIGUOUS: [usize; 4] = [0, 1, 2, 3];
+
+/// Rhs matrices of equal size, one after the other. Any number of threads may share them.
+pub struct PackedWeights<T> {
+    values: Block<T>,
+    each: usize,
+    /// The distance between rows, if they aren't in panels.
+    row_stride: Option<usize>,
+    /// What they were packed for.
+    pub(super) algorithm: Algorithm,
+}
+
+impl<T> PackedWeights<T> {
+    pub(super) fn get(&self, index: usize) -> Rhs<'_, T> {
+        let values = &self.values[index * self.each..];
+        match self.row_stride {
+            Some(stride) => Rhs::Rows(values, stride),
+            None => Rhs::Packed(values),
+        }
+    }
+}
+
+impl Conv {
+    /// Packs `weight` for a forward pass by `algorithm`: a matrix per group, with a row for each tap
+    /// and input channel.
+    pub fn pack<T: Float>(
+        &self,
+        weight: View<'_, T>,
+        algorithm: Algorithm,
+    ) -> Result<PackedWeights<T>> {
+        if algorithm == Algorithm::Depthwise {
+            return self.pack_depthwise(weight);
+        }
+        let (filters, outputs, len) = (
+            weight.dense(&CHANNELS_LAST)?,
+            self.group_outputs(),
+            self.patch_len(),
+        );
+        if algorithm == Algorithm::SkipZeros {
+            return self.transpose_filters(&filters, algorithm);
+        }
+        self.pack_panels(self.groups, algorithm, &|group| {
+            Matrix::row_major(&filters[group * outputs * len..], outputs, len, len).transposed()
+        })
+    }
+
+    /// A matrix for each group and run of a patch, with a row per output channel. `filters` is channels-last.
+    pub(super) fn pack_for_scatter<T: Float>(&self, filters: &[T]) -> Result<PackedWeights<T>> {
+        let (outputs, len, run_len, runs) = (
+            self.group_outputs(),
+            self.patch_len(),
+            self.run_len(),
+            self.runs(),
+        );
+        self.pack_panels(self.groups * runs, Algorithm::Scatter, &|index| {
+            let start = index / runs * outputs * len + index % runs * run_len;
+            Matrix::row_major(&filters[start..], outputs, run_len, len)
+        })
+    }
+
+    /// A row of all channels for each tap. Matrix `tap` starts at that row.
+    pub(super) fn pack_depthwise<T: Float>(&self, weight: View<'_, T>) -> Result<PackedWeights<T>> {
+        self.transpose_filters(&weight.dense(&CONTIGUOUS)?, Algorithm::Depthwise)
+    }
+
+    /// Writes channels-last `filters` to the contiguous `weight`.
+    pub(super) fn unpack_filters<T: Float>(&self, filters: &[T], weight: &mut [T]) {
+        let (taps, inputs, len) = (self.taps(), self.group_inputs(), self.patch_len());
+        if taps == 1 || inputs == 1 {
+            return weight.copy_from_slice(filters);
+        }
+        for_each_part(weight, len, 1, |start, part| {
+            for (to, from) in part.chunks_mut(len).zip(filters[start..].chunks(len)) {
+                transpose(from, inputs, to, taps, taps, inputs);
+            }
+        });
+    }
+
+    fn transpose_filters<T: Float>(
+        &self,
+        filters: &[T],
+        algorithm: Algorithm,
+    ) -> Result<PackedWeights<T>> {
+        let (channels, len) = (self.out_channels, self.patch_len());
+        let stride = channels.next_multiple_of(self.lanes());
+        let mut values = Block::new(len * stride)?;
+        if stride > channels {
+            values.fill(T::ZERO);
+        }
+        transpose(filters, len, &mut values, stride, channels, len);
+        Ok(PackedWeights {
+            values,
+            each: stride,
+            row_stride: Some(stride),
+            algorithm,
+        })
+    }
+
+    fn pack_panels<'a, T: Float>(
+        &self,
+        count: usize,
+        algorithm: Algorithm,
+        matrix: &(dyn Fn(usize) -> Matrix<'a, T> + Sync),
+    ) -> Result<PackedWeights<T>> {
+        let [depth, cols] = matrix(0).size;
+        let each = depth * cols.next_multiple_of(self.lanes());
+        let mut values = Block::new(count * each)?;
+        let tasks = self.machine.tasks(count * each / 3);
+        // A task packs whole panels. The last takes the rest too, as the last two panels' widths are balanced.
+        let share = cols
+            .div_ceil(tasks.div_ceil(count))
+            .next_multiple_of(self.tile_cols());
+        let shares = (cols / share).max(1);
+        let parts = values
+            .chunks_exact_mut(each)
+            .enumerate()
+            .flat_map(|(index, mut rest)| {
+                (0..shares).map(move |part| {
+                    let (width, len) = match part + 1 < shares {
+                        true => (share, share * depth),
+                        false => (cols - part * share, rest.len()),
+                    };
+                    let packed;
+                    (packed, rest) = mem::take(&mut rest).split_at_mut(len);
+                    (
+                        matrix(index).part([0, part * share], [depth, width]),
+                        packed,
+                    )
+                })
+            });
+        if tasks > 1 {
+            tl_par::for_each(parts, |(columns, packed)| pack(columns, packed));
+        } else {
+            parts.for_each(|(columns, packed)| pack(columns, packed));
+        }
+        Ok(PackedWeights {
+            values,
+            each,
+            row_stride: None,
+            algorithm,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! What a product or a convolution does to its sums while they are in registers or in cache.
+
+use tl_simd::Float;
+use tl_simd::internal::{
+    Addend, Binary, Map, MapInput, Output, Ternary, TileEpilogue, Unary, binary, ternary, unary,
+};
+
+/// `output = activation(sums * scale + bias + residual)`, where each part is optional.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Epilogue<'a, T> {
+    /// A factor for each column, or output channel.
+    pub scale: Option<&'a [T]>,
+    /// A term for each column.
+    pub bias: Option<&'a [T]>,
+    /// A row-major matrix of the output's size, and the distance between its rows.
+    pub residual: Option<(&'a [T], usize)>,
+    /// The function that comes last.
+    pub activation: Option<Unary>,
+}
+
+impl<'a, T: Float> Epilogue<'a, T> {
+    /// The part that a micro-kernel can apply in registers, and the rest.
+    #[inline]
+    pub(crate) fn split(mut self) -> (TileEpilogue<'a, T>, Self) {
+        let (is_unscaled, ends_in_tile) = (
+            self.scale.is_none(),
+            self.scale.is_none() && self.residual.is_none(),
+        );
+        let bias = self.bias.take_if(|_| is_unscaled);
+        let relu = self
+            .activation
+            .take_if(|activation| ends_in_tile && *activation == Unary::Relu);
+        let in_tile = TileEpilogue {
+            addend: bias.map_or(Addend::Zero, Addend::ColumnBias),
+            relu: relu.is_some(),
+        };
+        (in_tile, self)
+    }
+
+    /// Applies it to `sums`, the part of the output that begins at `[row, col]`.
+    #[inline]
+    pub(crate) fn apply(&self, [row, col]: [usize; 2], sums: &mut Output<'_, T>) {
+        let [rows, cols] = sums.size();
+        if self.scale.or(self.bias).is_none()
+            && self.residual.is_none()
+            && self.activation.is_none()
+        {
+            return;
+        }
+        match sums.as_slice() {
+            Some(values) => self.apply_to_rows([row, col], cols, values),
+            None => (0..rows).for_each(|i| self.apply_to_rows([row + i, col], cols, sums.row(i))),
+        }
+    }
+
+    fn apply_to_rows(&self, [row, col]: [usize; 2], cols: usize, output: &mut [T]) {
+        let per_column = |values: &'a [T]| MapInput::Rows(&values[col..], 0);
+        let bias = self.bias.map(per_column);
+        let residual = self
+            .residual
+            .map(|(values, stride)| MapInput::Rows(&values[row * stride + col..], stride));
+        let mut terms = bias.into_iter().chain(residual);
+        if let Some(scale) = self.scale {
+            let term = terms.next().unwrap_or(MapInput::Scalar(T::ZERO));
+            let operands = [MapInput::Output, per_column(scale), term];
+            ternary(
+                Ternary::MulAdd,
+                &mut Map {
+                    operands,
+                    cols,
+                    output,
+                },
+            );
+        }
+        for term in terms {
+            let operands = [MapInput::Output, term];
+            binary(
+                Binary::Add,
+                &mut Map {
+                    operands,
+                    cols,
+                    output,
+                },
+            );
+        }
+        if let Some(activation) = self.activation {
+            unary(activation, &mut Map::flat([MapInput::Output], output));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The rules by which two neighbouring ops become one.
+
+use tl_simd::internal::Unary::Relu;
+
+use crate::op::Op;
+
+/// One op that computes `second` of the result of `first`, if there is a rule for the pair.
+///
+/// It takes the inputs of `first`. To fuse a longer chain, apply this to the result and the next op.
+pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
+    use Op::{Conv, Linear, MaxPool, Unary};
+    Some(match (*first, *second) {
+        // An activation joins the epilogue.
+        (Linear { activation: None }, Unary(f)) => Linear {
+            activation: Some(f),
+        },
+        (
+            Conv {
+                options,
+                activation: None,
+                pool: None,
+            },
+            Unary(f),
+        ) => Conv {
+            options,
+            activation: Some(f),
+            pool: None,
+        },
+
+        // A convolution is pooled piece by piece, and its backward pass visits only the argmax.
+        (
+            Conv {
+                options,
+                activation: activation @ (None | Some(Relu)),
+                pool: None,
+            },
+            MaxPool { window, relu },
+        ) => Conv {
+            options,
+            activation: activation.or(relu.then_some(Relu)),
+            pool: Some(window),
+        },
+
+        // ReLU commutes with max pooling, and is cheaper after it.
+        (
+            Conv {
+                options,
+                activation: None,
+                pool,
+            },
+            Unary(Relu),
+        ) => Conv {
+            options,
+            activation: Some(Relu),
+            pool,
+        },
+        (Unary(Relu), MaxPool { window, .. }) | (MaxPool { window, .. }, Unary(Relu)) => {
+            MaxPool { window, relu: true }
+        }
+
+        _ => return None,
+    })
+}

@@ -1,0 +1,61 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod algorithm;
+mod conv;
+mod copy;
+mod dtype;
+mod elementwise;
+mod epilogue;
+mod fusion;
+mod gemm;
+mod layout;
+mod loss;
+mod machine;
+mod norm;
+mod op;
+mod parallel;
+mod partials;
+mod pieces;
+mod pool;
+mod reduce;
+mod shape;
+mod update;
+mod view;
+mod walk;
+mod window;
+
+pub use dtype::DType;
+pub use machine::{set_strict_numerics, strict_numerics};
+pub use op::{PadMode, Reduction};
+
+type Result<T> = std::result::Result<T, tl_mem::AllocError>;
+
+/// Kernels for the sibling crates. Not part of the API: anything here may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use tl_simd::internal::{
+        AdamStep, Binary, RmsPropStep, SgdStep, Unary, UpdateRule, Windows,
+    };
+
+    pub use crate::algorithm::Algorithm;
+    pub use crate::conv::{Conv, ConvPass};
+    pub use crate::copy::copy_dense;
+    pub use crate::elementwise::broadcast_map;
+    pub use crate::epilogue::Epilogue;
+    pub use crate::fusion::fuse;
+    pub use crate::gemm::{Gemm, batched_gemm};
+    pub use crate::layout::{Layout, Region};
+    pub use crate::loss::softmax_cross_entropy;
+    pub use crate::machine::Machine;
+    pub use crate::norm::{BatchNorm, LayerNorm};
+    pub use crate::op::{ConvOptions, Fold, Op};
+    pub use crate::parallel::{GRAIN, for_each_part, task_count};
+    pub use crate::pool::{AvgPool, MaxPool};
+    pub use crate::reduce::{column_sums, l2_norm, sum_of_squares};
+    pub use crate::shape::{MAX_RANK, Reduced, Shape};
+    pub use crate::update::Update;
+    pub use crate::view::View;
+    pub use crate::walk::Walk;
+    pub use crate::window::{CHANNELS_LAST, Window};
+}

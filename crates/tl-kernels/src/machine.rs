@@ -1,0 +1,155 @@
+//! All that a planner may know about the computer, and the user's settings.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use tl_simd::internal::{cache_sizes, sparse_panel_vectors, vector_unit};
+
+use crate::algorithm::Algorithm;
+use crate::parallel::tasks_for;
+
+static STRICT: AtomicBool = AtomicBool::new(false);
+
+/// Switches off, for the whole process, the shortcuts that depend on the data. They are on by default.
+///
+/// Products and convolutions skip zeros where there are many, so `0 × NaN` and `0 × ∞` may count as
+/// 0, and the last bit of a sample's result may depend on the rest of its batch. With strict numerics
+/// those give NaN, as in PyTorch, and a sample's result has the same bits in a batch of any size and
+/// content. ReLU nets then train more slowly, and linear layers are slower on small batches.
+pub fn set_strict_numerics(strict: bool) {
+    STRICT.store(strict, Relaxed);
+}
+
+/// Whether [`set_strict_numerics`] is on.
+pub fn strict_numerics() -> bool {
+    STRICT.load(Relaxed)
+}
+
+/// The L1 size that is assumed wherever it can change the order of a sum, so that the bits depend on
+/// the instruction set and not on the CPU's model.
+pub(crate) const SMALL_L1: usize = 32 << 10;
+
+/// The CPU and the settings that a plan is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    /// The bytes in a vector register.
+    pub vector_bytes: usize,
+    /// The number of vector registers.
+    pub registers: usize,
+    /// The bytes in a core's L1 data cache. Only for block sizes that change no bits.
+    pub l1: usize,
+    /// The bytes in a core's L2 cache, likewise.
+    pub l2: usize,
+    /// The threads that a parallel loop may use.
+    pub threads: usize,
+    /// How many of those have a core of their own.
+    pub cores: usize,
+    /// See [`set_strict_numerics`].
+    pub strict: bool,
+    /// For tests: what planners choose wherever it is possible.
+    pub forced: Option<Algorithm>,
+    pub(crate) costs: &'static Costs,
+}
+
+impl Machine {
+    /// This CPU, with the present settings.
+    #[inline]
+    pub fn current() -> Self {
+        let ((vector_bytes, registers), [l1, l2]) = (vector_unit(), caches());
+        Self {
+            vector_bytes,
+            registers,
+            l1,
+            l2,
+            threads: tl_par::num_threads(),
+            cores: tl_par::internal::parallelism(),
+            strict: strict_numerics(),
+            forced: None,
+            costs: &COSTS,
+        }
+    }
+
+    /// Into how many tasks to cut a job of about `cycles`.
+    #[inline]
+    pub(crate) fn tasks(&self, cycles: usize) -> usize {
+        tasks_for(cycles, self.cores)
+    }
+
+    /// For work inside one task.
+    pub(crate) fn single_threaded(self) -> Self {
+        Self {
+            threads: 1,
+            cores: 1,
+            ..self
+        }
+    }
+
+    /// The vectors across a full tile: its NR.
+    pub(crate) fn tile_vectors(&self) -> usize {
+        self.registers / 8
+    }
+
+    /// Roughly the cycles that skipping zeros takes, without those for copying the rhs.
+    pub(crate) fn sparse_cycles(
+        &self,
+        lanes: usize,
+        [rows, cols, depth]: [usize; 3],
+        density: f32,
+    ) -> f32 {
+        let vectors = cols.div_ceil(lanes);
+        let panels = vectors.div_ceil(sparse_panel_vectors(self.vector_bytes)) as f32;
+        // An accumulator can be added to every four cycles, and leaving a row's loop is mispredicted.
+        let per_nonzero = (0.62 * vectors as f32 + 0.4 * panels).max(4.2 * panels);
+        let per_mask = 12.0 * panels + vectors as f32;
+        let masks = depth.div_ceil(tl_simd::internal::SPARSE_DEPTH) as f32;
+        rows as f32
+            * (depth as f32 * (density * per_nonzero + 1.5 / lanes as f32) + masks * per_mask)
+    }
+}
+
+/// What moving data costs, in cycles.
+#[derive(Debug)]
+pub(crate) struct Costs {
+    /// To pack one value: by vector copies, by transposing, and one at a time.
+    pub copy: f32,
+    pub transpose: f32,
+    pub gather: f32,
+    /// To read one value in place.
+    pub stream: f32,
+    /// To read a byte that another core may have written.
+    pub shared_byte: f32,
+    /// Below this size of product, sampling the density costs more than it saves.
+    pub worth_sampling: f32,
+}
+
+/// Fitted on Zen 3 with AVX2. No other instruction set has needed its own.
+const COSTS: Costs = Costs {
+    copy: 0.15,
+    transpose: 0.35,
+    gather: 1.5,
+    stream: 0.04,
+    shared_byte: 0.05,
+    worth_sampling: 30_000.0,
+};
+
+/// The bytes of L1 and L2.
+#[inline]
+fn caches() -> [usize; 2] {
+    // Threads may race to set them. A `OnceLock` would block the child of a `fork` that came meanwhile.
+    static SIZES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+    #[cold]
+    fn detect() -> [usize; 2] {
+        let [l1, l2] = cache_sizes().unwrap_or([SMALL_L1, 512 << 10]);
+        // A virtual machine may report anything.
+        let sizes = [l1.clamp(16 << 10, 128 << 10), l2.clamp(256 << 10, 2 << 20)];
+        SIZES
+            .iter()
+            .zip(sizes)
+            .for_each(|(slot, size)| slot.store(size, Relaxed));
+        sizes
+    }
+    match SIZES.each_ref().map(|size| size.load(Relaxed)) {
+        [0, _] | [_, 0] => detect(),
+        sizes => sizes,
+    }
+}

@@ -1,0 +1,7 @@
+//! Batch norm and layer norm, and their gradients.
+
+mod batch;
+mod layer;
+
+pub use batch::BatchNorm;
+pub use layer::LayerNorm;

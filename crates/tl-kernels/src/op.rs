@@ -1,0 +1,216 @@
+//! Ops as data: what an op computes, apart from the tensors that it is applied to.
+
+use tl_simd::internal::{Binary, Unary};
+
+use crate::dtype::DType;
+use crate::layout::Region;
+use crate::shape::{MAX_RANK, Reduced, Shape};
+use crate::window::Window;
+
+/// A differentiable op with its attributes. Each names its inputs, of which those in brackets may be absent.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "a variant's comment covers its fields")]
+pub enum Op {
+    /// `x`
+    Unary(Unary),
+    /// `a, b`, which broadcast.
+    Binary(Binary),
+    /// `a, b, c`, which broadcast, to `a * b + c`.
+    MulAdd,
+    /// `if_true, if_false, mask`, which broadcast.
+    Where,
+    /// `x`
+    Cast(DType),
+
+    /// `x`
+    Reshape(Shape),
+    /// `x`, whose dimensions come in this order.
+    Permute(Shape),
+    /// `x`
+    Expand(Shape),
+    /// `x`
+    Slice(Region),
+    /// `x, values`, to `x` with the values in this region.
+    SliceAssign(Region),
+    /// `x`, to an output for each `size` positions.
+    Split { dim: usize, size: usize },
+    /// Any number of inputs.
+    Cat { dim: usize },
+    /// `x`, with these widths before and after each dimension.
+    Pad {
+        widths: [[usize; 2]; MAX_RANK],
+        mode: PadMode,
+    },
+    /// `x`, reversed along the dimensions whose bits are set.
+    Flip { dims: u8 },
+
+    /// `x, index`
+    IndexSelect { dim: usize },
+    /// `x, index, source`
+    IndexAdd { dim: usize },
+    /// `x, index`
+    Gather { dim: usize },
+    /// `x, index, source`
+    ScatterAdd { dim: usize },
+    /// `weight, index`. The padding row gets no gradient.
+    Embedding { padding_row: Option<usize> },
+
+    /// `x`
+    Reduce(Fold, Reduced),
+    /// `x`
+    Mean(Reduced),
+    /// `x`, to its variance, or with `root` its standard deviation.
+    Var {
+        axes: Reduced,
+        correction: usize,
+        root: bool,
+    },
+    /// `x`
+    LogSumExp(Reduced),
+    /// `x`, to its softmax or the logarithm of that.
+    Softmax { dim: usize, log: bool },
+
+    /// `lhs, rhs`: batches of matrices, which broadcast.
+    Matmul,
+    /// `input, weight, (bias)`
+    Linear { activation: Option<Unary> },
+    /// `images, weight, (bias)`. With max pooling, the activation can only be ReLU.
+    Conv {
+        options: ConvOptions,
+        activation: Option<Unary>,
+        pool: Option<Window>,
+    },
+    /// `images`, which with `relu` go through ReLU too.
+    MaxPool { window: Window, relu: bool },
+    /// `images`
+    AvgPool {
+        window: Window,
+        count_padding: bool,
+        divisor: Option<usize>,
+    },
+    /// `images`
+    AdaptiveAvgPool { output: [usize; 2] },
+    /// `input, (weight), (bias), (mean, variance)`, to the result, and the mean and variance that it used.
+    BatchNorm { eps: f64 },
+    /// `input, (weight), (bias)`, over the last `dims` dimensions.
+    LayerNorm { dims: usize, eps: f64 },
+
+    /// `logits, labels`
+    CrossEntropy {
+        smoothing: f64,
+        ignore_index: i64,
+        reduction: Reduction,
+    },
+    /// `log_probs, labels, (class weights)`
+    NllLoss {
+        ignore_index: i64,
+        reduction: Reduction,
+    },
+    /// `input, target`
+    MseLoss(Reduction),
+    /// `logits, targets, (pos_weight)`, to a loss for each element.
+    BceWithLogits,
+
+    /// A user's own op or function, by its name.
+    Custom(&'static str),
+}
+
+impl Op {
+    /// The name that error messages give it.
+    pub fn name(&self) -> &'static str {
+        match *self {
+            Self::Unary(op) => op.name(),
+            Self::Binary(op) => op.name(),
+            Self::MulAdd => "mul_add",
+            Self::Where => "where",
+            Self::Cast(_) => "to_dtype",
+            Self::Reshape(_) => "reshape",
+            Self::Permute(_) => "permute",
+            Self::Expand(_) => "expand",
+            Self::Slice(_) => "slice",
+            Self::SliceAssign(_) => "slice_assign",
+            Self::Split { .. } => "split",
+            Self::Cat { .. } => "cat",
+            Self::Pad { .. } => "pad",
+            Self::Flip { .. } => "flip",
+            Self::IndexSelect { .. } => "index_select",
+            Self::IndexAdd { .. } => "index_add",
+            Self::Gather { .. } => "gather",
+            Self::ScatterAdd { .. } => "scatter_add",
+            Self::Embedding { .. } => "embedding",
+            Self::Reduce(Fold::Sum, _) => "sum",
+            Self::Reduce(Fold::Max, _) => "amax",
+            Self::Reduce(Fold::Min, _) => "amin",
+            Self::Mean(_) => "mean",
+            Self::Var { root: false, .. } => "var",
+            Self::Var { root: true, .. } => "std",
+            Self::LogSumExp(_) => "logsumexp",
+            Self::Softmax { log: false, .. } => "softmax",
+            Self::Softmax { log: true, .. } => "log_softmax",
+            Self::Matmul => "matmul",
+            Self::Linear { .. } => "linear",
+            Self::Conv { .. } => "conv2d",
+            Self::MaxPool { .. } => "max_pool2d",
+            Self::AvgPool { .. } => "avg_pool2d",
+            Self::AdaptiveAvgPool { .. } => "adaptive_avg_pool2d",
+            Self::BatchNorm { .. } => "batch_norm",
+            Self::LayerNorm { .. } => "layer_norm",
+            Self::CrossEntropy { .. } => "cross_entropy",
+            Self::NllLoss { .. } => "nll_loss",
+            Self::MseLoss(_) => "mse_loss",
+            Self::BceWithLogits => "binary_cross_entropy_with_logits",
+            Self::Custom(name) => name,
+        }
+    }
+}
+
+/// How a convolution's kernel moves. Each pair is for the height, then the width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ConvOptions {
+    /// The distance between positions of the kernel.
+    pub stride: [usize; 2],
+    /// The zeros on each side of the image, or `None` for as many as keep its size.
+    pub padding: Option<[usize; 2]>,
+    /// The distance between the kernel's cells.
+    pub dilation: [usize; 2],
+    /// The number of independent convolutions that the channels are split into.
+    pub groups: usize,
+}
+
+/// How a reduction combines elements.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fold {
+    /// Their sum.
+    Sum,
+    /// The largest, or NaN if there is one.
+    Max,
+    /// The smallest, or NaN if there is one.
+    Min,
+}
+
+/// What `Tensor::pad_with` fills the border with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum PadMode {
+    /// This value.
+    Constant(f64),
+    /// The mirror image, without the edge itself: `2 1 | 0 1 2`.
+    Reflect,
+    /// Copies of the edge: `0 0 | 0 1 2`.
+    Replicate,
+    /// The other end: `1 2 | 0 1 2`.
+    Circular,
+}
+
+/// How a loss combines the losses of its samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Their mean, which is NaN if there are none.
+    #[default]
+    Mean,
+    /// Their sum.
+    Sum,
+    /// Not at all: the result has one loss per sample.
+    None,
+}

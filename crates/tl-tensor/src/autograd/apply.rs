@@ -1,0 +1,242 @@
+//! Applying an op: the one place where ops are run and recorded.
+
+use std::borrow::Cow;
+use std::mem::discriminant;
+use std::sync::{PoisonError, RwLock};
+
+use tl_kernels::internal::{Op, fuse};
+use tl_mem::internal::{PoolArc, PoolVec};
+
+use super::RECORDING;
+use super::backward::Backward;
+use super::graph::{Derivative, Edge, Edges, Link, Node, Role, Saved, next_ids};
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+/// An op's input, unless that is optional and absent. An owned one may give its storage to the result.
+pub(crate) type Input<'a> = Option<Cow<'a, Tensor>>;
+
+/// How a crate runs and differentiates its ops.
+pub struct OpTable {
+    /// Computes the first output, from arguments that the public function has checked.
+    pub forward: fn(&Op, &mut Forward<'_, '_>) -> Result<Tensor>,
+    /// Sets the gradient of every input that needs one.
+    pub backward: fn(&Op, &mut Backward<'_>) -> Result<()>,
+}
+
+impl OpTable {
+    /// Runs `op`, and records it if an input tracks gradients.
+    #[inline]
+    pub fn apply<const N: usize>(&self, op: Op, inputs: [Option<&Tensor>; N]) -> Result<Tensor> {
+        self.apply_to(&op, &mut inputs.map(|input| input.map(Cow::Borrowed)))
+    }
+
+    /// As [`apply`](Self::apply). An owned input may give its storage to the result.
+    #[inline]
+    pub fn apply_owned<const N: usize>(
+        &self,
+        op: Op,
+        inputs: [Cow<'_, Tensor>; N],
+    ) -> Result<Tensor> {
+        self.apply_to(&op, &mut inputs.map(Some))
+    }
+
+    /// As [`apply`](Self::apply), for an op with several outputs.
+    pub fn apply_many<const N: usize>(
+        &self,
+        op: Op,
+        inputs: [Option<&Tensor>; N],
+    ) -> Result<PoolVec<Tensor>> {
+        let (inputs, mut rest) = (
+            &mut inputs.map(|input| input.map(Cow::Borrowed)),
+            PoolVec::new(),
+        );
+        let first = apply(&op, inputs, &mut rest, self.backward, &mut |ctx| {
+            (self.forward)(&op, ctx)
+        })?;
+        rest.push(first)?;
+        rest.rotate_right(1);
+        Ok(rest)
+    }
+
+    pub(crate) fn apply_to(&self, op: &Op, inputs: &mut [Input<'_>]) -> Result<Tensor> {
+        apply(op, inputs, &mut PoolVec::new(), self.backward, &mut |ctx| {
+            (self.forward)(op, ctx)
+        })
+    }
+}
+
+/// Runs `forward`, and returns the first output. Any others go to `rest`.
+///
+/// Nothing can fail after `forward`, so that may change an owned input in place.
+#[inline]
+pub(super) fn apply(
+    op: &Op,
+    inputs: &mut [Input<'_>],
+    rest: &mut PoolVec<Tensor>,
+    derivative: Derivative,
+    forward: &mut dyn FnMut(&mut Forward<'_, '_>) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let is_recorded = inputs.iter().flatten().any(|input| input.tracks_grad()) && RECORDING.get();
+    let mut node = is_recorded
+        .then(|| new_node(op, inputs, derivative))
+        .transpose()?;
+    let mut output = forward(&mut Forward {
+        node: node.as_mut().and_then(PoolArc::get_mut),
+        inputs,
+        rest,
+    })?;
+    output.link = Link::None;
+    // Integers are piecewise constant, so there is no gradient to lose.
+    if let Some(mut node) = node.filter(|_| output.dtype().is_floating_point()) {
+        PoolArc::get_mut(&mut node).expect("the node is new").id = next_ids(1 + rest.len());
+        // An op's further outputs are its by-products, except that every part of a split has a gradient.
+        if let Op::Split { .. } = op {
+            for (part, index) in rest.iter_mut().zip(1..) {
+                part.link = Link::Output(node.clone(), index);
+            }
+        }
+        output.link = Link::Output(node, 0);
+    }
+    Ok(output)
+}
+
+fn new_node(op: &Op, inputs: &[Input<'_>], derivative: Derivative) -> Result<PoolArc<Node>> {
+    Ok(PoolArc::new(Node {
+        id: 0,
+        op: *op,
+        derivative,
+        inputs: Edges::new(inputs.iter().map(|input| Edge::to(input.as_deref())))?,
+        saved: RwLock::new(Some(Saved::default())),
+        next_to_drop: None,
+    })?)
+}
+
+/// What an op's forward pass reads its inputs from, and saves tensors to.
+///
+/// Saving does nothing unless the op is recorded.
+pub struct Forward<'a, 't> {
+    pub(super) node: Option<&'a mut Node>,
+    pub(crate) inputs: &'a mut [Input<'t>],
+    rest: &'a mut PoolVec<Tensor>,
+}
+
+impl<'t> Forward<'_, 't> {
+    /// An input that the op always has.
+    #[inline]
+    pub fn input(&self, index: usize) -> &Tensor {
+        self.optional(index).expect("the op has this input")
+    }
+
+    /// An input that may be absent.
+    #[inline]
+    pub fn optional(&self, index: usize) -> Option<&Tensor> {
+        self.inputs.get(index)?.as_deref()
+    }
+
+    /// An input whose storage may become the result's. Save it first, if it is to be saved.
+    #[inline]
+    pub(crate) fn take(&mut self, index: usize) -> Cow<'t, Tensor> {
+        self.inputs[index].take().expect("the op has this input")
+    }
+
+    /// Whether the op is being recorded.
+    #[inline]
+    pub fn is_recorded(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// Whether input `index` exists and will need a gradient.
+    #[inline]
+    pub fn needs_grad(&self, index: usize) -> bool {
+        let edge = self
+            .node
+            .as_ref()
+            .and_then(|node| node.inputs.as_slice().get(index));
+        edge.is_some_and(Edge::needs_grad)
+    }
+
+    /// Saves those of these inputs that are present.
+    #[inline]
+    pub fn save_inputs(&mut self, indices: impl IntoIterator<Item = usize>) -> Result<()> {
+        if let Some(node) = &mut self.node {
+            for index in indices {
+                if let Some(input) = &self.inputs[index] {
+                    save(node, Role::Input(index), input)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Saves the first output, and returns it.
+    #[inline]
+    pub fn save_output(&mut self, output: Tensor) -> Result<Tensor> {
+        self.node
+            .as_mut()
+            .map_or(Ok(()), |node| save(node, Role::Output(0), &output))?;
+        Ok(output)
+    }
+
+    /// Saves a tensor that is neither an input nor an output. They are numbered from 0.
+    #[inline]
+    pub fn save_extra(&mut self, tensor: &Tensor) -> Result<()> {
+        self.node
+            .as_mut()
+            .map_or(Ok(()), |node| save(node, Role::Extra, tensor))
+    }
+
+    /// Adds an output after the first, and with `keep` saves it.
+    pub fn push_output(&mut self, output: Tensor, keep: bool) -> Result<()> {
+        if let Some(node) = self.node.as_mut().filter(|_| keep) {
+            save(node, Role::Output(1 + self.rest.len()), &output)?;
+        }
+        Ok(self.rest.push(output.detach())?)
+    }
+
+    /// Merges this op's node with the one that made its input, if there is a fusion rule for their ops.
+    ///
+    /// The node then has that op, and the producer's inputs and all it saved but its output. The
+    /// producer stays, for any other use of its result. Call this before saving anything.
+    pub fn fuse_with_producer(&mut self) -> Result<Option<Op>> {
+        let Some(node) = &mut self.node else {
+            return Ok(None);
+        };
+        let Link::Output(producer, 0) = node.inputs.as_slice()[0].link.clone() else {
+            return Ok(None);
+        };
+        let saved = producer
+            .saved
+            .read()
+            .unwrap_or_else(PoisonError::into_inner);
+        let Some((fused, saved)) = fuse(&producer.op, &node.op).zip(saved.as_ref()) else {
+            return Ok(None);
+        };
+        for (role, tensor) in saved
+            .tensors
+            .iter()
+            .filter(|(role, _)| !matches!(role, Role::Output(_)))
+        {
+            save(node, *role, tensor)?;
+        }
+        if discriminant(&fused) == discriminant(&producer.op) {
+            node.derivative = producer.derivative;
+        }
+        (node.op, node.inputs) = (
+            fused,
+            Edges::new(producer.inputs.as_slice().iter().cloned())?,
+        );
+        Ok(Some(fused))
+    }
+}
+
+fn save(node: &mut Node, role: Role, tensor: &Tensor) -> Result<()> {
+    let saved = node.saved_mut().get_or_insert_default();
+    Ok(saved.tensors.push((role, tensor.detach()))?)
+}
+
+/// Whether an op on `inputs` would be recorded.
+#[inline]
+pub fn is_recording(inputs: &[&Tensor]) -> bool {
+    inputs.iter().any(|input| input.tracks_grad()) && RECORDING.get()
+}
