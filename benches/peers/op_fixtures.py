@@ -4,10 +4,11 @@
 """
 
 import argparse
+import contextlib
 import json
 import sys
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -19,6 +20,9 @@ FOLDER = Path(__file__).resolve().parents[2] / "crates/tl-nn/tests/pytorch/fixtu
 REFUSED = 255
 WHOLE_UP_TO = 48
 DIGESTS = 3
+ORDERS = 3
+DIRECTION = 10
+"""The number of the input that serves as the direction for the first leaf."""
 
 
 def digest(tensor: torch.Tensor, sizes: Sizes) -> torch.Tensor:
@@ -47,6 +51,29 @@ def answer(op: Op, sizes: Sizes) -> tuple[list[int], list[torch.Tensor]]:
     return [output.ndim, *output.shape, len(results)], [digest(x, sizes) for x in results]
 
 
+def higher_answer(op: Op, sizes: Sizes) -> list[torch.Tensor]:
+    """The number of orders that PyTorch has, and the digests of each leaf's gradient at those from 2 on.
+
+    The first objective is a weighted sum of the output's squares. Each further one is the slope of the
+    last along a fixed direction.
+    """
+    inputs = [make_input(spec, n, sizes, torch.float64) for n, spec in enumerate(op.inputs)]
+    leaves = [x for x in inputs if x.requires_grad]
+    torch.manual_seed(0)
+    orders: list[list[torch.Tensor]] = []
+    with contextlib.suppress(RuntimeError, IndexError, ValueError):
+        output = op.run(*inputs).double()
+        objective = (output.square() * reals(UPSTREAM, list(output.shape), True)).sum()
+        for _ in range(ORDERS):
+            grads = torch.autograd.grad(objective, leaves, create_graph=True)
+            orders.append([digest(x, replace(sizes, coarse=False)) for x in grads])
+            slopes = (x * reals(DIRECTION + n, list(x.shape), True) for n, x in enumerate(grads))
+            zeros = (0 * x.square() for x in leaves)
+            objective = torch.stack([x.sum() for x in (*slopes, *zeros)]).sum()
+    count = torch.tensor([len(orders)], dtype=torch.float64)
+    return [count, *(x for order in orders[1:] for x in order)]
+
+
 def table() -> str:
     def lines(rows: list[dict[str, object]]) -> str:
         return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]"
@@ -60,7 +87,7 @@ def table() -> str:
 
 
 def answers() -> dict[str, torch.Tensor]:
-    """Under each op's name, its `answer` for each set of sizes in turn."""
+    """Under each op's name, its `answer` for each set of sizes in turn, and then its `higher_answer`."""
     by_name: dict[str, torch.Tensor] = {}
     for op in OPS:
         parts: list[torch.Tensor] = []
@@ -68,6 +95,8 @@ def answers() -> dict[str, torch.Tensor]:
             if not op.skips(sizes.name):
                 shape, digests = answer(op, sizes)
                 parts += [torch.tensor(shape, dtype=torch.float64), *digests]
+        if not op.skips(TESTED[0].name):
+            parts += higher_answer(op, TESTED[0])
         if parts:
             by_name[op.name] = torch.cat(parts)
     return by_name

@@ -13,6 +13,8 @@ use crate::window::Window;
 pub enum Op {
     /// `x`
     Unary(Unary),
+    /// `grad, saved`, to `grad` times the function's slope at its saved input or output.
+    UnaryBackward(Unary),
     /// `a, b`, which broadcast.
     Binary(Binary),
     /// `a, b, c`, which broadcast, to `a * b + c`.
@@ -119,7 +121,7 @@ impl Op {
     /// The name that error messages give it.
     pub fn name(&self) -> &'static str {
         match *self {
-            Self::Unary(op) => op.name(),
+            Self::Unary(op) | Self::UnaryBackward(op) => op.name(),
             Self::Binary(op) => op.name(),
             Self::MulAdd => "mul_add",
             Self::Where => "where",

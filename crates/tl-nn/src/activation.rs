@@ -18,7 +18,7 @@ macro_rules! plain {
         #[doc = concat!("The gradient of the input of [`", stringify!($forward), "`], from its `", stringify!($saved), "` and its output's gradient.")]
         pub fn $backward($saved: &Tensor, grad_out: &Tensor, $($arg: f64),*) -> Result<Tensor> {
             check_grad(stringify!($backward), concat!("the ", stringify!($saved)), $saved, grad_out)?;
-            unary_backward($op, grad_out.detach(), $saved)
+            unary_backward($op, grad_out.detach(), &$saved.detach())
         }
     )+};
 }

@@ -13,7 +13,7 @@ use crate::check;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
-const LINEAR: OpTable = OpTable { forward, backward };
+const LINEAR: OpTable = OpTable { forward, backward, recorded_backward };
 
 /// `input · weightᵀ + bias`, recorded for autograd.
 ///
@@ -170,16 +170,27 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
 }
 
 fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let (mut grad, input, weight) = (ctx.grad(), ctx.input(0), ctx.input(1));
-    if let Op::Linear {
-        activation: Some(f),
-    } = *op
-    {
-        grad = unary_backward(f, grad, ctx.output(0))?;
-    }
+    let (grad, input, weight) = (before_activation(op, ctx)?, ctx.input(0), ctx.input(1));
     ctx.set_grad_with(2, || bias_grad(&grad))?;
     ctx.set_grad_with(1, || weight_grad(input, &grad))?;
     ctx.set_grad_with(0, || input_grad(weight, &grad))
+}
+
+fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let (grad, input, weight) = (before_activation(op, ctx)?, ctx.input(0), ctx.input(1));
+    let count = grad.shape()[..grad.ndim() - 1].iter().product();
+    let rows = |x: &Tensor| x.reshape([count, x.shape()[x.ndim() - 1]]);
+    ctx.set_grad_with(2, || rows(&grad)?.sum(0))?;
+    ctx.set_grad_with(1, || rows(&grad)?.transpose(0, 1)?.matmul(&rows(input)?))?;
+    ctx.set_grad_with(0, || linear(&grad, &weight.transpose(0, 1)?, None))
+}
+
+/// The gradient of the sums that the fused activation, if any, was applied to.
+fn before_activation(op: &Op, ctx: &mut Backward<'_>) -> Result<Tensor> {
+    match *op {
+        Op::Linear { activation: Some(f) } => unary_backward(f, ctx.grad(), ctx.output(0)),
+        _ => Ok(ctx.grad()),
+    }
 }
 
 fn input_grad(weight: &Tensor, grad: &Tensor) -> Result<Tensor> {

@@ -4,7 +4,7 @@
 
 pub use crate::{
     BackwardContext, CustomOp, DType, Error, ErrorKind, ForwardContext, Gradients, KeepDim,
-    PadMode, Pool, Result, Rng, StateDict, Step, Tensor, no_grad, num_threads, set_num_threads,
+    PadMode, Pool, Result, Rng, StateDict, Step, Tensor, grad, grad_with, no_grad, num_threads, set_num_threads,
     set_strict_numerics,
 };
 

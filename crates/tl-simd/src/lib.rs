@@ -40,7 +40,7 @@ pub mod internal {
     pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
     pub use crate::dispatch::{each_isa, vector_unit, vectorized};
     pub use crate::elementwise::{
-        Binary, Map, MapInput, Ternary, Unary, binary, recenter, recenter_plus_product, ternary,
+        Binary, GELU_CUBIC, Map, MapInput, Ternary, Unary, binary, recenter, recenter_plus_product, ternary,
         unary, unary_backward,
     };
     pub use crate::extreme::{extreme, extreme_of_rows};

@@ -78,6 +78,13 @@ impl Tensor {
         self.storage.is_same(&other.storage)
     }
 
+    /// Whether both are the same elements in the same arrangement.
+    pub(crate) fn is_same_view(&self, other: &Tensor) -> bool {
+        self.shares_storage(other)
+            && self.layout.offset == other.layout.offset
+            && self.layout.dims().eq(other.layout.dims())
+    }
+
     /// The only element. `T` must be the tensor's dtype.
     pub fn item<T: Element>(&self) -> Result<T> {
         self.expect_dtype("item", T::DTYPE)?;

@@ -2,6 +2,7 @@
 
 mod one_dim;
 mod options;
+mod recorded;
 mod same;
 mod sizes;
 mod table;

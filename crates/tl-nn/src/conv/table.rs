@@ -17,6 +17,7 @@ const OP: &str = "conv2d";
 pub(super) const CONV: OpTable = OpTable {
     forward: |op, ctx| with_real!(OP, ctx.input(1).dtype(), T => forward::<T>(op, ctx)),
     backward: |op, ctx| with_real!(OP, ctx.input_dtype(1), T => backward::<T>(op, ctx)),
+    recorded_backward: super::recorded::backward,
 };
 
 /// Saves the weight, the padded input, and then the argmax if it pools or else an activation's output.

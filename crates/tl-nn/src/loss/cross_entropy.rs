@@ -16,7 +16,7 @@ use crate::precision::with_wide;
 
 const OP: &str = "cross_entropy";
 
-const CROSS_ENTROPY: OpTable = OpTable { forward, backward };
+const CROSS_ENTROPY: OpTable = OpTable { forward, backward, recorded_backward };
 
 /// The settings of [`cross_entropy_with`], with PyTorch's defaults.
 #[derive(Clone, Debug)]
@@ -248,6 +248,7 @@ fn one_pass(
 
 fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
     let (loss, grad) = one_pass(op, ctx.input(0), ctx.input(1), ctx.is_recorded())?;
+    ctx.save_inputs([0, 1])?;
     grad.map_or(Ok(()), |grad| ctx.save_extra(&grad))?;
     Ok(loss)
 }
@@ -260,4 +261,10 @@ fn backward(_: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         _ => grad.try_mul(&upstream.unsqueeze(1)?)?,
     };
     ctx.set_grad(0, grad)
+}
+
+fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::CrossEntropy { smoothing, ignore_index, reduction } = *op else { unreachable!() };
+    let (labels, options) = (ctx.input(1), CrossEntropyOptions { weight: None, label_smoothing: smoothing, ignore_index, reduction });
+    ctx.differentiate(|[logits]| Ok([composed(logits.expect("a loss has an input"), labels, &options)?]))
 }

@@ -11,7 +11,7 @@ use crate::precision::{widen, with_wide};
 
 const OP: &str = "mse_loss";
 
-const MSE: OpTable = OpTable { forward, backward };
+const MSE: OpTable = OpTable { forward, backward, recorded_backward };
 
 /// The mean of `(input - target)²`.
 ///
@@ -68,6 +68,7 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         unreachable!()
     };
     let (loss, difference) = loss_and_difference(ctx.input(0), ctx.input(1), reduction)?;
+    ctx.save_inputs([0, 1])?;
     ctx.save_extra(&difference).map(|()| loss)
 }
 
@@ -81,6 +82,14 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             .try_mul(2.0 * scalar_value(&upstream)? / divisor(reduction, difference.numel()))?,
         _ => difference.try_mul(2)?.try_mul(upstream)?,
     };
+    ctx.set_grad_with(1, || grad.try_neg())?;
+    ctx.set_grad(0, grad)
+}
+
+fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::MseLoss(reduction) = *op else { unreachable!() };
+    let difference = ctx.input(0).try_sub(ctx.input(1))?;
+    let grad = difference.try_mul(ctx.grad().try_mul(2.0 / divisor(reduction, difference.numel()))?)?;
     ctx.set_grad_with(1, || grad.try_neg())?;
     ctx.set_grad(0, grad)
 }

@@ -2,14 +2,18 @@
 
 use tl_kernels::Reduction;
 use tl_kernels::internal::Op;
-use tl_tensor::internal::{Backward, Forward, OpTable, Real, data, data_mut, with_real};
+use tl_tensor::internal::{Backward, Forward, OpTable, Real, adjoint, data, data_mut, with_real};
 use tl_tensor::{Result, Tensor};
 
 /// The labels are checked i64, and they and the class weights are contiguous.
 pub(super) const NLL_LOSS: OpTable = OpTable {
     forward: |op, ctx| with_real!(op.name(), ctx.input(0).dtype(), T => forward::<T>(op, ctx)),
-    backward: |op, ctx| with_real!(op.name(), ctx.input_dtype(0), T => backward::<T>(op, ctx)),
+    backward: BACKWARD,
+    recorded_backward: BACKWARD,
 };
+
+const BACKWARD: fn(&Op, &mut Backward<'_>) -> Result<()> =
+    |op, ctx| with_real!(op.name(), ctx.input_dtype(0), T => backward::<T>(op, ctx));
 
 /// Calls `f(sample, position, weight)` for each label that counts, with the position of its score in
 /// contiguous scores of `shape`.
@@ -108,5 +112,15 @@ fn backward<T: Real>(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             slots[at] = grads[sample * step] * factor * weight;
         },
     )?;
-    ctx.set_grad(0, result)
+    let result = match ctx.optional(2) {
+        Some(weight) => adjoint(op, [&grad, ctx.input(1), weight], result, loss_of_grad),
+        None => adjoint(op, [&grad, ctx.input(1)], result, loss_of_grad),
+    };
+    ctx.set_grad(0, result?)
+}
+
+/// The derivative of the gradient, since the loss is linear in the scores.
+fn loss_of_grad(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let grad = NLL_LOSS.apply(*op, [Some(&ctx.grad()), ctx.optional(1), ctx.optional(2)])?;
+    ctx.set_grad(0, grad)
 }

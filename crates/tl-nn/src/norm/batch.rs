@@ -7,13 +7,13 @@ use tl_tensor::internal::{
 };
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
-use super::{Grads, checked};
+use super::{Grads, affine, checked, standardized};
 use crate::check;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
 const OP: &str = "batch_norm";
-const BATCH_NORM: OpTable = OpTable { forward, backward };
+const BATCH_NORM: OpTable = OpTable { forward, backward, recorded_backward };
 
 /// `(input − mean) / √(variance + eps) · weight + bias` for each channel, recorded for autograd.
 ///
@@ -111,7 +111,7 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         eps,
     )?;
     let output = with_real!(OP, norm.input.dtype(), T => norm.forward::<T>())?;
-    ctx.save_inputs([0, 1, 3])?;
+    ctx.save_inputs([0, 1, 2, 3])?;
     norm.statistics
         .into_iter()
         .try_for_each(|statistic| ctx.push_output(statistic, true))?;
@@ -136,6 +136,24 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     )?;
     with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, is_own, ctx.needs_grad(0)))?
         .send(ctx)
+}
+
+fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::BatchNorm { eps } = *op else { unreachable!() };
+    let shape = ctx.input_shape(0);
+    let axes: Shape = (0..shape.len()).filter(|&dim| dim != 1).collect();
+    let per_channel = Shape::from_fn(shape.len() - 1, |dim| if dim == 0 { shape[1] } else { 1 });
+    let spread = |values: &Tensor| values.reshape(&*per_channel);
+    let running = ctx.optional(3).map(|_| [1, 2].map(|output| ctx.output(output).detach()));
+    ctx.differentiate(|[input, weight, bias]| {
+        let input = input.expect("a norm has an input");
+        let normal = match running {
+            Some([mean, variance]) => input.try_sub(spread(&mean)?)?.try_div(spread(&variance)?.try_add(eps)?.sqrt()?)?,
+            None => standardized(input, &axes, eps)?,
+        };
+        let (weight, bias) = (weight.map(spread).transpose()?, bias.map(spread).transpose()?);
+        Ok([affine(normal, weight.as_ref(), bias.as_ref())?])
+    })
 }
 
 /// Checked arguments. The input is dense, and the rest have a contiguous value per channel.

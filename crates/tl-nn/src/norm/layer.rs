@@ -4,13 +4,13 @@ use tl_kernels::internal::{LayerNorm, Op, Shape};
 use tl_tensor::internal::{Backward, Forward, OpTable, Real, data, data_mut, uninit, with_real};
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
-use super::{Grads, checked};
+use super::{Grads, affine, checked, standardized};
 use crate::check;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
 const OP: &str = "layer_norm";
-const LAYER_NORM: OpTable = OpTable { forward, backward };
+const LAYER_NORM: OpTable = OpTable { forward, backward, recorded_backward };
 
 /// Gives each sample a mean of 0 and a variance of 1 over its last dimensions, which must be
 /// `normalized_shape`, and then applies a `weight` and a `bias` of that shape. Recorded for autograd.
@@ -92,7 +92,7 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         eps,
     )?;
     let mut output = uninit(norm.input.shape(), norm.input.dtype())?;
-    ctx.save_inputs([0, 1])?;
+    ctx.save_inputs([0, 1, 2])?;
     with_real!(OP, output.dtype(), T => {
         norm.kernel::<T>()?.forward(norm.bias.as_ref().map(data).transpose()?, data_mut(&mut output)?);
         Ok(output)
@@ -106,6 +106,16 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     let (grad, for_params) = (ctx.grad(), ctx.needs_grad(1) || ctx.needs_grad(2));
     let norm = Norm::new(OP, ctx.input(0), dims, [ctx.optional(1), None], eps)?;
     with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, for_params))?.send(ctx)
+}
+
+fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::LayerNorm { dims, eps } = *op else { unreachable!() };
+    let rank = ctx.input_shape(0).len();
+    let axes: Shape = (rank - dims..rank).collect();
+    ctx.differentiate(|[input, weight, bias]| {
+        let input = input.expect("a norm has an input");
+        Ok([affine(standardized(input, &axes, eps)?, weight, bias)?])
+    })
 }
 
 /// Checked and contiguous arguments.

@@ -8,7 +8,7 @@ pub use batch::{batch_norm, batch_norm_backward, batch_norm_forward};
 pub use layer::{layer_norm, layer_norm_backward, layer_norm_forward};
 
 use tl_tensor::internal::Backward;
-use tl_tensor::{DType, Result, Tensor};
+use tl_tensor::{DType, KeepDim, Result, Tensor};
 
 use crate::check::{self, Allowed};
 use crate::grad_write::{GradWrite, ParamGrads};
@@ -31,6 +31,22 @@ fn checked<const N: usize>(
         }
     }
     Ok(results)
+}
+
+/// `x` with a mean of 0 and a variance of 1 over `axes`, from recorded ops.
+fn standardized(x: &Tensor, axes: &[usize], eps: f64) -> Result<Tensor> {
+    let centered = x.try_sub(x.mean(KeepDim(axes))?)?;
+    centered.try_div(centered.square()?.mean(KeepDim(axes))?.try_add(eps)?.sqrt()?)
+}
+
+/// `x · weight + bias`, as far as those are given.
+fn affine(x: Tensor, weight: Option<&Tensor>, bias: Option<&Tensor>) -> Result<Tensor> {
+    match (weight, bias) {
+        (Some(weight), Some(bias)) => x.mul_add(weight, bias),
+        (Some(weight), None) => x.try_mul(weight),
+        (None, Some(bias)) => x.try_add(bias),
+        (None, None) => Ok(x),
+    }
 }
 
 /// The gradients of a norm's input and of its parameters.

@@ -1,7 +1,7 @@
 //! Average pooling, with fixed or adaptive windows, and its gradient.
 
 use tl_kernels::internal::{AvgPool, CHANNELS_LAST, Op};
-use tl_tensor::internal::{OpTable, data, data_mut, in_f32, in_order, uninit, with_real};
+use tl_tensor::internal::{Backward, OpTable, adjoint, data, data_mut, in_f32, in_order, uninit, with_real};
 use tl_tensor::{Error, ErrorKind, KeepDim, Result, Tensor, no_grad};
 
 use super::options::AvgPool2dOptions;
@@ -10,10 +10,8 @@ use crate::geometry::{Size2, check_pooling_window, image_batch, new_images, on_b
 
 const AVG_POOL: OpTable = OpTable {
     forward: |op, ctx| means(&windows(op.name(), op, ctx.input(0).shape())?, ctx.input(0)),
-    backward: |op, ctx| {
-        let grad = input_grad(op.name(), op, ctx.input_shape(0), &ctx.grad())?;
-        ctx.set_grad(0, grad)
-    },
+    backward,
+    recorded_backward: backward,
 };
 
 /// The mean of each window of each channel, recorded for autograd.
@@ -80,6 +78,16 @@ pub fn adaptive_avg_pool2d_backward(input_shape: &[usize], grad_output: &Tensor)
 
 fn apply(op: Op, input: &Tensor) -> Result<Tensor> {
     in_f32(op.name(), input, |input| AVG_POOL.apply(op, [Some(input)]))
+}
+
+fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let grad = ctx.grad();
+    let result = input_grad(op.name(), op, ctx.input_shape(0), &grad)?;
+    let result = adjoint(op, [&grad], result, |op, ctx| {
+        let grad = apply(*op, &ctx.grad())?;
+        ctx.set_grad(0, grad)
+    })?;
+    ctx.set_grad(0, result)
 }
 
 /// Checks `op` on a batch of shape `input`, under the given `name`.

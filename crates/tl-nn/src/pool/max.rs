@@ -11,7 +11,7 @@ use crate::check;
 use crate::geometry::{image_batch, max_pooling, new_images, on_batch};
 
 const OP: &str = "max_pool2d";
-const MAX_POOL: OpTable = OpTable { forward, backward };
+const MAX_POOL: OpTable = OpTable { forward, backward, recorded_backward };
 
 /// The index of a window that lies wholly in the padding, as one with dilation can.
 const NO_INDEX: i64 = -1;
@@ -42,14 +42,7 @@ pub fn max_pool2d_forward(input: &Tensor, options: MaxPool2dOptions) -> Result<(
     let pool = max_pooling(OP, input.shape(), &options.window(), false)?;
     check::real(OP, input.dtype())?;
     let (values, argmax) = pooled(&pool, input, true)?;
-    let (argmax, mut indices) = (
-        argmax.expect("the argmax was asked for"),
-        new_images(pool.output_shape(), DType::I64)?,
-    );
-    with_real!(OP, input.dtype(), T => {
-        pool.to_indices::<T>(data(&argmax)?, data_mut(&mut indices)?);
-        Ok((values, indices))
-    })
+    Ok((values, indices(&pool, &argmax.expect("the argmax was asked for"))?))
 }
 
 /// The gradient of the input of [`max_pool2d_forward`], given that of its output and the `indices`
@@ -137,5 +130,31 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     with_real!(OP, grad.dtype(), T => {
         pool.input_grad::<T>(data(&grad)?, data(ctx.extra(0))?, data_mut(&mut result)?);
         ctx.set_grad(0, result)
+    })
+}
+
+fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
+    let Op::MaxPool { window, relu } = *op else { unreachable!() };
+    let pool = max_pooling(OP, ctx.input_shape(0), &window, relu)?;
+    let grad = unpooled(&pool, &ctx.grad(), ctx.extra(0))?;
+    ctx.set_grad(0, grad)
+}
+
+/// The gradient of the input of `pool`, from that of its output, with recorded ops.
+pub(crate) fn unpooled(pool: &MaxPool, grad: &Tensor, argmax: &Tensor) -> Result<Tensor> {
+    let ([height, width], indices) = (pool.windows.input, indices(pool, argmax)?.flatten(2)?);
+    // Adding skips the largest index.
+    let indices = indices.masked_fill(&indices.eq(NO_INDEX)?, i64::MAX)?;
+    Tensor::zeros([pool.batch, pool.channels, height * width], grad.dtype())?
+        .scatter_add(2, &indices, &grad.flatten(2)?)?
+        .reshape([pool.batch, pool.channels, height, width])
+}
+
+/// The kernels' argmax as PyTorch's indices.
+fn indices(pool: &MaxPool, argmax: &Tensor) -> Result<Tensor> {
+    let mut indices = new_images(pool.output_shape(), DType::I64)?;
+    with_real!(OP, argmax.dtype(), T => {
+        pool.to_indices::<T>(data(argmax)?, data_mut(&mut indices)?);
+        Ok(indices)
     })
 }

@@ -38,6 +38,12 @@ impl Answers {
             .expect("an answer; run `benches/peers/op_fixtures.py`") as usize
     }
 
+    /// For each order from 2 on that PyTorch has, the digests of each leaf's gradient.
+    pub fn higher(&mut self, leaves: usize) -> Vec<Vec<Vec<f64>>> {
+        let orders = 1..self.count();
+        orders.map(|_| (0..leaves).map(|_| self.0.by_ref().take(DIGESTS).collect()).collect()).collect()
+    }
+
     /// Compares the next answer with `ours`, in f64.
     pub fn check(&mut self, sizes: &Sizes, inputs: &[Tensor], ours: &Result<Outcome>) -> Verdict {
         let rank = self.count();
@@ -82,7 +88,7 @@ impl Answers {
     }
 }
 
-fn check_digests(values: &[f64], expected: &[f64]) -> Verdict {
+pub fn check_digests(values: &[f64], expected: &[f64]) -> Verdict {
     let finite = |&x: &f64| match x {
         f64::INFINITY => 456.0,
         f64::NEG_INFINITY => -789.0,

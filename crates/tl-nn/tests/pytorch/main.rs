@@ -4,6 +4,7 @@
 //! They are then the reference for the other float types, layouts, vector widths and thread counts.
 
 mod answers;
+mod higher;
 #[allow(dead_code)]
 mod inputs;
 mod run;
@@ -48,6 +49,10 @@ fn every_op_gives_pytorchs_numbers() -> Result<()> {
                     .err()
                     .map(|why| format!("{}, {}: {why}", op.name, sizes.name)),
             );
+        }
+        if let Some(sizes) = cases.tested.first().filter(|sizes| !op.skips(sizes)) {
+            let verdict = higher::check(op, run, sizes, &mut answers)?;
+            failures.extend(verdict.err().map(|why| format!("{}, higher derivatives: {why}", op.name)));
         }
         assert!(answers.is_finished(), "{}", op.name);
     }

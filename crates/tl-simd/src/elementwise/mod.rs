@@ -5,7 +5,7 @@ mod map;
 mod unary;
 
 pub use map::{Map, MapInput};
-pub use unary::{Unary, unary, unary_backward};
+pub use unary::{GELU_CUBIC, Unary, unary, unary_backward};
 
 use crate::vectors::Vectors;
 use crate::{Float, math};

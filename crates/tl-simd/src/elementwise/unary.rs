@@ -107,7 +107,7 @@ dispatch! {
 }
 
 /// GELU's approximation is `x sigmoid(ax + bx³)`, with these `[a, b]`: 2√(2/π) times 1 and 0.044715.
-const GELU_CUBIC: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715];
+pub const GELU_CUBIC: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715];
 
 #[inline(always)]
 fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {

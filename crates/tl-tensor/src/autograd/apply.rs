@@ -8,8 +8,8 @@ use tl_kernels::internal::{Op, fuse};
 use tl_mem::internal::{PoolArc, PoolVec};
 
 use super::RECORDING;
-use super::backward::Backward;
-use super::graph::{Derivative, Edge, Edges, Link, Node, Role, Saved, next_ids};
+use super::context::Backward;
+use super::graph::{Derivative, Derivatives, Edge, Edges, Link, Node, Role, Saved, next_ids};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -22,6 +22,8 @@ pub struct OpTable {
     pub forward: fn(&Op, &mut Forward<'_, '_>) -> Result<Tensor>,
     /// Sets the gradient of every input that needs one.
     pub backward: fn(&Op, &mut Backward<'_>) -> Result<()>,
+    /// The same with recorded ops only, for higher derivatives. See [`Backward::differentiate`] and [`adjoint`].
+    pub recorded_backward: fn(&Op, &mut Backward<'_>) -> Result<()>,
 }
 
 impl OpTable {
@@ -51,7 +53,7 @@ impl OpTable {
             &mut inputs.map(|input| input.map(Cow::Borrowed)),
             PoolVec::new(),
         );
-        let first = apply(&op, inputs, &mut rest, self.backward, &mut |ctx| {
+        let first = apply(&op, inputs, &mut rest, self.derivatives(), &mut |ctx| {
             (self.forward)(&op, ctx)
         })?;
         rest.push(first)?;
@@ -59,8 +61,12 @@ impl OpTable {
         Ok(rest)
     }
 
+    fn derivatives(&self) -> Derivatives {
+        Derivatives { fused: self.backward, recorded: self.recorded_backward }
+    }
+
     pub(crate) fn apply_to(&self, op: &Op, inputs: &mut [Input<'_>]) -> Result<Tensor> {
-        apply(op, inputs, &mut PoolVec::new(), self.backward, &mut |ctx| {
+        apply(op, inputs, &mut PoolVec::new(), self.derivatives(), &mut |ctx| {
             (self.forward)(op, ctx)
         })
     }
@@ -74,12 +80,12 @@ pub(super) fn apply(
     op: &Op,
     inputs: &mut [Input<'_>],
     rest: &mut PoolVec<Tensor>,
-    derivative: Derivative,
+    derivatives: Derivatives,
     forward: &mut dyn FnMut(&mut Forward<'_, '_>) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let is_recorded = inputs.iter().flatten().any(|input| input.tracks_grad()) && RECORDING.get();
     let mut node = is_recorded
-        .then(|| new_node(op, inputs, derivative))
+        .then(|| new_node(op, inputs, derivatives))
         .transpose()?;
     let mut output = forward(&mut Forward {
         node: node.as_mut().and_then(PoolArc::get_mut),
@@ -89,7 +95,8 @@ pub(super) fn apply(
     output.link = Link::None;
     // Integers are piecewise constant, so there is no gradient to lose.
     if let Some(mut node) = node.filter(|_| output.dtype().is_floating_point()) {
-        PoolArc::get_mut(&mut node).expect("the node is new").id = next_ids(1 + rest.len());
+        let new = PoolArc::get_mut(&mut node).expect("the node is new");
+        (new.id, new.outputs) = (next_ids(1 + rest.len()), 1 + rest.len());
         // An op's further outputs are its by-products, except that every part of a split has a gradient.
         if let Op::Split { .. } = op {
             for (part, index) in rest.iter_mut().zip(1..) {
@@ -101,11 +108,13 @@ pub(super) fn apply(
     Ok(output)
 }
 
-fn new_node(op: &Op, inputs: &[Input<'_>], derivative: Derivative) -> Result<PoolArc<Node>> {
+fn new_node(op: &Op, inputs: &[Input<'_>], derivatives: Derivatives) -> Result<PoolArc<Node>> {
     Ok(PoolArc::new(Node {
         id: 0,
         op: *op,
-        derivative,
+        derivatives,
+        outputs: 1,
+        bypassed: [None; 2],
         inputs: Edges::new(inputs.iter().map(|input| Edge::to(input.as_deref())))?,
         saved: RwLock::new(Some(Saved::default())),
         next_to_drop: None,
@@ -220,8 +229,9 @@ impl<'t> Forward<'_, 't> {
             save(node, *role, tensor)?;
         }
         if discriminant(&fused) == discriminant(&producer.op) {
-            node.derivative = producer.derivative;
+            node.derivatives = producer.derivatives;
         }
+        node.bypassed = [Some(producer.id), node.bypassed[0]];
         (node.op, node.inputs) = (
             fused,
             Edges::new(producer.inputs.as_slice().iter().cloned())?,
@@ -233,6 +243,15 @@ impl<'t> Forward<'_, 't> {
 fn save(node: &mut Node, role: Role, tensor: &Tensor) -> Result<()> {
     let saved = node.saved_mut().get_or_insert_default();
     Ok(saved.tensors.push((role, tensor.detach()))?)
+}
+
+/// Records that a kernel has computed `result` from `inputs` as a gradient of `op`, and saves them.
+///
+/// This suits an op that is linear in each input, where `derivative` needs only the op and its gradients.
+pub fn adjoint<const N: usize>(op: &Op, inputs: [&Tensor; N], result: Tensor, derivative: Derivative) -> Result<Tensor> {
+    let derivatives = Derivatives { fused: derivative, recorded: derivative };
+    let inputs = &mut inputs.map(|input| Some(Cow::Borrowed(input)));
+    apply(op, inputs, &mut PoolVec::new(), derivatives, &mut |ctx| ctx.save_inputs(0..N).map(|()| result.clone()))
 }
 
 /// Whether an op on `inputs` would be recorded.

@@ -9,10 +9,10 @@ use tl_kernels::internal::Op;
 use tl_mem::internal::{InPool, PoolVec};
 
 use super::apply::{Forward, apply};
-use super::backward::Backward;
-use super::graph::{CustomBackward, Role};
+use super::context::Backward;
+use super::graph::{CustomBackward, Derivative, Derivatives, Role};
 use super::no_grad;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::tensor::Tensor;
 
 /// An operation on any number of tensors, with a hand-written derivative.
@@ -58,6 +58,13 @@ pub trait CustomOp: Send + Sync + 'static {
     /// Leaving out an input that [needs one](BackwardContext::needs_grad) is an error.
     fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()>;
 
+    /// Whether [`grad`](crate::grad) may record `backward`, for higher derivatives. Default: no, which makes that an error.
+    ///
+    /// Say yes if `backward` uses only differentiable ops, and `forward` saves no floats but its inputs and its output.
+    fn has_higher_derivatives(&self) -> bool {
+        false
+    }
+
     /// Runs the op, and records it if an input tracks gradients and the output is floating-point.
     fn apply(self, inputs: &[&Tensor]) -> Result<Tensor>
     where
@@ -74,6 +81,11 @@ pub trait CustomOp: Send + Sync + 'static {
             let output = no_grad(|| op.forward(&mut user_ctx, inputs))?;
             if let Some(saved) = ctx.node.as_mut().and_then(|node| node.saved_mut().as_mut()) {
                 saved.tensors = user_ctx.saved;
+                for (role, tensor) in saved.tensors.iter_mut() {
+                    if *role == Role::Extra && tensor.is_same_view(&output) {
+                        *role = Role::Output(0);
+                    }
+                }
                 saved.custom = Some(unsize_box!(
                     Box::try_new_in(op, InPool).map_err(InPool::refusal)?
                 ));
@@ -85,6 +97,12 @@ pub trait CustomOp: Send + Sync + 'static {
 
 impl<O: CustomOp> CustomBackward for O {
     fn backward(&self, mut ctx: Backward<'_>) -> Result<()> {
+        if ctx.is_recorded() && !self.has_higher_derivatives() {
+            bail!(
+                Autograd,
+                "it has only a first derivative; call `grad` inside `no_grad` for that, or see `CustomOp::has_higher_derivatives`"
+            );
+        }
         let grad = ctx.grad();
         CustomOp::backward(self, &mut BackwardContext(ctx), grad)
     }
@@ -95,7 +113,7 @@ fn apply_custom(
     inputs: &[&Tensor],
     forward: &mut dyn FnMut(&mut Forward<'_, '_>) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let derivative = |_: &Op, ctx: &mut Backward<'_>| match &ctx.saved.custom {
+    let derivative: Derivative = |_, ctx| match ctx.custom {
         Some(op) => op.backward(ctx.reborrow()),
         None => bail!(
             Autograd,
@@ -107,7 +125,7 @@ fn apply_custom(
         &Op::Custom(name),
         &mut inputs,
         &mut PoolVec::new(),
-        derivative,
+        Derivatives { fused: derivative, recorded: derivative },
         forward,
     )
 }
@@ -141,7 +159,9 @@ impl ForwardContext<'_> {
     /// Keeps the present values of `tensor` for [`BackwardContext::saved`], without copying them.
     pub fn save(&mut self, tensor: &Tensor) -> Result<()> {
         if self.recording {
-            self.saved.push((Role::Extra, tensor.detach()))?;
+            let is_it = |input: &&Tensor| input.is_same_view(tensor) && input.link.id() == tensor.link.id();
+            let role = self.inputs.iter().position(is_it).map_or(Role::Extra, Role::Input);
+            self.saved.push((role, tensor.detach()))?;
         }
         Ok(())
     }
@@ -165,17 +185,15 @@ impl<'a> BackwardContext<'a> {
 
     /// A tensor given to [`ForwardContext::save`], counted from 0.
     pub fn saved(&self, index: usize) -> Result<&'a Tensor> {
-        let (tensors, count) = (&self.0.saved.tensors, self.0.saved.tensors.len());
-        let missing = || {
-            error!(
-                InvalidArgument,
-                "asked for saved tensor {index}, but forward saved {count}"
-            )
-        };
-        tensors
-            .get(index)
-            .map(|(_, tensor)| tensor)
-            .ok_or_else(missing)
+        match self.0.tensors.get(index) {
+            Some((Role::Extra, tensor)) if self.0.is_recorded() && tensor.dtype().is_floating_point() => bail!(
+                Autograd,
+                "saved tensor {index} is neither an input nor the output, so it has no derivative; \
+                 compute it from those in `backward`, or keep a constant in the op itself"
+            ),
+            Some((_, tensor)) => Ok(tensor),
+            None => bail!(InvalidArgument, "asked for saved tensor {index}, but forward saved {}", self.0.tensors.len()),
+        }
     }
 
     /// Gives input `index` its gradient, which must have that input's shape and dtype.

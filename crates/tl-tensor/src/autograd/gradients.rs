@@ -98,7 +98,7 @@ impl Gradients {
     }
 
     #[inline]
-    fn find(&self, id: u64) -> Option<&Tensor> {
+    pub(super) fn find(&self, id: u64) -> Option<&Tensor> {
         self.0
             .find(hash(id), |entry| entry.0 == id)
             .map(|(_, grad)| grad)

@@ -7,7 +7,7 @@ use allocator_api2::boxed::Box;
 use tl_kernels::internal::Op;
 use tl_mem::internal::{InPool, PoolArc, PoolVec};
 
-use super::backward::Backward;
+use super::context::Backward;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::shape::Shape;
@@ -58,6 +58,16 @@ pub(crate) enum Link {
 }
 
 impl Link {
+    /// What the tensor's gradient is filed under.
+    #[inline]
+    pub fn id(&self) -> Option<u64> {
+        match self {
+            Self::None => None,
+            Self::Leaf(leaf) => Some(leaf.0),
+            Self::Output(node, index) => Some(node.id + u64::from(*index)),
+        }
+    }
+
     #[inline]
     pub fn producer_name(&self) -> Option<&'static str> {
         match self {
@@ -156,15 +166,25 @@ pub(super) struct Saved {
 }
 
 /// Sets the gradient of every input of an op that needs one.
-pub(super) type Derivative = fn(&Op, &mut Backward<'_>) -> Result<()>;
+pub type Derivative = fn(&Op, &mut Backward<'_>) -> Result<()>;
+
+/// An op's `backward` and `recorded_backward`.
+#[derive(Clone, Copy)]
+pub(super) struct Derivatives {
+    pub fused: Derivative,
+    pub recorded: Derivative,
+}
 
 /// One recorded op.
 pub(crate) struct Node {
     /// The id of its first output. The others follow.
     pub(super) id: u64,
     pub(super) op: Op,
-    pub(super) derivative: Derivative,
+    pub(super) derivatives: Derivatives,
     pub(super) inputs: Edges,
+    pub(super) outputs: usize,
+    /// The ids of the results that no gradient passes through, since their nodes merged with this one.
+    pub(super) bypassed: [Option<u64>; 2],
     /// `None` once backward has released it.
     pub(super) saved: RwLock<Option<Saved>>,
     /// Chains the nodes that wait to be dropped, so that dropping needs neither stack nor memory.

@@ -5,14 +5,19 @@
 
 mod apply;
 mod backward;
+mod context;
 mod custom;
+mod grad;
 mod gradients;
 mod graph;
+mod pass;
+mod queue;
 
 use std::cell::Cell;
 
-pub use apply::{Forward, OpTable, is_recording};
-pub use backward::Backward;
+pub use apply::{Forward, OpTable, adjoint, is_recording};
+pub use context::Backward;
+pub use grad::{grad, grad_with};
 pub(crate) use custom::without_derivative;
 pub use custom::{BackwardContext, CustomOp, ForwardContext};
 pub use gradients::{Gradients, scale_gradients, set_gradient};

@@ -57,7 +57,7 @@ fn run_unary<T: Real>(op: Unary, input: Option<&[T]>, output: &mut [T]) {
 
 /// The gradient of the input of `op`, from that of its output and from its input or
 /// [output](Unary::derivative_reads_output).
-pub fn unary_backward(op: Unary, grad: Tensor, saved: &Tensor) -> Result<Tensor> {
+pub(crate) fn unary_backward(op: Unary, grad: Tensor, saved: &Tensor) -> Result<Tensor> {
     if is_half(grad.dtype()) {
         let wide = unary_backward(op, widened(&grad)?, &widened(saved)?)?;
         return cast(&wide, grad.dtype());

@@ -23,16 +23,4 @@ impl Tensor {
         self.layout = axes.squeeze(&self.layout);
         self
     }
-
-    /// The reverse of [`squeezed`](Self::squeezed).
-    pub(crate) fn unsqueezed(mut self, axes: &Reduced) -> Self {
-        self.layout = axes.unsqueeze(&self.layout);
-        self
-    }
-
-    /// Repeats a tensor of a reduction's final shape over the reduced dimensions.
-    pub(crate) fn spread(mut self, axes: &Reduced) -> Self {
-        self.layout = axes.unsqueeze(&self.layout).broadcast_to(&axes.shape);
-        self
-    }
 }

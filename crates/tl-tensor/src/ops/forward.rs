@@ -12,7 +12,7 @@ use crate::create::uninit_in_order;
 use crate::error::Result;
 use crate::kernels::border::{add_borders, add_constant_borders};
 use crate::kernels::cast::cast;
-use crate::kernels::elementwise::{combine, ternary, unary, unary_owned};
+use crate::kernels::elementwise::{combine, ternary, unary, unary_backward, unary_owned};
 use crate::kernels::index::{Indices, add_elements, add_rows, read_elements, read_rows};
 use crate::kernels::matmul::matmul;
 use crate::kernels::place::{flip, write_region};
@@ -40,6 +40,11 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
             } else {
                 Ok(output)
             }
+        }
+        Op::UnaryBackward(f) => {
+            ctx.save_inputs([0, 1])?;
+            let grad = ctx.take(0).into_owned();
+            unary_backward(f, grad, ctx.input(1))
         }
         Op::Binary(f) => {
             let saves = match f {
@@ -150,6 +155,7 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         } => {
             let (result, deviations) = variance(x, &axes, correction, root, ctx.is_recorded())?;
             let output = cast(&result, x.dtype())?.squeezed(&axes);
+            ctx.save_inputs([0])?;
             deviations
                 .iter()
                 .chain([&result])

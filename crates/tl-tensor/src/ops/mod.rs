@@ -5,7 +5,7 @@ pub(crate) mod activation;
 mod arithmetic;
 pub(crate) mod cast;
 mod compare;
-mod derivatives;
+pub(crate) mod derivatives;
 mod element;
 mod extremes;
 mod forward;
@@ -17,7 +17,8 @@ pub(crate) mod operand;
 mod operators;
 mod pad;
 mod power;
-mod reduce;
+pub(crate) mod reduce;
+mod second_derivative;
 mod slice;
 pub(crate) mod split;
 mod unary;
@@ -33,6 +34,7 @@ use crate::tensor::Tensor;
 pub const TENSOR_OPS: OpTable = OpTable {
     forward: forward::forward,
     backward: derivatives::backward,
+    recorded_backward: derivatives::backward,
 };
 
 #[inline]

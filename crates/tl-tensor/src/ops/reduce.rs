@@ -4,7 +4,10 @@ use tl_kernels::internal::{Fold, Op};
 
 use super::apply;
 use super::cast::in_f32;
+use crate::autograd::is_recording;
 use crate::axes::Axes;
+use crate::kernels::reduce::sum_to_shape;
+use crate::shape::{Shape, same};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -85,6 +88,20 @@ impl Tensor {
             self,
         )
     }
+}
+
+/// Sums over the dimensions along which `shape` broadcasts to `x`.
+#[inline]
+pub(crate) fn summed_to(x: Tensor, shape: &[usize]) -> Result<Tensor> {
+    if same(x.shape(), shape) {
+        return Ok(x);
+    }
+    if !is_recording(&[&x]) {
+        return sum_to_shape(x, shape);
+    }
+    let added = x.ndim() - shape.len();
+    let dims: Shape = (0..x.ndim()).filter(|&dim| dim < added || shape[dim - added] != x.shape()[dim]).collect();
+    x.sum(&*dims)?.reshape(shape)
 }
 
 fn apply_in_f32(op: Op, x: &Tensor) -> Result<Tensor> {

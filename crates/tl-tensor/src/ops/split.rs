@@ -12,7 +12,7 @@ use crate::tensor::Tensor;
 use tl_kernels::internal::{Op, Region};
 
 /// A list of tensors that lives in the pool and not on the heap. It dereferences to a slice.
-pub struct TensorList(PoolVec<Tensor>);
+pub struct TensorList(pub(crate) PoolVec<Tensor>);
 
 impl Deref for TensorList {
     type Target = [Tensor];
