@@ -30,8 +30,8 @@ mod text_hash;
 pub use tl_tensor::{
     Axes, BackwardContext, CustomOp, DType, Dim, Dims, Element, Error, ErrorKind, ForwardContext,
     Gradients, Isa, KeepDim, Operand, PadMode, Pool, PoolStats, Result, Rng, Selector, Selectors,
-    StateDict, Step, Tensor, TensorList, TensorListIter, bf16, f16, grad, grad_with, isa, no_grad, num_threads,
-    set_num_threads, set_strict_numerics, strict_numerics,
+    StateDict, Step, Tensor, TensorList, TensorListIter, bf16, f16, grad, grad_with, isa, no_grad,
+    num_threads, set_num_threads, set_strict_numerics, strict_numerics,
 };
 
 pub use activation::*;

@@ -13,7 +13,11 @@ use crate::check;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
-const LINEAR: OpTable = OpTable { forward, backward, recorded_backward };
+const LINEAR: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward,
+};
 
 /// `input · weightᵀ + bias`, recorded for autograd.
 ///
@@ -188,7 +192,9 @@ fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 /// The gradient of the sums that the fused activation, if any, was applied to.
 fn before_activation(op: &Op, ctx: &mut Backward<'_>) -> Result<Tensor> {
     match *op {
-        Op::Linear { activation: Some(f) } => unary_backward(f, ctx.grad(), ctx.output(0)),
+        Op::Linear {
+            activation: Some(f),
+        } => unary_backward(f, ctx.grad(), ctx.output(0)),
         _ => Ok(ctx.grad()),
     }
 }

@@ -4,19 +4,19 @@
 
 pub use crate::{
     BackwardContext, CustomOp, DType, Error, ErrorKind, ForwardContext, Gradients, KeepDim,
-    PadMode, Pool, Result, Rng, StateDict, Step, Tensor, grad, grad_with, no_grad, num_threads, set_num_threads,
-    set_strict_numerics,
+    PadMode, Pool, Result, Rng, StateDict, Step, Tensor, grad, grad_with, no_grad, num_threads,
+    set_num_threads, set_strict_numerics,
 };
 
 pub use crate::{Buffer, Layer, Mode, Module, Param, Sequential, Visitor, VisitorMut, impl_module};
 
+pub use crate::Flatten;
 pub use crate::activation::*;
 pub use crate::layers::activation::*;
-pub use crate::Flatten;
 
+pub use crate::Embedding;
 pub use crate::dropout::*;
 pub use crate::embedding::{embedding, embedding_backward, embedding_forward};
-pub use crate::Embedding;
 
 pub use crate::norm::*;
 pub use crate::{BatchNorm1d, BatchNorm2d, LayerNorm};

@@ -1,5 +1,12 @@
 #![doc = include_str!("../README.md")]
-#![cfg_attr(not(test), deny(clippy::disallowed_types, clippy::disallowed_macros, clippy::disallowed_methods))]
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::disallowed_types,
+        clippy::disallowed_macros,
+        clippy::disallowed_methods
+    )
+)]
 
 #[macro_use]
 mod dispatch;
@@ -40,8 +47,8 @@ pub mod internal {
     pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
     pub use crate::dispatch::{each_isa, vector_unit, vectorized};
     pub use crate::elementwise::{
-        Binary, GELU_CUBIC, Map, MapInput, Ternary, Unary, binary, recenter, recenter_plus_product, ternary,
-        unary, unary_backward,
+        Binary, GELU_CUBIC, Map, MapInput, Ternary, Unary, binary, recenter, recenter_plus_product,
+        ternary, unary, unary_backward,
     };
     pub use crate::extreme::{extreme, extreme_of_rows};
     pub use crate::gemm::{

@@ -2,7 +2,8 @@
 
 pub use crate::__with_real as with_real;
 pub use crate::autograd::{
-    Backward, Forward, LeafId, OpTable, adjoint, is_recording, scale_gradients, set_gradient, with_recording,
+    Backward, Forward, LeafId, OpTable, adjoint, is_recording, scale_gradients, set_gradient,
+    with_recording,
 };
 pub use crate::create::{strided_view, uninit, uninit_in_order};
 pub use crate::dtype::{Real, not_float, not_real};

@@ -25,7 +25,9 @@ pub use tl_mem::{Pool, PoolStats};
 pub use tl_par::{num_threads, set_num_threads};
 pub use tl_simd::{Isa, isa};
 
-pub use autograd::{BackwardContext, CustomOp, ForwardContext, Gradients, grad, grad_with, no_grad};
+pub use autograd::{
+    BackwardContext, CustomOp, ForwardContext, Gradients, grad, grad_with, no_grad,
+};
 pub use axes::{Axes, KeepDim};
 pub use dtype::Element;
 pub use error::{Error, ErrorKind, Result};

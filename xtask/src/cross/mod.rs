@@ -17,7 +17,8 @@ use crate::process::{capture, cargo_line, execute, is_installed, target_dir};
 const SOURCE_VARIABLE: &str = "__CARGO_TESTS_ONLY_SRC_ROOT";
 
 /// Every test that runs a kernel against a reference.
-const KERNEL_TESTS: &str = "-p tl-simd -p tl-kernels -p tl-nn --lib --test kernels --test plans --test pytorch";
+const KERNEL_TESTS: &str =
+    "-p tl-simd -p tl-kernels -p tl-nn --lib --test kernels --test plans --test pytorch";
 
 struct Build {
     target: String,

@@ -46,7 +46,9 @@ fn address(host: &str, quick: bool) -> Result<()> {
         expect_report(&build, canary, "AddressSanitizer: use-after-poison")?;
     }
     if !quick {
-        let build = build.optimising(&["tl-simd"], 1).optimising(&["tl-kernels", "tl-nn"], 2);
+        let build = build
+            .optimising(&["tl-simd"], 1)
+            .optimising(&["tl-kernels", "tl-nn"], 2);
         // Those of `tl-nn` drive the kernels of convolution and pooling, inside the pool's blocks.
         build.test(&format!("{KERNEL_TESTS} --test stress"))?;
     }

@@ -32,7 +32,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     // The test harness needs a system to print through.
-    let mut wasi = build("wasm32-wasip1")?.optimising(&["tl-simd", "tl-kernels", "tl-tensor", "tl-nn"], 2);
+    let mut wasi =
+        build("wasm32-wasip1")?.optimising(&["tl-simd", "tl-kernels", "tl-tensor", "tl-nn"], 2);
     wasi.require_std()?;
     // A panic aborts there, and would take a captured message with it.
     wasi.settings.push("env.RUST_TEST_NOCAPTURE='1'".into());

@@ -12,11 +12,22 @@ use crate::pool::unpooled;
 const OP: &str = "conv2d";
 
 pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::Conv { options, activation, pool } = *op else { unreachable!() };
+    let Op::Conv {
+        options,
+        activation,
+        pool,
+    } = *op
+    else {
+        unreachable!()
+    };
     let (grad, shape, weight) = (ctx.grad(), ctx.input_shape(0), ctx.input(1));
     let conv = checked_conv(OP, shape, weight, &options)?;
     let grad = match (pool, activation) {
-        (Some(window), _) => unpooled(&max_pooling(OP, &conv.output_shape(), &window, false)?, &grad, ctx.extra(1))?,
+        (Some(window), _) => unpooled(
+            &max_pooling(OP, &conv.output_shape(), &window, false)?,
+            &grad,
+            ctx.extra(1),
+        )?,
         (None, Some(f)) => unary_backward(f, grad, ctx.output(0))?,
         (None, None) => grad,
     };
@@ -31,7 +42,8 @@ fn unpadded(conv: &Conv, padded: &Tensor) -> Result<Tensor> {
     if conv.padded_len().is_none() {
         return Ok(padded.clone());
     }
-    let ([batch, channels, height, width], [top, left]) = (conv.input_shape(), conv.windows.padding);
+    let ([batch, channels, height, width], [top, left]) =
+        (conv.input_shape(), conv.windows.padding);
     let shape = [batch, height + 2 * top, width + 2 * left, channels];
     padded
         .narrow(0, 0, shape.iter().product())?
@@ -41,15 +53,26 @@ fn unpadded(conv: &Conv, padded: &Tensor) -> Result<Tensor> {
 }
 
 fn plain(options: ConvOptions) -> Op {
-    Op::Conv { options, activation: None, pool: None }
+    Op::Conv {
+        options,
+        activation: None,
+        pool: None,
+    }
 }
 
 fn options_of(op: &Op) -> ConvOptions {
-    let Op::Conv { options, .. } = *op else { unreachable!() };
+    let Op::Conv { options, .. } = *op else {
+        unreachable!()
+    };
     options
 }
 
-fn input_grad(grad: &Tensor, weight: &Tensor, shape: &[usize], options: ConvOptions) -> Result<Tensor> {
+fn input_grad(
+    grad: &Tensor,
+    weight: &Tensor,
+    shape: &[usize],
+    options: ConvOptions,
+) -> Result<Tensor> {
     let conv = checked_conv(OP, shape, weight, &options)?;
     let result = with_real!(OP, grad.dtype(), T => {
         table::input_grad::<T>(&conv, |result| Ok(conv.input_grad(view(weight)?, view(grad)?, result)?))
@@ -62,7 +85,12 @@ fn input_grad(grad: &Tensor, weight: &Tensor, shape: &[usize], options: ConvOpti
 }
 
 /// `like` gives the weight's shape.
-fn weight_grad(input: &Tensor, grad: &Tensor, like: &Tensor, options: ConvOptions) -> Result<Tensor> {
+fn weight_grad(
+    input: &Tensor,
+    grad: &Tensor,
+    like: &Tensor,
+    options: ConvOptions,
+) -> Result<Tensor> {
     let conv = checked_conv(OP, input.shape(), like, &options)?;
     let result = with_real!(OP, grad.dtype(), T => {
         let padded = table::padded::<T>(&conv, input)?;
@@ -70,7 +98,9 @@ fn weight_grad(input: &Tensor, grad: &Tensor, like: &Tensor, options: ConvOption
     })?;
     adjoint(&plain(options), [input, grad], result.weight, |op, ctx| {
         let (weight, input, grad) = (ctx.grad(), ctx.input(0), ctx.input(1));
-        ctx.set_grad_with(0, || input_grad(grad, &weight, input.shape(), options_of(op)))?;
+        ctx.set_grad_with(0, || {
+            input_grad(grad, &weight, input.shape(), options_of(op))
+        })?;
         ctx.set_grad_with(1, || CONV.apply(*op, [Some(input), Some(&weight)]))
     })
 }

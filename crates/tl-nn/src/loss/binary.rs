@@ -12,7 +12,11 @@ use crate::setters::setters;
 
 const OP: &str = "binary_cross_entropy_with_logits";
 
-const BCE: OpTable = OpTable { forward, backward, recorded_backward: backward };
+const BCE: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward: backward,
+};
 
 /// The settings of [`binary_cross_entropy_with_logits_with`], with PyTorch's defaults.
 #[derive(Clone, Debug, Default)]

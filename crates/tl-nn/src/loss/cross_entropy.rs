@@ -16,7 +16,11 @@ use crate::precision::with_wide;
 
 const OP: &str = "cross_entropy";
 
-const CROSS_ENTROPY: OpTable = OpTable { forward, backward, recorded_backward };
+const CROSS_ENTROPY: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward,
+};
 
 /// The settings of [`cross_entropy_with`], with PyTorch's defaults.
 #[derive(Clone, Debug)]
@@ -264,7 +268,28 @@ fn backward(_: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::CrossEntropy { smoothing, ignore_index, reduction } = *op else { unreachable!() };
-    let (labels, options) = (ctx.input(1), CrossEntropyOptions { weight: None, label_smoothing: smoothing, ignore_index, reduction });
-    ctx.differentiate(|[logits]| Ok([composed(logits.expect("a loss has an input"), labels, &options)?]))
+    let Op::CrossEntropy {
+        smoothing,
+        ignore_index,
+        reduction,
+    } = *op
+    else {
+        unreachable!()
+    };
+    let (labels, options) = (
+        ctx.input(1),
+        CrossEntropyOptions {
+            weight: None,
+            label_smoothing: smoothing,
+            ignore_index,
+            reduction,
+        },
+    );
+    ctx.differentiate(|[logits]| {
+        Ok([composed(
+            logits.expect("a loss has an input"),
+            labels,
+            &options,
+        )?])
+    })
 }

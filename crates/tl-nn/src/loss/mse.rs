@@ -11,7 +11,11 @@ use crate::precision::{widen, with_wide};
 
 const OP: &str = "mse_loss";
 
-const MSE: OpTable = OpTable { forward, backward, recorded_backward };
+const MSE: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward,
+};
 
 /// The mean of `(input - target)²`.
 ///
@@ -87,9 +91,14 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::MseLoss(reduction) = *op else { unreachable!() };
+    let Op::MseLoss(reduction) = *op else {
+        unreachable!()
+    };
     let difference = ctx.input(0).try_sub(ctx.input(1))?;
-    let grad = difference.try_mul(ctx.grad().try_mul(2.0 / divisor(reduction, difference.numel()))?)?;
+    let grad = difference.try_mul(
+        ctx.grad()
+            .try_mul(2.0 / divisor(reduction, difference.numel()))?,
+    )?;
     ctx.set_grad_with(1, || grad.try_neg())?;
     ctx.set_grad(0, grad)
 }

@@ -13,7 +13,11 @@ use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
 const OP: &str = "batch_norm";
-const BATCH_NORM: OpTable = OpTable { forward, backward, recorded_backward };
+const BATCH_NORM: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward,
+};
 
 /// `(input − mean) / √(variance + eps) · weight + bias` for each channel, recorded for autograd.
 ///
@@ -139,19 +143,28 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::BatchNorm { eps } = *op else { unreachable!() };
+    let Op::BatchNorm { eps } = *op else {
+        unreachable!()
+    };
     let shape = ctx.input_shape(0);
     let axes: Shape = (0..shape.len()).filter(|&dim| dim != 1).collect();
     let per_channel = Shape::from_fn(shape.len() - 1, |dim| if dim == 0 { shape[1] } else { 1 });
     let spread = |values: &Tensor| values.reshape(&*per_channel);
-    let running = ctx.optional(3).map(|_| [1, 2].map(|output| ctx.output(output).detach()));
+    let running = ctx
+        .optional(3)
+        .map(|_| [1, 2].map(|output| ctx.output(output).detach()));
     ctx.differentiate(|[input, weight, bias]| {
         let input = input.expect("a norm has an input");
         let normal = match running {
-            Some([mean, variance]) => input.try_sub(spread(&mean)?)?.try_div(spread(&variance)?.try_add(eps)?.sqrt()?)?,
+            Some([mean, variance]) => input
+                .try_sub(spread(&mean)?)?
+                .try_div(spread(&variance)?.try_add(eps)?.sqrt()?)?,
             None => standardized(input, &axes, eps)?,
         };
-        let (weight, bias) = (weight.map(spread).transpose()?, bias.map(spread).transpose()?);
+        let (weight, bias) = (
+            weight.map(spread).transpose()?,
+            bias.map(spread).transpose()?,
+        );
         Ok([affine(normal, weight.as_ref(), bias.as_ref())?])
     })
 }

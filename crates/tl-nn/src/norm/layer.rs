@@ -10,7 +10,11 @@ use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
 
 const OP: &str = "layer_norm";
-const LAYER_NORM: OpTable = OpTable { forward, backward, recorded_backward };
+const LAYER_NORM: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward,
+};
 
 /// Gives each sample a mean of 0 and a variance of 1 over its last dimensions, which must be
 /// `normalized_shape`, and then applies a `weight` and a `bias` of that shape. Recorded for autograd.
@@ -109,7 +113,9 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::LayerNorm { dims, eps } = *op else { unreachable!() };
+    let Op::LayerNorm { dims, eps } = *op else {
+        unreachable!()
+    };
     let rank = ctx.input_shape(0).len();
     let axes: Shape = (rank - dims..rank).collect();
     ctx.differentiate(|[input, weight, bias]| {

@@ -36,7 +36,13 @@ fn checked<const N: usize>(
 /// `x` with a mean of 0 and a variance of 1 over `axes`, from recorded ops.
 fn standardized(x: &Tensor, axes: &[usize], eps: f64) -> Result<Tensor> {
     let centered = x.try_sub(x.mean(KeepDim(axes))?)?;
-    centered.try_div(centered.square()?.mean(KeepDim(axes))?.try_add(eps)?.sqrt()?)
+    centered.try_div(
+        centered
+            .square()?
+            .mean(KeepDim(axes))?
+            .try_add(eps)?
+            .sqrt()?,
+    )
 }
 
 /// `x · weight + bias`, as far as those are given.

@@ -1,7 +1,9 @@
 //! Average pooling, with fixed or adaptive windows, and its gradient.
 
 use tl_kernels::internal::{AvgPool, CHANNELS_LAST, Op};
-use tl_tensor::internal::{Backward, OpTable, adjoint, data, data_mut, in_f32, in_order, uninit, with_real};
+use tl_tensor::internal::{
+    Backward, OpTable, adjoint, data, data_mut, in_f32, in_order, uninit, with_real,
+};
 use tl_tensor::{Error, ErrorKind, KeepDim, Result, Tensor, no_grad};
 
 use super::options::AvgPool2dOptions;

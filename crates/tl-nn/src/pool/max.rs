@@ -11,7 +11,11 @@ use crate::check;
 use crate::geometry::{image_batch, max_pooling, new_images, on_batch};
 
 const OP: &str = "max_pool2d";
-const MAX_POOL: OpTable = OpTable { forward, backward, recorded_backward };
+const MAX_POOL: OpTable = OpTable {
+    forward,
+    backward,
+    recorded_backward,
+};
 
 /// The index of a window that lies wholly in the padding, as one with dilation can.
 const NO_INDEX: i64 = -1;
@@ -42,7 +46,10 @@ pub fn max_pool2d_forward(input: &Tensor, options: MaxPool2dOptions) -> Result<(
     let pool = max_pooling(OP, input.shape(), &options.window(), false)?;
     check::real(OP, input.dtype())?;
     let (values, argmax) = pooled(&pool, input, true)?;
-    Ok((values, indices(&pool, &argmax.expect("the argmax was asked for"))?))
+    Ok((
+        values,
+        indices(&pool, &argmax.expect("the argmax was asked for"))?,
+    ))
 }
 
 /// The gradient of the input of [`max_pool2d_forward`], given that of its output and the `indices`
@@ -134,7 +141,9 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::MaxPool { window, relu } = *op else { unreachable!() };
+    let Op::MaxPool { window, relu } = *op else {
+        unreachable!()
+    };
     let pool = max_pooling(OP, ctx.input_shape(0), &window, relu)?;
     let grad = unpooled(&pool, &ctx.grad(), ctx.extra(0))?;
     ctx.set_grad(0, grad)

@@ -41,7 +41,13 @@ impl Answers {
     /// For each order from 2 on that PyTorch has, the digests of each leaf's gradient.
     pub fn higher(&mut self, leaves: usize) -> Vec<Vec<Vec<f64>>> {
         let orders = 1..self.count();
-        orders.map(|_| (0..leaves).map(|_| self.0.by_ref().take(DIGESTS).collect()).collect()).collect()
+        orders
+            .map(|_| {
+                (0..leaves)
+                    .map(|_| self.0.by_ref().take(DIGESTS).collect())
+                    .collect()
+            })
+            .collect()
     }
 
     /// Compares the next answer with `ours`, in f64.

@@ -45,8 +45,13 @@ pub fn check(op: &Op, run: Run, sizes: &Sizes, answers: &mut Answers) -> Result<
     }
     const STEP: f64 = 1e-7;
     let (above, below) = (at(STEP)?, at(-STEP)?);
-    let slopes = above.iter().zip(&below).map(|(a, b)| (a.objective - b.objective) / (2.0 * STEP));
-    let (slopes, objectives): (Vec<_>, Vec<_>) = slopes.zip(ours[1..].iter().map(|order| order.objective)).unzip();
+    let slopes = above
+        .iter()
+        .zip(&below)
+        .map(|(a, b)| (a.objective - b.objective) / (2.0 * STEP));
+    let (slopes, objectives): (Vec<_>, Vec<_>) = slopes
+        .zip(ours[1..].iter().map(|order| order.objective))
+        .unzip();
     Ok(close(&objectives, &slopes, 1e-5).map_err(|why| format!("finite differences: {why}")))
 }
 
@@ -64,12 +69,24 @@ fn orders(run: Run, inputs: &[Tensor], step: f64) -> Result<Vec<Order>> {
     let mut orders = Vec::new();
     for _ in 0..ORDERS {
         let grads = grad_with(&objective, &leaves, None)?;
-        let order = Order { objective: objective.item()?, grads: grads.iter().map(values).collect::<Result<_>>()? };
+        let order = Order {
+            objective: objective.item()?,
+            grads: grads.iter().map(values).collect::<Result<_>>()?,
+        };
         // The fused pass has to agree with the recorded one.
         let fused = objective.backward_retain_graph(None)?;
         for (leaf, recorded) in leaves.iter().zip(&order.grads) {
-            close(&values(fused.get(leaf).expect("each leaf has a gradient"))?, recorded, 1e-9)
-                .map_err(|why| Error::new(ErrorKind::Autograd, format_args!("`backward` differs from `grad`: {why}")))?;
+            close(
+                &values(fused.get(leaf).expect("each leaf has a gradient"))?,
+                recorded,
+                1e-9,
+            )
+            .map_err(|why| {
+                Error::new(
+                    ErrorKind::Autograd,
+                    format_args!("`backward` differs from `grad`: {why}"),
+                )
+            })?;
         }
         orders.push(order);
         objective = Tensor::zeros([], DType::F64)?;

@@ -52,7 +52,11 @@ fn every_op_gives_pytorchs_numbers() -> Result<()> {
         }
         if let Some(sizes) = cases.tested.first().filter(|sizes| !op.skips(sizes)) {
             let verdict = higher::check(op, run, sizes, &mut answers)?;
-            failures.extend(verdict.err().map(|why| format!("{}, higher derivatives: {why}", op.name)));
+            failures.extend(
+                verdict
+                    .err()
+                    .map(|why| format!("{}, higher derivatives: {why}", op.name)),
+            );
         }
         assert!(answers.is_finished(), "{}", op.name);
     }

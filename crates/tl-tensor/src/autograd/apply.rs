@@ -62,13 +62,20 @@ impl OpTable {
     }
 
     fn derivatives(&self) -> Derivatives {
-        Derivatives { fused: self.backward, recorded: self.recorded_backward }
+        Derivatives {
+            fused: self.backward,
+            recorded: self.recorded_backward,
+        }
     }
 
     pub(crate) fn apply_to(&self, op: &Op, inputs: &mut [Input<'_>]) -> Result<Tensor> {
-        apply(op, inputs, &mut PoolVec::new(), self.derivatives(), &mut |ctx| {
-            (self.forward)(op, ctx)
-        })
+        apply(
+            op,
+            inputs,
+            &mut PoolVec::new(),
+            self.derivatives(),
+            &mut |ctx| (self.forward)(op, ctx),
+        )
     }
 }
 
@@ -248,10 +255,20 @@ fn save(node: &mut Node, role: Role, tensor: &Tensor) -> Result<()> {
 /// Records that a kernel has computed `result` from `inputs` as a gradient of `op`, and saves them.
 ///
 /// This suits an op that is linear in each input, where `derivative` needs only the op and its gradients.
-pub fn adjoint<const N: usize>(op: &Op, inputs: [&Tensor; N], result: Tensor, derivative: Derivative) -> Result<Tensor> {
-    let derivatives = Derivatives { fused: derivative, recorded: derivative };
+pub fn adjoint<const N: usize>(
+    op: &Op,
+    inputs: [&Tensor; N],
+    result: Tensor,
+    derivative: Derivative,
+) -> Result<Tensor> {
+    let derivatives = Derivatives {
+        fused: derivative,
+        recorded: derivative,
+    };
     let inputs = &mut inputs.map(|input| Some(Cow::Borrowed(input)));
-    apply(op, inputs, &mut PoolVec::new(), derivatives, &mut |ctx| ctx.save_inputs(0..N).map(|()| result.clone()))
+    apply(op, inputs, &mut PoolVec::new(), derivatives, &mut |ctx| {
+        ctx.save_inputs(0..N).map(|()| result.clone())
+    })
 }
 
 /// Whether an op on `inputs` would be recorded.

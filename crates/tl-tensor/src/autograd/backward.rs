@@ -41,7 +41,8 @@ impl Tensor {
 
 fn differentiate(root: &Tensor, grad: Option<&Tensor>, graph: Graph) -> Result<Gradients> {
     let (grad, mut pass) = (seed("backward", root, grad)?, Pass::new(graph, None)?);
-    pass.send(&Edge::to(Some(root)), grad).map_err(|error| error.within("backward"))?;
+    pass.send(&Edge::to(Some(root)), grad)
+        .map_err(|error| error.within("backward"))?;
     no_grad(|| {
         while let Some(node) = pass.queue.pop() {
             pass.visit(&node)?;

@@ -112,7 +112,9 @@ impl<'a> Backward<'a> {
             );
         };
         if self.pass.wants(input) {
-            self.pass.send(input, grad).map_err(|error| error.within(format_args!("input {index}")))?;
+            self.pass
+                .send(input, grad)
+                .map_err(|error| error.within(format_args!("input {index}")))?;
             self.pass.given[index] = true;
         }
         Ok(())
@@ -142,7 +144,10 @@ impl<'a> Backward<'a> {
         let mut inputs = [const { None }; INPUTS];
         for (index, input) in inputs.iter_mut().enumerate() {
             *input = match self.needs_grad(index) {
-                true => Some(TENSOR_OPS.apply(Op::Reshape(Shape::of(self.input_shape(index))), [Some(self.input(index))])?),
+                true => Some(TENSOR_OPS.apply(
+                    Op::Reshape(Shape::of(self.input_shape(index))),
+                    [Some(self.input(index))],
+                )?),
                 false => self.optional(index).cloned(),
             };
         }
@@ -153,7 +158,8 @@ impl<'a> Backward<'a> {
     fn set_grads_through(&mut self, inputs: &[Option<Tensor>], outputs: &[Tensor]) -> Result<()> {
         let (mut seeds, mut needed, mut targets) = (PoolVec::new(), PoolVec::new(), PoolVec::new());
         for (index, output) in outputs.iter().enumerate() {
-            self.grad_of(index).map_or(Ok(()), |grad| seeds.push((output, grad)))?;
+            self.grad_of(index)
+                .map_or(Ok(()), |grad| seeds.push((output, grad)))?;
         }
         for (index, input) in inputs.iter().enumerate() {
             if let Some(input) = input.as_ref().filter(|_| self.needs_grad(index)) {
@@ -182,7 +188,8 @@ impl<'a> Backward<'a> {
     pub(super) fn reborrow(&mut self) -> Backward<'_> {
         Backward {
             node: self.node,
-            tensors: self.tensors, custom: self.custom,
+            tensors: self.tensors,
+            custom: self.custom,
             pass: self.pass,
         }
     }

@@ -125,7 +125,10 @@ fn apply_custom(
         &Op::Custom(name),
         &mut inputs,
         &mut PoolVec::new(),
-        Derivatives { fused: derivative, recorded: derivative },
+        Derivatives {
+            fused: derivative,
+            recorded: derivative,
+        },
         forward,
     )
 }
@@ -159,8 +162,13 @@ impl ForwardContext<'_> {
     /// Keeps the present values of `tensor` for [`BackwardContext::saved`], without copying them.
     pub fn save(&mut self, tensor: &Tensor) -> Result<()> {
         if self.recording {
-            let is_it = |input: &&Tensor| input.is_same_view(tensor) && input.link.id() == tensor.link.id();
-            let role = self.inputs.iter().position(is_it).map_or(Role::Extra, Role::Input);
+            let is_it =
+                |input: &&Tensor| input.is_same_view(tensor) && input.link.id() == tensor.link.id();
+            let role = self
+                .inputs
+                .iter()
+                .position(is_it)
+                .map_or(Role::Extra, Role::Input);
             self.saved.push((role, tensor.detach()))?;
         }
         Ok(())
@@ -186,13 +194,21 @@ impl<'a> BackwardContext<'a> {
     /// A tensor given to [`ForwardContext::save`], counted from 0.
     pub fn saved(&self, index: usize) -> Result<&'a Tensor> {
         match self.0.tensors.get(index) {
-            Some((Role::Extra, tensor)) if self.0.is_recorded() && tensor.dtype().is_floating_point() => bail!(
-                Autograd,
-                "saved tensor {index} is neither an input nor the output, so it has no derivative; \
+            Some((Role::Extra, tensor))
+                if self.0.is_recorded() && tensor.dtype().is_floating_point() =>
+            {
+                bail!(
+                    Autograd,
+                    "saved tensor {index} is neither an input nor the output, so it has no derivative; \
                  compute it from those in `backward`, or keep a constant in the op itself"
-            ),
+                )
+            }
             Some((_, tensor)) => Ok(tensor),
-            None => bail!(InvalidArgument, "asked for saved tensor {index}, but forward saved {}", self.0.tensors.len()),
+            None => bail!(
+                InvalidArgument,
+                "asked for saved tensor {index}, but forward saved {}",
+                self.0.tensors.len()
+            ),
         }
     }
 

@@ -35,15 +35,29 @@ pub fn grad(output: &Tensor, input: &Tensor) -> Result<Tensor> {
 }
 
 /// [`grad`] with respect to each of `inputs`. With `grad_output`, its own gradient, `output` may have any shape.
-pub fn grad_with(output: &Tensor, inputs: &[&Tensor], grad_output: Option<&Tensor>) -> Result<TensorList> {
+pub fn grad_with(
+    output: &Tensor,
+    inputs: &[&Tensor],
+    grad_output: Option<&Tensor>,
+) -> Result<TensorList> {
     let seeds = [(output, seed("grad", output, grad_output)?)];
     if let Some(index) = inputs.iter().position(|input| !input.tracks_grad()) {
-        bail!(Autograd, "grad: input {index} tracks no gradient; call `requires_grad` on it before computing the output");
+        bail!(
+            Autograd,
+            "grad: input {index} tracks no gradient; call `requires_grad` on it before computing the output"
+        );
     }
     let mut list = PoolVec::new();
-    for (index, grad) in gradients_of(&seeds, inputs).map_err(|error| error.within("grad"))?.iter().enumerate() {
+    for (index, grad) in gradients_of(&seeds, inputs)
+        .map_err(|error| error.within("grad"))?
+        .iter()
+        .enumerate()
+    {
         let Some(grad) = grad else {
-            bail!(Autograd, "grad: the output wasn't computed from input {index}");
+            bail!(
+                Autograd,
+                "grad: the output wasn't computed from input {index}"
+            );
         };
         list.push(grad.clone())?;
     }
@@ -54,8 +68,15 @@ pub fn grad_with(output: &Tensor, inputs: &[&Tensor], grad_output: Option<&Tenso
 type Seeds<'a> = [(&'a Tensor, Tensor)];
 
 /// The gradient of each target that the outputs depend on.
-pub(super) fn gradients_of(seeds: &Seeds<'_>, targets: &[&Tensor]) -> Result<PoolVec<Option<Tensor>>> {
-    let graph = if RECORDING.get() { Graph::Extend } else { Graph::Retain };
+pub(super) fn gradients_of(
+    seeds: &Seeds<'_>,
+    targets: &[&Tensor],
+) -> Result<PoolVec<Option<Tensor>>> {
+    let graph = if RECORDING.get() {
+        Graph::Extend
+    } else {
+        Graph::Retain
+    };
     let mut pass = Pass::new(graph, Some(between(seeds, targets)?))?;
     for (output, grad) in seeds {
         pass.send(&Edge::to(Some(output)), grad.clone())?;
@@ -75,7 +96,9 @@ pub(super) fn gradients_of(seeds: &Seeds<'_>, targets: &[&Tensor]) -> Result<Poo
             }
         }
         match next {
-            Some(node) if node.inputs.as_slice().iter().any(|input| pass.wants(input)) => pass.visit(&node)?,
+            Some(node) if node.inputs.as_slice().iter().any(|input| pass.wants(input)) => {
+                pass.visit(&node)?
+            }
             Some(_) => {}
             None => return Ok(results),
         }
@@ -84,7 +107,11 @@ pub(super) fn gradients_of(seeds: &Seeds<'_>, targets: &[&Tensor]) -> Result<Poo
 
 /// The sorted ids of the targets, and of all that lies between them and the outputs.
 fn between(seeds: &Seeds<'_>, targets: &[&Tensor]) -> Result<PoolVec<u64>> {
-    let mut target_ids = PoolVec::collect(targets.iter().map(|target| target.link.id().unwrap_or(u64::MAX)))?;
+    let mut target_ids = PoolVec::collect(
+        targets
+            .iter()
+            .map(|target| target.link.id().unwrap_or(u64::MAX)),
+    )?;
     target_ids.sort_unstable();
     let is_target = |id: u64| target_ids.binary_search(&id).is_ok();
 
@@ -95,7 +122,9 @@ fn between(seeds: &Seeds<'_>, targets: &[&Tensor]) -> Result<PoolVec<u64>> {
         Link::Output(node, _) if node.id > oldest => queue.push(node.clone()),
         _ => Ok(()),
     };
-    seeds.iter().try_for_each(|(output, _)| reach(&mut queue, &output.link))?;
+    seeds
+        .iter()
+        .try_for_each(|(output, _)| reach(&mut queue, &output.link))?;
     while let Some(node) = queue.pop() {
         if node.bypassed.iter().flatten().any(|&id| is_target(id)) {
             bail!(
@@ -103,15 +132,24 @@ fn between(seeds: &Seeds<'_>, targets: &[&Tensor]) -> Result<PoolVec<u64>> {
                 "max pooling has merged with the op that made an input, so its gradient is never formed; pool `&input * 1.0` instead"
             );
         }
-        node.inputs.as_slice().iter().try_for_each(|input| reach(&mut queue, &input.link))?;
+        node.inputs
+            .as_slice()
+            .iter()
+            .try_for_each(|input| reach(&mut queue, &input.link))?;
         nodes.push(node)?;
     }
 
     let mut wanted = PoolVec::new();
     for node in nodes.iter().rev() {
-        let mut inputs = node.inputs.as_slice().iter().filter_map(|input| input.link.id());
+        let mut inputs = node
+            .inputs
+            .as_slice()
+            .iter()
+            .filter_map(|input| input.link.id());
         if inputs.any(|id| is_target(id) || wanted.binary_search(&id).is_ok()) {
-            (node.id..).take(node.outputs).try_for_each(|id| wanted.push(id))?;
+            (node.id..)
+                .take(node.outputs)
+                .try_for_each(|id| wanted.push(id))?;
         }
     }
     target_ids.iter().try_for_each(|&id| wanted.push(id))?;

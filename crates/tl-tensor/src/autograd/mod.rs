@@ -17,9 +17,9 @@ use std::cell::Cell;
 
 pub use apply::{Forward, OpTable, adjoint, is_recording};
 pub use context::Backward;
-pub use grad::{grad, grad_with};
 pub(crate) use custom::without_derivative;
 pub use custom::{BackwardContext, CustomOp, ForwardContext};
+pub use grad::{grad, grad_with};
 pub use gradients::{Gradients, scale_gradients, set_gradient};
 pub use graph::LeafId;
 pub(crate) use graph::Link;

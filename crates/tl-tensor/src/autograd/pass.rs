@@ -41,14 +41,23 @@ impl Pass {
         let mut grads = Gradients::new();
         // Room for the gradients of a net of five layers.
         grads.reserve(12)?;
-        Ok(Self { graph, grads, queue: Queue::new(), wanted, given: PoolVec::new() })
+        Ok(Self {
+            graph,
+            grads,
+            queue: Queue::new(),
+            wanted,
+            given: PoolVec::new(),
+        })
     }
 
     #[inline]
     pub fn wants(&self, edge: &Edge) -> bool {
         match &self.wanted {
             None => edge.needs_grad(),
-            Some(wanted) => edge.link.id().is_some_and(|id| wanted.binary_search(&id).is_ok()),
+            Some(wanted) => edge
+                .link
+                .id()
+                .is_some_and(|id| wanted.binary_search(&id).is_ok()),
         }
     }
 
@@ -95,7 +104,11 @@ impl Pass {
             kept = node.saved.read().unwrap_or_else(PoisonError::into_inner);
             &*kept
         } else {
-            taken = node.saved.write().unwrap_or_else(PoisonError::into_inner).take();
+            taken = node
+                .saved
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take();
             &taken
         };
         let Some(saved) = saved else {
@@ -112,8 +125,16 @@ impl Pass {
             (node.derivatives.fused, &*saved.tensors)
         };
         let custom = saved.custom.as_deref();
-        derivative(&node.op, &mut Backward { node, tensors, custom, pass: self })
-            .map_err(|error| error.within(format_args!("backward of `{name}`")))?;
+        derivative(
+            &node.op,
+            &mut Backward {
+                node,
+                tensors,
+                custom,
+                pass: self,
+            },
+        )
+        .map_err(|error| error.within(format_args!("backward of `{name}`")))?;
 
         let mut pairs = inputs.iter().zip(self.given.iter());
         match pairs.position(|(input, given)| !given && self.wants(input)) {
@@ -131,7 +152,9 @@ fn relinked(node: &PoolArc<Node>, (role, tensor): &(Role, Tensor)) -> (Role, Ten
     let mut tensor = tensor.clone();
     tensor.link = match *role {
         Role::Input(index) => node.inputs.as_slice()[index].link.clone(),
-        Role::Output(index) if tensor.dtype().is_floating_point() => Link::Output(node.clone(), index as u32),
+        Role::Output(index) if tensor.dtype().is_floating_point() => {
+            Link::Output(node.clone(), index as u32)
+        }
         _ => Link::None,
     };
     (*role, tensor)
@@ -156,4 +179,3 @@ fn check_gradient(edge: &Edge, grad: &Tensor) -> Result<()> {
     }
     Ok(())
 }
-

@@ -14,6 +14,7 @@ use super::second_derivative::second_derivative;
 use super::{TENSOR_OPS, apply};
 use crate::autograd::{Backward, adjoint};
 use crate::axes::KeepDim;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::border::{fold_borders, interior};
 use crate::kernels::cast::is_half;
@@ -21,7 +22,6 @@ use crate::kernels::elementwise::ternary;
 use crate::kernels::index::{Indices, add_elements, add_rows};
 use crate::kernels::matmul::summed_matmul;
 use crate::kernels::softmax::softmax_backward;
-use crate::dtype::DType;
 use crate::tensor::Tensor;
 
 pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
@@ -38,7 +38,9 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         Op::Unary(f) => unary_backward(f, grad, ctx.input(0))?,
         Op::UnaryBackward(f) => {
             let (upstream, saved) = (ctx.input(0), ctx.input(1));
-            ctx.set_grad_with(1, || times(times(second_derivative(f, saved)?, upstream)?, &grad))?;
+            ctx.set_grad_with(1, || {
+                times(times(second_derivative(f, saved)?, upstream)?, &grad)
+            })?;
             return ctx.set_grad_with(0, || unary_backward(f, grad, saved));
         }
         Op::Binary(f) => {
@@ -67,7 +69,10 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         Op::Reshape(_) => grad.reshape(shape)?,
         Op::Permute(order) => {
             let mut inverse = order;
-            order.iter().enumerate().for_each(|(i, &dim)| inverse[dim] = i);
+            order
+                .iter()
+                .enumerate()
+                .for_each(|(i, &dim)| inverse[dim] = i);
             apply(Op::Permute(inverse), [&grad])?
         }
         Op::Expand(_) => summed_to(grad, shape)?,
@@ -86,13 +91,19 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             }
             return Ok(());
         }
-        Op::Pad { widths, mode: PadMode::Constant(_) } => grad.region(interior(shape, &widths))?,
-        Op::Pad { widths, mode } if ctx.is_recorded() => {
-            adjoint(op, [&grad], fold_borders(grad.detach(), shape, &widths, mode)?, |op, ctx| {
+        Op::Pad {
+            widths,
+            mode: PadMode::Constant(_),
+        } => grad.region(interior(shape, &widths))?,
+        Op::Pad { widths, mode } if ctx.is_recorded() => adjoint(
+            op,
+            [&grad],
+            fold_borders(grad.detach(), shape, &widths, mode)?,
+            |op, ctx| {
                 let grad = apply(*op, [&ctx.grad()])?;
                 ctx.set_grad(0, grad)
-            })?
-        }
+            },
+        )?,
         Op::Pad { widths, mode } => fold_borders(grad, shape, &widths, mode)?,
         Op::Flip { .. } => apply(*op, [&grad])?,
 
@@ -121,18 +132,38 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         Op::Reduce(Fold::Sum, axes) => kept(&grad, &axes)?.expand(shape)?,
         Op::Reduce(_, axes) => {
             // Elements that tie for the extreme share its gradient.
-            let wide = if is_half(grad.dtype()) { DType::F32 } else { grad.dtype() };
-            let ties = ctx.input(0).eq(kept(ctx.output(0), &axes)?)?.to_dtype(wide)?;
-            let share = kept(&grad, &axes)?.to_dtype(wide)?.try_div(summed_to(ties.clone(), &axes.kept_shape())?)?;
+            let wide = if is_half(grad.dtype()) {
+                DType::F32
+            } else {
+                grad.dtype()
+            };
+            let ties = ctx
+                .input(0)
+                .eq(kept(ctx.output(0), &axes)?)?
+                .to_dtype(wide)?;
+            let share = kept(&grad, &axes)?
+                .to_dtype(wide)?
+                .try_div(summed_to(ties.clone(), &axes.kept_shape())?)?;
             times(ties, &share)?.to_dtype(grad.dtype())?
         }
         Op::Mean(axes) => kept(&grad.try_div(axes.count() as f64)?, &axes)?.expand(shape)?,
-        Op::Var { axes, correction, root } => {
+        Op::Var {
+            axes,
+            correction,
+            root,
+        } => {
             let (x, keeping) = (ctx.input(0), Reduced { keep: true, ..axes });
             let (deviations, result) = match ctx.is_recorded() {
                 true => (
                     x.try_sub(apply(Op::Mean(keeping), [x])?)?,
-                    apply(Op::Var { axes: keeping, correction, root }, [x])?,
+                    apply(
+                        Op::Var {
+                            axes: keeping,
+                            correction,
+                            root,
+                        },
+                        [x],
+                    )?,
                 ),
                 // These are in f64 if f32 couldn't hold the squares.
                 false => (ctx.extra(0).clone(), ctx.extra(1).clone()),
@@ -150,8 +181,12 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             let softmax = TENSOR_OPS.apply_owned(Op::Unary(Unary::Exp), [Cow::Owned(shifted)])?;
             times(softmax, &kept(&grad, &axes)?)?
         }
-        Op::Softmax { dim, log } if !ctx.is_recorded() => softmax_backward(log, ctx.output(0), &grad, dim)?,
-        Op::Softmax { dim, log: true } => grad.try_sub(times(ctx.output(0).exp()?, &grad.sum(KeepDim(dim))?)?)?,
+        Op::Softmax { dim, log } if !ctx.is_recorded() => {
+            softmax_backward(log, ctx.output(0), &grad, dim)?
+        }
+        Op::Softmax { dim, log: true } => {
+            grad.try_sub(times(ctx.output(0).exp()?, &grad.sum(KeepDim(dim))?)?)?
+        }
         Op::Softmax { dim, log: false } => {
             let mean = grad.try_mul(ctx.output(0))?.sum(KeepDim(dim))?;
             times(grad.try_sub(mean)?, ctx.output(0))?
@@ -175,7 +210,10 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
 /// [output](Unary::derivative_reads_output).
 #[inline]
 pub fn unary_backward(f: Unary, grad: Tensor, saved: &Tensor) -> Result<Tensor> {
-    TENSOR_OPS.apply_owned(Op::UnaryBackward(f), [Cow::Owned(grad), Cow::Borrowed(saved)])
+    TENSOR_OPS.apply_owned(
+        Op::UnaryBackward(f),
+        [Cow::Owned(grad), Cow::Borrowed(saved)],
+    )
 }
 
 fn binary_grad(f: Binary, ctx: &Backward<'_>, input: usize, grad: Tensor) -> Result<Tensor> {
@@ -185,7 +223,11 @@ fn binary_grad(f: Binary, ctx: &Backward<'_>, input: usize, grad: Tensor) -> Res
             let share = larger.eq(smaller)?.where_cond(grad.try_div(2)?, grad)?;
             return share.masked_fill(&larger.lt(smaller)?, 0);
         }
-        let operands = [Cow::Owned(grad), Cow::Borrowed(larger), Cow::Borrowed(smaller)];
+        let operands = [
+            Cow::Owned(grad),
+            Cow::Borrowed(larger),
+            Cow::Borrowed(smaller),
+        ];
         ternary(f.name(), Ternary::MaxBackward, operands)
     };
     let grad = match (f, input) {
@@ -210,7 +252,10 @@ fn binary_grad(f: Binary, ctx: &Backward<'_>, input: usize, grad: Tensor) -> Res
         (Binary::Pow, _) => {
             // As in PyTorch, 0ᵇ is flat for b of 0 or more.
             let slope = times(apply(Op::Binary(f), [a(), b()])?, &a().log()?)?;
-            times(slope.masked_fill(&a().eq(0)?.logical_and(&b().ge(0)?)?, 0)?, &grad)?
+            times(
+                slope.masked_fill(&a().eq(0)?.logical_and(&b().ge(0)?)?, 0)?,
+                &grad,
+            )?
         }
     };
     let grad = summed_to(grad, ctx.input_shape(input))?;
@@ -224,7 +269,11 @@ fn split(ctx: &mut Backward<'_>, dim: usize, size: usize) -> Result<()> {
     let shape = ctx.input_shape(0);
     for output in 0..shape[dim].div_ceil(size) {
         if let Some(grad) = ctx.grad_of(output) {
-            add_to_region(ctx, Region::whole(shape).narrowed(dim, output * size, grad.shape()[dim]), &grad)?;
+            add_to_region(
+                ctx,
+                Region::whole(shape).narrowed(dim, output * size, grad.shape()[dim]),
+                &grad,
+            )?;
         }
     }
     Ok(())
@@ -242,7 +291,9 @@ fn add_at(ctx: &mut Backward<'_>, op: Op, index: &Tensor, grad: &Tensor) -> Resu
     let is_recorded = ctx.is_recorded();
     ctx.add_to_grad(|sum| match op {
         Op::IndexAdd { dim } if !is_recorded => add_rows(sum, dim, &Indices(index.clone()), grad),
-        Op::ScatterAdd { dim } if !is_recorded => add_elements(sum, dim, &Indices(index.clone()), grad),
+        Op::ScatterAdd { dim } if !is_recorded => {
+            add_elements(sum, dim, &Indices(index.clone()), grad)
+        }
         _ => apply(op, [&sum, index, grad]),
     })
 }
@@ -255,11 +306,17 @@ fn kept(x: &Tensor, axes: &Reduced) -> Result<Tensor> {
 // These take their first operand by value, so that they can work in place.
 
 fn times(x: Tensor, factor: &Tensor) -> Result<Tensor> {
-    TENSOR_OPS.apply_owned(Op::Binary(Binary::Mul), [Cow::Owned(x), Cow::Borrowed(factor)])
+    TENSOR_OPS.apply_owned(
+        Op::Binary(Binary::Mul),
+        [Cow::Owned(x), Cow::Borrowed(factor)],
+    )
 }
 
 fn over(x: Tensor, divisor: &Tensor) -> Result<Tensor> {
-    TENSOR_OPS.apply_owned(Op::Binary(Binary::Div), [Cow::Owned(x), Cow::Borrowed(divisor)])
+    TENSOR_OPS.apply_owned(
+        Op::Binary(Binary::Div),
+        [Cow::Owned(x), Cow::Borrowed(divisor)],
+    )
 }
 
 fn negated(x: Tensor) -> Result<Tensor> {

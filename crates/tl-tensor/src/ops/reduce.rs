@@ -6,9 +6,9 @@ use super::apply;
 use super::cast::in_f32;
 use crate::autograd::is_recording;
 use crate::axes::Axes;
+use crate::error::Result;
 use crate::kernels::reduce::sum_to_shape;
 use crate::shape::{Shape, same};
-use crate::error::Result;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -100,7 +100,9 @@ pub(crate) fn summed_to(x: Tensor, shape: &[usize]) -> Result<Tensor> {
         return sum_to_shape(x, shape);
     }
     let added = x.ndim() - shape.len();
-    let dims: Shape = (0..x.ndim()).filter(|&dim| dim < added || shape[dim - added] != x.shape()[dim]).collect();
+    let dims: Shape = (0..x.ndim())
+        .filter(|&dim| dim < added || shape[dim - added] != x.shape()[dim])
+        .collect();
     x.sum(&*dims)?.reshape(shape)
 }
 

@@ -14,7 +14,12 @@ pub(super) fn second_derivative(f: Unary, saved: &Tensor) -> Result<Tensor> {
     let (x, y) = (saved, saved);
     let power = |n: i32, factor: f64| saved.pow(f64::from(n))?.try_mul(factor);
     match f {
-        Unary::Neg | Unary::Abs | Unary::Powi(0 | 1) | Unary::Clamp(..) | Unary::Relu | Unary::LeakyRelu(_) => x.zeros_like(),
+        Unary::Neg
+        | Unary::Abs
+        | Unary::Powi(0 | 1)
+        | Unary::Clamp(..)
+        | Unary::Relu
+        | Unary::LeakyRelu(_) => x.zeros_like(),
         Unary::Square => power(0, 2.0),
         Unary::Powi(n) => power(n - 2, f64::from(n) * f64::from(n - 1)),
         Unary::Sqrt => power(-2, -0.5),
@@ -26,10 +31,17 @@ pub(super) fn second_derivative(f: Unary, saved: &Tensor) -> Result<Tensor> {
         Unary::Elu(alpha) => {
             // Clamped, since an infinity would turn the masked gradient into NaN.
             let is_above = x.ge(0)?;
-            x.masked_fill(&is_above, 0)?.exp()?.try_mul(alpha)?.masked_fill(&is_above, 0)
+            x.masked_fill(&is_above, 0)?
+                .exp()?
+                .try_mul(alpha)?
+                .masked_fill(&is_above, 0)
         }
         Unary::Gelu => {
-            let density = x.square()?.try_mul(-0.5)?.exp()?.try_div((2.0 * PI).sqrt())?;
+            let density = x
+                .square()?
+                .try_mul(-0.5)?
+                .exp()?
+                .try_div((2.0 * PI).sqrt())?;
             density.try_mul(2)?.try_sub(density.try_mul(x)?.try_mul(x)?)
         }
         Unary::GeluTanh => {
@@ -37,10 +49,14 @@ pub(super) fn second_derivative(f: Unary, saved: &Tensor) -> Result<Tensor> {
             let ([a, b], square) = (GELU_CUBIC, x.square()?);
             let gate = square.mul_add(b, a)?.try_mul(x)?.sigmoid()?;
             let slope = square.mul_add(3.0 * b, a)?;
-            let bend = gate.mul_add(-2, 1)?.mul_add(slope.square()?, x.try_mul(6.0 * b)?)?;
+            let bend = gate
+                .mul_add(-2, 1)?
+                .mul_add(slope.square()?, x.try_mul(6.0 * b)?)?;
             let gate_slope = sigmoid_slope(&gate)?;
             // Far out, the bend overflows where the gate is flat.
-            let factor = bend.mul_add(x, slope.try_mul(2)?)?.masked_fill(&gate_slope.eq(0)?, 0)?;
+            let factor = bend
+                .mul_add(x, slope.try_mul(2)?)?
+                .masked_fill(&gate_slope.eq(0)?, 0)?;
             gate_slope.try_mul(factor)
         }
         Unary::Sigmoid => y.mul_add(-2, 1),
@@ -50,7 +66,9 @@ pub(super) fn second_derivative(f: Unary, saved: &Tensor) -> Result<Tensor> {
         }
         Unary::Softplus(beta, threshold) => {
             let scaled = x.try_mul(beta)?;
-            sigmoid_slope(&scaled.sigmoid()?)?.try_mul(beta)?.masked_fill(&scaled.ge(threshold)?, 0)
+            sigmoid_slope(&scaled.sigmoid()?)?
+                .try_mul(beta)?
+                .masked_fill(&scaled.ge(threshold)?, 0)
         }
         Unary::Tanh => y.try_mul(-2),
         Unary::Huber(delta) => x.detach().abs()?.lt(delta)?.to_dtype(x.dtype()),
