@@ -14,6 +14,7 @@ mod grad_write;
 mod layer;
 mod layers;
 mod linear;
+mod loader;
 mod loss;
 mod module;
 mod norm;
@@ -50,8 +51,9 @@ pub use layers::*;
 pub use linear::{
     linear, linear_backward, linear_backward_input, linear_backward_weight, linear_forward,
 };
+pub use loader::{Batches, DataLoader};
 pub use loss::*;
-pub use module::{Buffer, Module, Name, Param, Visitor, VisitorMut};
+pub use module::{Buffer, IncompatibleKeys, Module, Name, Param, Visitor, VisitorMut};
 pub use norm::*;
 pub use optim::*;
 pub use pool::*;

@@ -9,6 +9,7 @@ mod visitor;
 
 pub(crate) use misfits::Misfits;
 pub use param::{Buffer, Param};
+pub use state::IncompatibleKeys;
 pub(crate) use visitor::{Leaf, LeafMut};
 pub use visitor::{Name, Visitor, VisitorMut};
 
@@ -131,6 +132,28 @@ pub trait Module {
     /// Lists every name that is missing, unexpected, or of the wrong shape or dtype.
     /// After any error the model is unchanged.
     fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
-        state::load(self, state)
+        state::load(self, state, true).map(drop)
+    }
+
+    /// As [`load_state_dict`](Self::load_state_dict), but names may be missing or unexpected, and
+    /// those are returned: PyTorch's `strict=False`. A tensor that is missing keeps its value.
+    ///
+    /// ```
+    /// use tl_nn::prelude::*;
+    ///
+    /// let rng = &mut Rng::new(0);
+    /// let without_bias = Linear::builder(4, 2).bias(false).build(rng)?.state_dict();
+    /// let keys = Linear::new(4, 2, rng)?.load_partial_state_dict(&without_bias)?;
+    /// assert_eq!(keys.missing_keys, ["bias"]);
+    /// assert!(keys.unexpected_keys.is_empty());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// A wrong shape or dtype is still an error; [`remove`](StateDict::remove) that tensor first.
+    /// After any error the model is unchanged.
+    fn load_partial_state_dict(&mut self, state: &StateDict) -> Result<IncompatibleKeys> {
+        state::load(self, state, false)
     }
 }

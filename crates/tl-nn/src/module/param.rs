@@ -16,6 +16,8 @@ use crate::check;
 ///
 /// Gradients and optimizer state are filed under its identity, which stays the same when the value
 /// changes. A clone has a new identity, and shares the storage until either side is changed.
+/// So cloning doesn't tie weights. For that, keep one `Param` and use it twice, as in
+/// `linear(&x, embedding.weight(), None)`, and see [`StateDict::tie`](crate::StateDict::tie).
 ///
 /// ```
 /// use tl_nn::prelude::*;
@@ -72,7 +74,7 @@ impl Param {
         &mut self.tensor
     }
 
-    pub(super) fn replace(&mut self, contiguous: Tensor) {
+    pub(crate) fn replace(&mut self, contiguous: Tensor) {
         self.hold(contiguous, self.is_frozen());
     }
 

@@ -6,6 +6,17 @@ use tl_tensor::{DType, Error, ErrorKind, Result, StateDict, Tensor};
 
 use super::{Leaf, Misfits, Module, Visitor, VisitorMut};
 
+/// The names that [`Module::load_partial_state_dict`] couldn't match.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use = "if no name matched, nothing was loaded"]
+#[non_exhaustive]
+pub struct IncompatibleKeys {
+    /// Those that only the model has, in its order.
+    pub missing_keys: Vec<String>,
+    /// Those that only the state has, in its order.
+    pub unexpected_keys: Vec<String>,
+}
+
 pub(super) fn snapshot(model: &(impl Module + ?Sized)) -> StateDict {
     let mut state = StateDict::new();
     Visitor::walk(model, &mut |name, leaf| {
@@ -20,7 +31,11 @@ pub(super) fn snapshot(model: &(impl Module + ?Sized)) -> StateDict {
     state
 }
 
-pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Result<()> {
+pub(super) fn load(
+    model: &mut (impl Module + ?Sized),
+    state: &StateDict,
+    strict: bool,
+) -> Result<IncompatibleKeys> {
     let mut slots = Vec::new();
     VisitorMut::walk(model, &mut |name, leaf| {
         let leaf = leaf.as_leaf();
@@ -30,7 +45,8 @@ pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Res
             is_optional: matches!(leaf, Leaf::Buffer(buffer) if buffer.is_optional),
         });
     });
-    let converted = matching(&slots, state)?
+    let (values, keys) = matching(&slots, state, strict)?;
+    let converted = values
         .iter()
         .zip(&slots)
         .map(|(new, slot)| new.to_dtype(slot.value.dtype())?.contiguous())
@@ -42,7 +58,7 @@ pub(super) fn load(model: &mut (impl Module + ?Sized), state: &StateDict) -> Res
             leaf.replace(value);
         }
     });
-    Ok(())
+    Ok(keys)
 }
 
 /// One of the model's tensors.
@@ -52,10 +68,14 @@ struct Slot {
     is_optional: bool,
 }
 
-/// The new value of each slot, or an error with everything that doesn't fit.
-fn matching(slots: &[Slot], state: &StateDict) -> Result<Vec<Tensor>> {
+/// The new value of each slot and the names that were let pass, or an error with everything that doesn't fit.
+fn matching(
+    slots: &[Slot],
+    state: &StateDict,
+    strict: bool,
+) -> Result<(Vec<Tensor>, IncompatibleKeys)> {
     let (mut found, mut names) = (Vec::new(), BTreeSet::new());
-    let mut misfits = Misfits::default();
+    let (mut misfits, mut keys) = (Misfits::default(), IncompatibleKeys::default());
     for slot @ Slot { name, value, .. } in slots {
         if !names.insert(name.as_str()) {
             let message = format_args!("load_state_dict: the model has two tensors named {name:?}");
@@ -63,15 +83,25 @@ fn matching(slots: &[Slot], state: &StateDict) -> Result<Vec<Tensor>> {
         }
         let new = match state.get(name) {
             Some(new) => Some(adapted(new.detach(), value)?),
-            None => slot.is_optional.then(|| value.clone()),
+            None if slot.is_optional => Some(value.clone()),
+            None if strict => None,
+            None => {
+                keys.missing_keys.push(name.clone());
+                Some(value.clone())
+            }
         };
         if misfits.check(name, new.as_ref(), value.shape(), value.dtype()) {
             found.extend(new);
         }
     }
-    misfits.unexpected(state.names().filter(|name| !names.contains(name)));
+    let unexpected = state.names().filter(|name| !names.contains(name));
+    if strict {
+        misfits.unexpected(unexpected);
+    } else {
+        keys.unexpected_keys.extend(unexpected.map(String::from));
+    }
     misfits.into_result("load_state_dict")?;
-    Ok(found)
+    Ok((found, keys))
 }
 
 /// `new` as PyTorch would fit it to `old`, as far as that changes no value.

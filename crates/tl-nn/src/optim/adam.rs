@@ -1,11 +1,12 @@
 //! Adam, and its form with decoupled weight decay.
 
 use tl_kernels::internal::{AdamStep, UpdateRule};
-use tl_tensor::Result;
+use tl_tensor::{Gradients, Result};
 
-use super::Optimizer;
-use super::step::{Rule, Setting, State, shared_methods};
+use super::step::{KernelRule, Rule, Setting, State, shared_methods};
 use super::update::Moments;
+use super::{Optimizer, ParamGroup};
+use crate::Module;
 use crate::check::{self, Allowed};
 
 /// Adam, with PyTorch's defaults. Weight decay, if any, is added to the gradient.
@@ -67,10 +68,20 @@ macro_rules! impl_adam {
                 self.rule.weight_decay = weight_decay;
                 self
             }
+
+            /// Gives some of the parameters a learning rate or a weight decay of their own.
+            pub fn group(mut self, group: ParamGroup) -> Self {
+                self.state.groups.push(group);
+                self
+            }
         }
 
         impl Optimizer for $type {
             shared_methods!();
+
+            fn step(&mut self, model: &mut dyn Module, grads: &Gradients) -> Result<()> {
+                self.state.step(&self.rule, model, grads)
+            }
 
             fn set_momentum(&mut self, momentum: f64) {
                 self.rule.betas.0 = momentum;
@@ -83,10 +94,12 @@ impl_adam!(Adam, weight_decay: 0.0, decoupled: false);
 impl_adam!(AdamW, weight_decay: 0.01, decoupled: true);
 
 impl Rule for AdamStep {
-    const MOMENTS: &[&str] = &["exp_avg", "exp_avg_sq"];
-
     fn name(&self) -> &'static str {
         if self.decoupled { "AdamW" } else { "Adam" }
+    }
+
+    fn moment_names(&self) -> &'static [&'static str] {
+        &["exp_avg", "exp_avg_sq"]
     }
 
     fn check(&self) -> Result<()> {
@@ -112,10 +125,16 @@ impl Rule for AdamStep {
         ]
     }
 
+    fn lr_and_weight_decay(&mut self) -> [&mut f64; 2] {
+        [&mut self.lr, &mut self.weight_decay]
+    }
+
     fn moments(&self) -> Moments<bool> {
         [true, true, false]
     }
+}
 
+impl KernelRule for AdamStep {
     fn at(&self, step: u64, _: bool) -> UpdateRule {
         UpdateRule::Adam(Self { step, ..*self })
     }

@@ -2,10 +2,13 @@
 
 mod adam;
 mod clip;
+mod custom;
 mod decay;
+mod groups;
 mod one_cycle;
 mod rms_prop;
 mod saved;
+mod schedule;
 mod sgd;
 mod soft_update;
 mod step;
@@ -13,9 +16,12 @@ mod update;
 
 pub use adam::{Adam, AdamW};
 pub use clip::clip_grad_norm;
+pub use custom::{CustomOptimizer, OptimizerRule, StepContext};
 pub use decay::{CosineAnnealing, StepLr};
+pub use groups::ParamGroup;
 pub use one_cycle::{Anneal, OneCycle, OneCycleBuilder};
 pub use rms_prop::RmsProp;
+pub use schedule::{Schedule, Warmup};
 pub use sgd::{Sgd, sgd_step, sgd_step_momentum};
 pub use soft_update::soft_update;
 
@@ -23,7 +29,7 @@ use tl_tensor::{Gradients, Result, StateDict};
 
 use crate::Module;
 
-/// What the built-in optimizers have in common. Use `Box<dyn Optimizer>` to pick one at run time.
+/// What all optimizers have in common. Use `Box<dyn Optimizer>` to pick one at run time.
 ///
 /// An optimizer keeps its state for each parameter by identity, so one optimizer can serve several
 /// models, and a clone of a model starts afresh. That state lives as long as the optimizer. Values
@@ -32,8 +38,7 @@ use crate::Module;
 /// An `f16` or `bf16` parameter is updated in `f32`, with its state in `f32`, and then rounded. A
 /// step of less than half its last place is lost.
 ///
-/// The trait is sealed. A rule of your own needs only [`Module::for_each_param_mut`] and
-/// [`Param::set`](crate::Param::set).
+/// The trait is sealed. For an optimizer of your own, implement [`OptimizerRule`].
 pub trait Optimizer: std::fmt::Debug + Send + Sync + sealed::Sealed {
     /// Updates each parameter of `model` that has a gradient in `grads` and isn't frozen, and leaves
     /// the others.
@@ -47,7 +52,7 @@ pub trait Optimizer: std::fmt::Debug + Send + Sync + sealed::Sealed {
     /// The learning rate.
     fn lr(&self) -> f64;
 
-    /// Sets the learning rate of the steps to come.
+    /// Sets the learning rate of the steps to come. That of a [`ParamGroup`] is a multiple of it.
     fn set_lr(&mut self, lr: f64);
 
     /// Sets the momentum of the steps to come. For Adam that is the first beta.
@@ -85,6 +90,9 @@ pub trait Optimizer: std::fmt::Debug + Send + Sync + sealed::Sealed {
     /// Replaces the settings, the learning rate among them, and the state for `model`'s parameters
     /// with those of a [`state_dict`](Self::state_dict). The state for other models stays.
     ///
+    /// If it was saved with [groups](ParamGroup), each parameter also gets back what they gave it,
+    /// whatever groups this optimizer has. Otherwise this optimizer's groups stay in force.
+    ///
     /// # Errors
     ///
     /// Refuses the state of another kind of optimizer or of a newer format version. Lists every
@@ -100,4 +108,5 @@ mod sealed {
     impl Sealed for super::Adam {}
     impl Sealed for super::AdamW {}
     impl Sealed for super::RmsProp {}
+    impl<R> Sealed for super::CustomOptimizer<R> {}
 }

@@ -1,11 +1,12 @@
 //! RMSprop, of Tieleman and Hinton.
 
 use tl_kernels::internal::{RmsPropStep, UpdateRule};
-use tl_tensor::Result;
+use tl_tensor::{Gradients, Result};
 
-use super::Optimizer;
-use super::step::{Rule, Setting, State, shared_methods};
+use super::step::{KernelRule, Rule, Setting, State, shared_methods};
 use super::update::Moments;
+use super::{Optimizer, ParamGroup};
+use crate::Module;
 use crate::check::{self, Allowed};
 
 /// Divides each gradient by the root of its running mean square, with PyTorch's defaults.
@@ -74,10 +75,20 @@ impl RmsProp {
         self.rule.centered = centered;
         self
     }
+
+    /// Gives some of the parameters a learning rate or a weight decay of their own.
+    pub fn group(mut self, group: ParamGroup) -> Self {
+        self.state.groups.push(group);
+        self
+    }
 }
 
 impl Optimizer for RmsProp {
     shared_methods!();
+
+    fn step(&mut self, model: &mut dyn Module, grads: &Gradients) -> Result<()> {
+        self.state.step(&self.rule, model, grads)
+    }
 
     fn set_momentum(&mut self, momentum: f64) {
         self.rule.momentum = momentum;
@@ -85,10 +96,12 @@ impl Optimizer for RmsProp {
 }
 
 impl Rule for RmsPropStep {
-    const MOMENTS: &[&str] = &["square_avg", "momentum_buffer", "grad_avg"];
-
     fn name(&self) -> &'static str {
         "RmsProp"
+    }
+
+    fn moment_names(&self) -> &'static [&'static str] {
+        &["square_avg", "momentum_buffer", "grad_avg"]
     }
 
     fn check(&self) -> Result<()> {
@@ -115,10 +128,16 @@ impl Rule for RmsPropStep {
         ]
     }
 
+    fn lr_and_weight_decay(&mut self) -> [&mut f64; 2] {
+        [&mut self.lr, &mut self.weight_decay]
+    }
+
     fn moments(&self) -> Moments<bool> {
         [true, self.momentum != 0.0, self.centered]
     }
+}
 
+impl KernelRule for RmsPropStep {
     fn at(&self, _: u64, _: bool) -> UpdateRule {
         UpdateRule::RmsProp(*self)
     }

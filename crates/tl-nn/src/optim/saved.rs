@@ -8,17 +8,26 @@ use std::collections::BTreeSet;
 use tl_tensor::internal::LeafId;
 use tl_tensor::{DType, Element, Error, ErrorKind, Result, StateDict, Tensor};
 
+use super::groups::Overrides;
 use super::step::{Rule, Setting, Slot, State};
-use super::update::working_dtype;
+use super::update::{MAX_MOMENTS, working_dtype};
 use crate::Module;
 use crate::module::Misfits;
 
 const VERSION_NAME: &str = "format_version";
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
+/// Written when no group overrides anything, so that earlier releases can load the state.
+const VERSION_WITHOUT_GROUPS: i64 = 1;
 const KIND_NAME: &str = "optimizer";
 
-/// More than the name of any optimizer takes.
-const MAX_KIND_BYTES: usize = 64;
+/// What is saved for a parameter besides its moments.
+pub(super) const PARAM_FIELDS: [&str; 3] = [STEP, LR_SCALE, WEIGHT_DECAY];
+const STEP: &str = "step";
+const LR_SCALE: &str = "lr_scale";
+const WEIGHT_DECAY: &str = "weight_decay";
+
+/// The longest name that an optimizer may have.
+pub(super) const MAX_KIND_BYTES: usize = 64;
 
 /// The shape that stands for a moment which the settings call for, but no step has made yet.
 const NOT_STARTED: [usize; 1] = [0];
@@ -26,8 +35,10 @@ const NOT_STARTED: [usize; 1] = [0];
 impl State {
     pub(super) fn save<R: Rule>(&self, rule: &R, model: &dyn Module) -> Result<StateDict> {
         rule.check()?;
+        let mut groups = self.groups.clone();
+        groups.assign(rule.name(), model)?;
         let mut saved = StateDict::new();
-        saved.insert(VERSION_NAME, scalar(VERSION)?);
+        saved.insert(VERSION_NAME, scalar(VERSION_WITHOUT_GROUPS)?);
         let kind = rule.name().as_bytes();
         saved.insert(KIND_NAME, Tensor::from_slice(kind, [kind.len()])?);
         for (name, setting) in rule.clone().settings() {
@@ -39,10 +50,17 @@ impl State {
         }
         let unstepped = Slot::default();
         for param in entries(rule.name(), "state_dict", model)? {
-            let slot = self.0.get(&param.id).unwrap_or(&unstepped);
+            let slot = self.slots.get(&param.id).unwrap_or(&unstepped);
             let steps = i64::try_from(slot.steps).unwrap_or(i64::MAX);
-            saved.insert(param.name("step"), scalar(steps)?);
-            for (i, name) in R::MOMENTS.iter().enumerate() {
+            saved.insert(param.name(STEP), scalar(steps)?);
+            let own = groups.overrides(param.id);
+            for (name, value) in [(LR_SCALE, own.lr_scale), (WEIGHT_DECAY, own.weight_decay)] {
+                if let Some(value) = value {
+                    saved.insert(param.name(name), scalar(value)?);
+                    saved.insert(VERSION_NAME, scalar(VERSION)?);
+                }
+            }
+            for (i, name) in rule.moment_names().iter().enumerate() {
                 let moment = match &slot.moments[i] {
                     Some(moment) => moment.clone(),
                     None if steps > 0 && rule.moments()[i] => {
@@ -68,7 +86,7 @@ impl State {
             expected: BTreeSet::new(),
             misfits: Misfits::default(),
         };
-        reader.check_origin(&op, rule.name())?;
+        let has_groups = reader.check_origin(&op, rule.name())? > VERSION_WITHOUT_GROUPS;
         let mut new_rule = rule.clone();
         for (name, setting) in new_rule.settings() {
             let name = format!("settings.{name}");
@@ -77,20 +95,22 @@ impl State {
                 Setting::Flag(value) => *value = reader.scalar(name).unwrap_or(*value),
             }
         }
-        let mut slots = Vec::new();
+        let (mut slots, mut overrides) = (Vec::new(), Vec::new());
         for param in entries(rule.name(), "load_state_dict", model)? {
             let mut slot = Slot::default();
-            let steps: i64 = reader.scalar(param.name("step")).unwrap_or(0);
+            let steps: i64 = reader.scalar(param.name(STEP)).unwrap_or(0);
             slot.steps = steps.try_into().map_err(|_| {
-                let name = param.name("step");
+                let name = param.name(STEP);
                 let message = format_args!("{op}: {name:?} is {steps}; expected 0 or more");
                 Error::new(ErrorKind::InvalidArgument, message)
             })?;
-            for (i, name) in R::MOMENTS.iter().enumerate() {
+            for (i, name) in rule.moment_names().iter().take(MAX_MOMENTS).enumerate() {
                 let required = steps > 0 && new_rule.moments()[i];
                 slot.moments[i] = reader.moment(param.name(name), &param, required)?;
             }
             slots.push((param.id, slot));
+            let own = has_groups.then(|| reader.overrides(&op, &param));
+            overrides.push((param.id, own.transpose()?));
         }
         reader.misfits.unexpected(
             saved
@@ -105,8 +125,11 @@ impl State {
             )
         })?;
         *rule = new_rule;
-        self.0.extend(slots);
-        self.0.retain(|_, slot| slot.steps > 0);
+        self.slots.extend(slots);
+        self.slots.retain(|_, slot| slot.steps > 0);
+        for (id, own) in overrides {
+            self.groups.restore(id, own);
+        }
         Ok(())
     }
 }
@@ -163,8 +186,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Refuses what isn't this kind of optimizer's state, in a version that we know.
-    fn check_origin(&mut self, op: &str, own_kind: &str) -> Result<()> {
+    /// Refuses what isn't this kind of optimizer's state, in a version that we know. Gives that version.
+    fn check_origin(&mut self, op: &str, own_kind: &str) -> Result<i64> {
         let refuse = |kind, cause: String| Err(Error::new(kind, format_args!("{op}: {cause}")));
         let version = self.scalar::<i64>(VERSION_NAME.into());
         if let Some(newer) = version.filter(|&version| version > VERSION) {
@@ -180,7 +203,8 @@ impl Reader<'_> {
             .saved
             .get(KIND_NAME)
             .filter(|kind| kind.numel() <= MAX_KIND_BYTES);
-        let (Some(1..), Some(Ok(kind))) = (version, kind.map(Tensor::to_vec::<u8>)) else {
+        let (Some(version @ 1..), Some(Ok(kind))) = (version, kind.map(Tensor::to_vec::<u8>))
+        else {
             let prefix = self.saved.names().find_map(|name| {
                 name.strip_suffix(VERSION_NAME)
                     .filter(|prefix| !prefix.is_empty())
@@ -203,7 +227,20 @@ impl Reader<'_> {
                 format!("the state was saved by {kind:?}, expected {own_kind:?}"),
             );
         }
-        Ok(())
+        Ok(version)
+    }
+
+    fn overrides(&mut self, op: &str, param: &Entry) -> Result<Overrides> {
+        let [lr_scale, weight_decay] = [LR_SCALE, WEIGHT_DECAY].map(|field| {
+            let name = param.name(field);
+            self.saved.get(&name).and_then(|_| self.scalar(name))
+        });
+        let overrides = Overrides {
+            lr_scale,
+            weight_decay,
+        };
+        overrides.check(&format!("{op}: {:?}", param.prefix))?;
+        Ok(overrides)
     }
 
     fn scalar<T: Element>(&mut self, name: String) -> Option<T> {

@@ -1,11 +1,12 @@
 //! Stochastic gradient descent.
 
 use tl_kernels::internal::{SgdStep, UpdateRule};
-use tl_tensor::{Error, ErrorKind, Result, Tensor};
+use tl_tensor::{Error, ErrorKind, Gradients, Result, Tensor};
 
-use super::Optimizer;
-use super::step::{Rule, Setting, State, shared_methods};
+use super::step::{KernelRule, Rule, Setting, State, shared_methods};
 use super::update::{Moments, prepare, update};
+use super::{Optimizer, ParamGroup};
+use crate::Module;
 use crate::check::{self, Allowed};
 
 /// Stochastic gradient descent, with optional momentum and weight decay.
@@ -61,10 +62,20 @@ impl Sgd {
         self.rule.nesterov = nesterov;
         self
     }
+
+    /// Gives some of the parameters a learning rate or a weight decay of their own.
+    pub fn group(mut self, group: ParamGroup) -> Self {
+        self.state.groups.push(group);
+        self
+    }
 }
 
 impl Optimizer for Sgd {
     shared_methods!();
+
+    fn step(&mut self, model: &mut dyn Module, grads: &Gradients) -> Result<()> {
+        self.state.step(&self.rule, model, grads)
+    }
 
     fn set_momentum(&mut self, momentum: f64) {
         self.rule.momentum = momentum;
@@ -136,10 +147,12 @@ fn check_settings(op: &str, step: &SgdStep) -> Result<()> {
 }
 
 impl Rule for SgdStep {
-    const MOMENTS: &[&str] = &["momentum_buffer"];
-
     fn name(&self) -> &'static str {
         "Sgd"
+    }
+
+    fn moment_names(&self) -> &'static [&'static str] {
+        &["momentum_buffer"]
     }
 
     fn check(&self) -> Result<()> {
@@ -156,10 +169,16 @@ impl Rule for SgdStep {
         ]
     }
 
+    fn lr_and_weight_decay(&mut self) -> [&mut f64; 2] {
+        [&mut self.lr, &mut self.weight_decay]
+    }
+
     fn moments(&self) -> Moments<bool> {
         [self.momentum != 0.0, false, false]
     }
+}
 
+impl KernelRule for SgdStep {
     fn at(&self, _: u64, fresh: bool) -> UpdateRule {
         // PyTorch starts the velocity as the whole gradient.
         let dampening = if fresh { 0.0 } else { self.dampening };

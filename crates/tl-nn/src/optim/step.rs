@@ -8,22 +8,37 @@ use tl_mem::internal::PoolVec;
 use tl_tensor::internal::LeafId;
 use tl_tensor::{Gradients, Result, Tensor};
 
+use super::groups::{Groups, Overrides};
 use super::update::{Moments, prepare, update, working_dtype};
 use crate::{Module, Param, check};
 
-/// An optimizer's settings, and the update that they make.
+/// An optimizer's settings.
 pub(super) trait Rule: Clone {
-    /// PyTorch's name for each tensor of state that it may keep per parameter.
-    const MOMENTS: &[&str];
-
     /// What errors and saved state call the optimizer.
     fn name(&self) -> &'static str;
+    /// PyTorch's name for each tensor of state that it may keep per parameter.
+    fn moment_names(&self) -> &'static [&'static str];
     /// Refuses settings that are out of range.
     fn check(&self) -> Result<()>;
     /// What is saved and restored, by name.
     fn settings(&mut self) -> Vec<(&'static str, Setting<'_>)>;
+    /// The settings that a group can override.
+    fn lr_and_weight_decay(&mut self) -> [&mut f64; 2];
     /// Which of the moments these settings use. They start at zero.
     fn moments(&self) -> Moments<bool>;
+
+    /// The settings of a parameter that has these `overrides`.
+    fn with(&self, overrides: Overrides) -> Self {
+        let mut rule = self.clone();
+        let [lr, weight_decay] = rule.lr_and_weight_decay();
+        *lr *= overrides.lr_scale.unwrap_or(1.0);
+        *weight_decay = overrides.weight_decay.unwrap_or(*weight_decay);
+        rule
+    }
+}
+
+/// Settings that the update kernel can carry out.
+pub(super) trait KernelRule: Rule {
     /// The update for step number `step`, from 1. `fresh` says that a moment starts with it.
     fn at(&self, step: u64, fresh: bool) -> UpdateRule;
 }
@@ -36,14 +51,6 @@ pub(super) enum Setting<'a> {
 /// Most of `Optimizer`, for a struct with the fields `state` and `rule`, which has an `lr`.
 macro_rules! shared_methods {
     () => {
-        fn step(
-            &mut self,
-            model: &mut dyn $crate::Module,
-            grads: &$crate::Gradients,
-        ) -> Result<()> {
-            self.state.step(&self.rule, model, grads)
-        }
-
         fn lr(&self) -> f64 {
             self.rule.lr
         }
@@ -69,7 +76,10 @@ pub(super) use shared_methods;
 
 /// An optimizer's memory of the parameters that it has updated.
 #[derive(Clone, Default)]
-pub(super) struct State(pub(super) BTreeMap<LeafId, Slot>);
+pub(super) struct State {
+    pub slots: BTreeMap<LeafId, Slot>,
+    pub groups: Groups,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Slot {
@@ -88,16 +98,17 @@ impl State {
     /// length of the step, and one parallel loop updates them all.
     pub(super) fn step(
         &mut self,
-        rule: &impl Rule,
+        rule: &impl KernelRule,
         model: &mut dyn Module,
         grads: &Gradients,
     ) -> Result<()> {
         rule.check()?;
+        self.groups.assign(rule.name(), model)?;
         let mut outcome = Ok(());
         model.for_each_param_mut(&mut |_, param| {
             if let (Ok(()), Some(grad)) = (&outcome, grads.get(param)) {
                 outcome = self
-                    .0
+                    .slots
                     .entry(param.id())
                     .or_default()
                     .take_param(rule, param, grad);
@@ -105,21 +116,22 @@ impl State {
         });
         let outcome = outcome.and_then(|()| self.update_pending(rule, grads.len()));
         model.for_each_param_mut(&mut |_, param| {
-            if let Some(slot) = self.0.get_mut(&param.id()) {
+            if let Some(slot) = self.slots.get_mut(&param.id()) {
                 slot.return_param(param, outcome.is_ok());
             }
         });
         if outcome.is_err() {
-            self.0.retain(|_, slot| slot.steps > 0);
+            self.slots.retain(|_, slot| slot.steps > 0);
         }
         outcome
     }
 
-    fn update_pending(&mut self, rule: &impl Rule, count: usize) -> Result<()> {
+    fn update_pending(&mut self, rule: &impl KernelRule, count: usize) -> Result<()> {
         let mut updates = PoolVec::with_capacity(count)?;
-        for slot in self.0.values_mut() {
+        for (&id, slot) in &mut self.slots {
             if let Some([param, grad]) = &mut slot.pending {
-                let step = rule.at(slot.steps + 1, slot.fresh.contains(&true));
+                let own = rule.with(self.groups.overrides(id));
+                let step = own.at(slot.steps + 1, slot.fresh.contains(&true));
                 updates.push(update(step, param, grad, used_by(rule, &mut slot.moments))?)?;
             }
         }
@@ -169,6 +181,11 @@ fn used_by<'a>(
 
 impl fmt::Debug for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{} parameters>", self.0.len())
+        write!(
+            f,
+            "<{} parameters, groups {:?}>",
+            self.slots.len(),
+            self.groups
+        )
     }
 }

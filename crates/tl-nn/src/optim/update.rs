@@ -4,8 +4,10 @@ use tl_kernels::internal::{Update, UpdateRule};
 use tl_tensor::internal::{bytes, bytes_mut, dim_order, in_order};
 use tl_tensor::{DType, Result, Tensor};
 
+pub(super) const MAX_MOMENTS: usize = 3;
+
 /// A parameter's tensors of optimizer state. Each rule says which is which.
-pub(super) type Moments<T> = [T; 3];
+pub(super) type Moments<T> = [T; MAX_MOMENTS];
 
 /// The dtype in which a parameter of `dtype` is updated, and its moments are kept.
 pub(super) fn working_dtype(dtype: DType) -> DType {

@@ -73,22 +73,47 @@ fn models(dtype: DType, rng: &mut Rng) -> Result<[(&'static str, Box<dyn Layer>)
     ])
 }
 
+/// Descends along a moving average of the gradient.
+#[derive(Debug)]
+struct Averaged;
+
+impl OptimizerRule for Averaged {
+    const NAME: &str = "Averaged";
+    const MOMENTS: &[&str] = &["mean"];
+
+    fn update(
+        &self,
+        param: &Tensor,
+        grad: &Tensor,
+        mean: &mut [Tensor],
+        step: &StepContext,
+    ) -> Result<Tensor> {
+        mean[0] = (&mean[0] + grad) * 0.5;
+        Ok(param - &mean[0] * step.lr())
+    }
+}
+
 fn check_steps(dtype: DType, setting: &str) -> Result<()> {
     let rng = &mut Rng::new(0);
     let x = Tensor::rand([BATCH, 1, SIDE, SIDE], dtype, rng)?;
     let labels = Tensor::from_slice(&[3u8; BATCH], [BATCH])?;
     let anchors = Tensor::zeros([BATCH, 10], dtype)?;
     let schedule = OneCycle::new(0.01, 6)?;
+    let biases = ParamGroup::matching(|name, _| name.ends_with("bias")).lr_scale(0.5);
+    let loader = DataLoader::new([&x, &labels], BATCH)?.shuffle(true);
     for (name, mut model) in models(dtype, rng)? {
-        let optimizers: [&mut dyn Optimizer; 3] = [
+        let optimizers: [&mut dyn Optimizer; 5] = [
             &mut Sgd::new(0.0),
             &mut Sgd::new(0.0).momentum(0.9),
             &mut Adam::new(0.0),
+            &mut AdamW::new(0.0).group(biases.clone()),
+            &mut CustomOptimizer::new(Averaged, 0.0).group(biases.clone()),
         ];
         for optimizer in optimizers {
             let mut allocations_in = |steps: std::ops::Range<usize>| -> Result<usize> {
                 let before = taken();
                 for step in steps {
+                    let [x, labels] = loader.epoch(rng)?.next().unwrap()?;
                     let logits = model.forward(&x, &mut Mode::train(rng))?;
                     let loss = cross_entropy(&logits, &labels)? + mse_loss(&logits, &anchors)?;
                     optimizer.set_lr(schedule.lr(step));

@@ -132,7 +132,7 @@ fn a_state_that_does_not_fit_changes_nothing() -> Result<()> {
         whole,
         model.state_dict(),
         AdamW::new(0.1).state_dict(&model)?,
-        with("format_version", 2.0, DType::I64),
+        with("format_version", 3.0, DType::I64),
         with("state.1.step", -1.0, DType::I64),
         with("settings.beta1", 1.0, DType::F64),
     ];

@@ -200,3 +200,48 @@ fn a_repeated_name_loses_no_tensor() {
         "a.factor a.calls a.factor#2 a.calls#2 a.factor#3 a.calls#3"
     );
 }
+
+#[test]
+fn partial_loading_returns_the_names_and_still_checks_shapes() -> Result<()> {
+    let rng = &mut Rng::new(0);
+    let mut model = (Linear::new(2, 3, rng)?, BatchNorm1d::new(3)?);
+    let bias = values(model.0.bias().unwrap());
+    let mut state = StateDict::new();
+    state.insert("other", labels(&[1]));
+    state.insert("0.weight", Tensor::ones([3, 2], DType::F64)?);
+    state.insert("1.weight", Tensor::ones([4], DType::F32)?);
+
+    let before = weights(&model);
+    let error = model.load_partial_state_dict(&state).unwrap_err();
+    assert_eq!((error.kind(), weights(&model)), (ErrorKind::Shape, before));
+
+    state.remove("1.weight");
+    let keys = model.load_partial_state_dict(&state)?;
+    let missing = [
+        "0.bias",
+        "1.weight",
+        "1.bias",
+        "1.running_mean",
+        "1.running_var",
+    ];
+    assert_eq!(keys.missing_keys, missing);
+    assert_eq!(keys.unexpected_keys, ["other"]);
+    assert_eq!(values(model.0.weight()), [1.0; 6]);
+    assert_eq!(values(model.0.bias().unwrap()), bias);
+    Ok(())
+}
+
+#[test]
+fn tying_fills_in_either_name_and_refuses_weights_that_differ() -> Result<()> {
+    let weight = tensor(&[1.0, 2.0, f64::NAN, 4.0], &[2, 2], DType::F32);
+    for present in [&["a"][..], &["b"], &["a", "b"]] {
+        let mut state: StateDict = present.iter().map(|&name| (name, weight.clone())).collect();
+        state.tie("a", "b")?;
+        assert!(state.len() == 2 && state.iter().all(|(_, tied)| tied.shares_storage(&weight)));
+    }
+    for other in [weight.transpose(0, 1)?, weight.reshape([4])?] {
+        let mut state = StateDict::from_iter([("a", weight.clone()), ("b", other)]);
+        assert!(state.tie("a", "b").is_err() && state.tie("c", "d").is_err());
+    }
+    Ok(())
+}

@@ -13,8 +13,8 @@ use std::path::Path;
 use safetensors::Dtype;
 
 use crate::dtype::DType;
-use crate::error::Result;
-use crate::tensor::Tensor;
+use crate::error::{Result, bail};
+use crate::tensor::{Tensor, bytes};
 
 const VERSION_KEY: &str = "torch_lite.format_version";
 const VERSION: u64 = 1;
@@ -115,6 +115,46 @@ impl StateDict {
         entries
             .filter_map(|(name, tensor)| Some((name.strip_prefix(prefix)?, tensor.clone())))
             .collect()
+    }
+
+    /// Gives both names the tensor that either has, as PyTorch's state has for tied weights.
+    ///
+    /// A model here holds a tied weight once. Call this before saving for PyTorch. Before loading a
+    /// file, which may have either name or both, call it and [`remove`](Self::remove) the name that
+    /// the model lacks.
+    ///
+    /// ```
+    /// # use tl_tensor::{DType, StateDict, Tensor};
+    /// let mut state = StateDict::from_iter([("head.weight", Tensor::ones([5, 2], DType::F32)?)]);
+    /// state.tie("tokens.weight", "head.weight")?;
+    /// state.remove("head.weight");
+    /// assert!(state.names().eq(["tokens.weight"]));
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Neither name is there, or both are and their tensors differ.
+    pub fn tie(&mut self, name: &str, other: &str) -> Result<()> {
+        match (self.get(name).cloned(), self.get(other).cloned()) {
+            (Some(tensor), None) => drop(self.insert(other, tensor)),
+            (None, Some(tensor)) => drop(self.insert(name, tensor)),
+            (Some(a), Some(b)) => {
+                if (a.shape(), a.dtype()) != (b.shape(), b.dtype())
+                    || bytes(&a.contiguous()?) != bytes(&b.contiguous()?)
+                {
+                    bail!(
+                        InvalidArgument,
+                        "StateDict::tie: {name:?} and {other:?} differ, so these weights weren't tied"
+                    );
+                }
+            }
+            (None, None) => bail!(
+                InvalidArgument,
+                "StateDict::tie: there is no tensor named {name:?} or {other:?}"
+            ),
+        }
+        Ok(())
     }
 
     /// The tensor of this name.

@@ -96,6 +96,15 @@ impl Debug for Rng {
     }
 }
 
+/// A generator of the same kind as `parent`, seeded with one of its draws.
+pub fn child_rng(parent: &mut Rng) -> Rng {
+    let seed = parent.next_u64();
+    match parent.0 {
+        Stream::Pcg(_) => Rng::new(seed),
+        Stream::Torch(_) => Rng::torch(seed),
+    }
+}
+
 /// The dtype in which floats of `dtype` are drawn.
 fn drawn_as(op: &str, dtype: DType) -> Result<DType> {
     match dtype {
