@@ -45,7 +45,9 @@ pub fn forward_to_rustdoc() -> Result<()> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut rustdoc = cargo_line("doc --locked --no-deps --workspace --lib --features tl-nn/mpi");
+    let mut rustdoc = cargo_line(
+        "doc --locked --no-deps --workspace --lib --features tl-nn/mpi,tl-nn/torch-save",
+    );
     // Setting RUSTC_BOOTSTRAP for cargo as a whole would rebuild the dependencies.
     rustdoc
         .env(AS_RUSTDOC, "1")

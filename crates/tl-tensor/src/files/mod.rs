@@ -3,6 +3,9 @@
 pub(crate) mod disk;
 pub(crate) mod npy;
 mod read;
+mod shards;
+#[cfg(feature = "torch-save")]
+mod torch;
 mod widen;
 mod write;
 
@@ -68,6 +71,39 @@ impl StateDict {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         read::read_file(path)
+            .map_err(|error| error.within(format_args!("can't load {}", path.display())))
+    }
+
+    /// Reads a model that is split into several safetensors files, given the path of their index,
+    /// such as `model.safetensors.index.json`.
+    ///
+    /// The shards must lie in the index's folder, and hold exactly the tensors that it lists for each.
+    pub fn load_sharded(index: impl AsRef<Path>) -> Result<Self> {
+        let index = index.as_ref();
+        shards::read_sharded(index)
+            .map_err(|error| error.within(format_args!("can't load {}", index.display())))
+    }
+
+    /// Reads the tensors in a file of `torch.save`, sorted by name. It needs the feature `torch-save`.
+    ///
+    /// The file is read as data, and nothing in it is executed. Keys of nested dicts and indices of
+    /// lists are joined with dots, and values that aren't tensors are left out.
+    ///
+    /// ```no_run
+    /// # use tl_tensor::StateDict;
+    /// // torch.save({"model": model.state_dict(), "epoch": 3}, "checkpoint.pt")
+    /// let weights = StateDict::load_torch("checkpoint.pt")?.strip_prefix("model.");
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The file is damaged, would unpack to over 32 times its size, is a TorchScript program, or has
+    /// sparse, quantized or complex tensors.
+    #[cfg(feature = "torch-save")]
+    pub fn load_torch(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        torch::read_torch(path)
             .map_err(|error| error.within(format_args!("can't load {}", path.display())))
     }
 

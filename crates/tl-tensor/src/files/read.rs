@@ -4,7 +4,7 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::Metadata;
 
 use super::disk::{io_error, open};
 use super::widen::Foreign;
@@ -64,7 +64,7 @@ pub(super) fn read(mut file: &mut dyn Read, len: u64) -> Result<StateDict> {
         (a_info.data_offsets, a).cmp(&(b_info.data_offsets, b))
     });
     for (name, info) in infos {
-        let tensor = read_tensor(&mut file, info)
+        let tensor = read_tensor(&mut file, &info.shape, info.dtype)
             .map_err(|error| error.within(format_args!("tensor {name:?}")))?;
         state.insert(name, tensor);
     }
@@ -117,21 +117,34 @@ pub(super) fn check_header_len(claimed: u64, present: u64, limit: u64) -> Result
 }
 
 fn describe_other_format(start: &[u8]) -> &'static str {
+    if let Some(cause) = describe_download(start) {
+        return cause;
+    }
     match start {
-        [] => "it is empty",
-        _ if start.starts_with(b"version h") => LFS_POINTER,
         [b'P', b'K', 3, 4, ..] => {
-            "it is a zip archive, such as the pickled .pt file of `torch.save`; in Python, convert it with `safetensors.torch.save_file(torch.load(path), new_path)`"
+            "it is a zip archive, such as the pickled .pt file of `torch.save`; read that with `StateDict::load_torch` (feature torch-save), or in Python, convert it with `safetensors.torch.save_file(torch.load(path), new_path)`"
         }
         [0x80, 2..=5, ..] => {
-            "it is a Python pickle, such as an older .pt file; in Python, convert it with `safetensors.torch.save_file(torch.load(path), new_path)`"
+            "it is a Python pickle, such as an older .pt file; read that with `StateDict::load_torch` (feature torch-save), or in Python, convert it with `safetensors.torch.save_file(torch.load(path), new_path)`"
         }
-        [0x1f, 0x8b, ..] => GZIP,
         _ if start.starts_with(b"\x93NUMPY") => "it is a NumPy .npy array, not a safetensors file",
-        _ if start.trim_ascii_start().starts_with(b"<") => {
-            "it is a web page, not a safetensors file; download the raw file"
+        _ if start.trim_ascii_start().starts_with(b"{") => {
+            "it looks like JSON, not a safetensors file; read an index of shards with `StateDict::load_sharded`"
         }
         _ => "it isn't a safetensors file: it doesn't start with a length and a JSON header",
+    }
+}
+
+/// Recognises, from its first nine bytes or more, what a download may leave in place of any file of weights.
+pub(super) fn describe_download(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [] => Some("it is empty"),
+        [0x1f, 0x8b, ..] => Some(GZIP),
+        _ if start.starts_with(b"version h") => Some(LFS_POINTER),
+        _ if start.trim_ascii_start().starts_with(b"<") => {
+            Some("it is a web page, not the file itself; download the raw file")
+        }
+        _ => None,
     }
 }
 
@@ -161,19 +174,18 @@ fn check_version(version: Option<&str>) -> Result<()> {
     }
 }
 
-fn read_tensor(file: &mut impl Read, info: &TensorInfo) -> Result<Tensor> {
-    let own = DTYPES.iter().find(|(_, stored)| *stored == info.dtype);
-    let foreign = FOREIGN.iter().find(|(_, stored)| *stored == info.dtype);
+pub(super) fn read_tensor(file: &mut dyn Read, shape: &[usize], stored: Dtype) -> Result<Tensor> {
+    let own = DTYPES.iter().find(|(_, dtype)| *dtype == stored);
+    let foreign = FOREIGN.iter().find(|(_, dtype)| *dtype == stored);
     let (dtype, size) = match (own, foreign) {
         (Some(&(dtype, _)), _) => (dtype, dtype.size_in_bytes()),
         (_, Some((foreign, _))) => (foreign.dtype(), foreign.size_in_bytes()),
         _ => bail!(
             Format,
-            "dtype {} isn't supported; in Python, convert the tensor with `.float()`, or `torch.view_as_real` if it is complex",
-            info.dtype
+            "dtype {stored} isn't supported; in Python, convert the tensor with `.float()`, or `torch.view_as_real` if it is complex"
         ),
     };
-    let mut tensor = uninit(&info.shape, dtype)?;
+    let mut tensor = uninit(shape, dtype)?;
     let len = tensor.numel() * size;
     let bytes = tensor.dense_bytes_mut();
     file.read_exact(&mut bytes[..len]).map_err(io_error)?;

@@ -11,7 +11,10 @@ mod messages;
 mod npy;
 mod ops;
 mod random;
+mod shards;
 mod storage;
 mod support;
+#[cfg(feature = "torch-save")]
+mod torch_save;
 mod views;
 mod writes;
