@@ -298,7 +298,8 @@ fn unshared_weights_are_not_copied_while_the_loss_lives() -> Result<()> {
             let grads = loss.backward()?;
             let pool = Pool::new();
             pool.scope(|| optimizer.step(&mut p, &grads))?;
-            assert_eq!(pool.stats().peak_bytes() == 0, warm, "{optimizer:?}");
+            // A warm step takes only its list of updates.
+            assert_eq!(pool.stats().peak_bytes() < 1 << 12, warm, "{optimizer:?}");
         }
     }
     Ok(())
