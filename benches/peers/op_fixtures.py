@@ -15,6 +15,7 @@ import torch
 from op_cases import TESTED, TIMED, UPSTREAM, Sizes, draws, make_input, reals
 from op_table import OPS, Op
 from safetensors.torch import load_file, save_file
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 FOLDER = Path(__file__).resolve().parents[2] / "crates/tl-nn/tests/pytorch/fixtures"
 REFUSED = 255
@@ -61,7 +62,8 @@ def higher_answer(op: Op, sizes: Sizes) -> list[torch.Tensor]:
     leaves = [x for x in inputs if x.requires_grad]
     torch.manual_seed(0)
     orders: list[list[torch.Tensor]] = []
-    with contextlib.suppress(RuntimeError, IndexError, ValueError):
+    # PyTorch's fused attention has only a first derivative.
+    with contextlib.suppress(RuntimeError, IndexError, ValueError), sdpa_kernel(SDPBackend.MATH):
         output = op.run(*inputs).double()
         objective = (output.square() * reals(UPSTREAM, list(output.shape), True)).sum()
         for _ in range(ORDERS):

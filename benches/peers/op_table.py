@@ -251,6 +251,14 @@ op("layer_norm short rows", "x a b k 8; x 8", lambda x, y: F.layer_norm(x, [8], 
 op("embedding", "<b a k; x b c", lambda x, y: F.embedding(x, y), skip="empty middle")
 op("embedding padding", "<5 a b; x 5 c", lambda x, y: F.embedding(x, y, 2))
 
+# Attention
+op("attention", "x a b h; x a c h; x a c k", lambda x, y, z: F.scaled_dot_product_attention(x, y, z), skip="special")
+op("attention causal", "x 2 3 c h; x 2 3 b h; x 2 3 b w", lambda x, y, z: F.scaled_dot_product_attention(x, y, z, is_causal=True), skip="special")
+op("attention bool mask", "x a 2 b h; x 2 c h; x c w; m a 1 b c", lambda x, y, z, v: F.scaled_dot_product_attention(x, y, z, v, scale=0.1), skip="special")
+op("attention additive mask", "x 2 6 b h; x 2 2 c h; x 2 2 c w; x 6 1 c", lambda x, y, z, v: F.scaled_dot_product_attention(x, y, z, v, enable_gqa=True), skip="special, empty middle, empty last")
+op("attention dropout", "x 2 2 b h; x 2 2 c h; x 2 2 c h", lambda x, y, z: F.scaled_dot_product_attention(x, y, z, dropout_p=0.3), skip="special")
+op("attention packed", "x 2 c 6 h", lambda x: F.scaled_dot_product_attention(*x.transpose(1, 2).chunk(3, 1), is_causal=True), skip="special")
+
 # Losses
 op("cross_entropy", "x b c; <c b", lambda x, y: F.cross_entropy(x, y), skip="empty last")
 op("cross_entropy smooth", "x; <b a c", lambda x, y: F.cross_entropy(x, y, ignore_index=1, label_smoothing=0.1), skip="special, empty middle")

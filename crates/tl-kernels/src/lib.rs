@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod algorithm;
+mod attention;
 mod conv;
 mod copy;
 mod dtype;
@@ -39,6 +40,9 @@ pub mod internal {
     };
 
     pub use crate::algorithm::Algorithm;
+    pub use crate::attention::{
+        Attention, AttentionGrads, AttentionMask, AttentionSettings, HashedDropout,
+    };
     pub use crate::conv::{Conv, ConvPass};
     pub use crate::copy::copy_dense;
     pub use crate::elementwise::broadcast_map;

@@ -2,6 +2,7 @@
 
 use tl_simd::internal::{Binary, Unary};
 
+use crate::attention::AttentionSettings;
 use crate::dtype::DType;
 use crate::layout::Region;
 use crate::shape::{MAX_RANK, Reduced, Shape};
@@ -74,6 +75,8 @@ pub enum Op {
 
     /// `lhs, rhs`: batches of matrices, which broadcast.
     Matmul,
+    /// `query, key, value, (mask)`, whose leading dimensions are the same but for grouped heads.
+    Attention(AttentionSettings),
     /// `input, weight, (bias)`
     Linear { activation: Option<Unary> },
     /// `images, weight, (bias)`. With max pooling, the activation can only be ReLU.
@@ -150,6 +153,7 @@ impl Op {
             Self::Softmax { log: false, .. } => "softmax",
             Self::Softmax { log: true, .. } => "log_softmax",
             Self::Matmul => "matmul",
+            Self::Attention(_) => "scaled_dot_product_attention",
             Self::Linear { .. } => "linear",
             Self::Conv { .. } => "conv2d",
             Self::MaxPool { .. } => "max_pool2d",

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod activation;
+mod attention;
 mod check;
 #[cfg(feature = "mpi")]
 mod cluster;
@@ -36,6 +37,7 @@ pub use tl_tensor::{
 };
 
 pub use activation::*;
+pub use attention::{AttentionOptions, scaled_dot_product_attention};
 #[cfg(feature = "mpi")]
 pub use cluster::Cluster;
 pub use conv::{

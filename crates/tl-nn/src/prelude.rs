@@ -18,6 +18,12 @@ pub use crate::Embedding;
 pub use crate::dropout::*;
 pub use crate::embedding::{embedding, embedding_backward, embedding_forward};
 
+pub use crate::attention::{AttentionOptions, scaled_dot_product_attention};
+pub use crate::{
+    AttentionMasks, MultiheadAttention, TransformerDecoder, TransformerDecoderLayer,
+    TransformerEncoder, TransformerEncoderLayer,
+};
+
 pub use crate::norm::*;
 pub use crate::{BatchNorm1d, BatchNorm2d, LayerNorm};
 

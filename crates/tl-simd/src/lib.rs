@@ -11,6 +11,7 @@
 #[macro_use]
 mod dispatch;
 
+mod attention;
 mod boxes;
 mod caches;
 mod convert;
@@ -41,6 +42,9 @@ pub use slices::{LengthError, add, dot, fma, maximum, mul_scalar, sum};
 /// Kernels for the sibling crates. Not part of the API: anything here may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::attention::{
+        column_dots, hashed_dropout, online_softmax, scale_columns, softmax_block_backward,
+    };
     pub use crate::boxes::{Boxes, box_means};
     pub use crate::caches::cache_sizes;
     pub use crate::convert::{narrow_to_halves, truncate_small, widen_halves};

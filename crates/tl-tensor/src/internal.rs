@@ -17,5 +17,6 @@ pub use crate::ops::activation::softmax_backward;
 pub use crate::ops::cast::in_f32;
 pub use crate::ops::derivatives::unary_backward;
 pub use crate::ops::operand::{IntoSide, Side};
-pub use crate::random::{child_rng, dropout_mask};
+pub use crate::random::{child_rng, draw_seed, dropout_mask, follows_torch};
+pub use crate::shape::broadcast_shape;
 pub use crate::tensor::{bytes, bytes_mut, data, data_mut, dim_order, view};

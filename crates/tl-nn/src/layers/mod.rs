@@ -1,6 +1,7 @@
 //! The built-in layers.
 
 pub(crate) mod activation;
+mod attention_masks;
 mod batch_norm;
 mod conv1d;
 mod conv2d;
@@ -9,9 +10,13 @@ mod flatten;
 mod init;
 mod layer_norm;
 mod linear;
+mod multihead_attention;
 mod pool;
+mod transformer;
+mod transformer_stack;
 
 pub use activation::*;
+pub use attention_masks::AttentionMasks;
 pub use batch_norm::{BatchNorm1d, BatchNorm2d, BatchNormBuilder};
 pub use conv1d::{Conv1d, Conv1dBuilder};
 pub use conv2d::{Conv2d, Conv2dBuilder};
@@ -19,4 +24,7 @@ pub use embedding::{Embedding, EmbeddingBuilder};
 pub use flatten::Flatten;
 pub use layer_norm::{LayerNorm, LayerNormBuilder};
 pub use linear::{Linear, LinearBuilder};
+pub use multihead_attention::{MultiheadAttention, MultiheadAttentionBuilder};
 pub use pool::{AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d};
+pub use transformer::{TransformerDecoderLayer, TransformerEncoderLayer, TransformerLayerBuilder};
+pub use transformer_stack::{TransformerDecoder, TransformerEncoder};

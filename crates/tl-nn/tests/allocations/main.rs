@@ -172,6 +172,35 @@ fn check_change_of_zeros() -> Result<()> {
     Ok(())
 }
 
+/// With dropout and both kinds of mask.
+fn check_transformer() -> Result<()> {
+    let rng = &mut Rng::new(0);
+    let layer = TransformerDecoderLayer::builder(16, 2)
+        .dim_feedforward(8)
+        .build(rng)?;
+    let (x, padding) = (
+        Tensor::rand([70, 3, 16], DType::F32, rng)?,
+        Tensor::zeros([3, 70], DType::Bool)?,
+    );
+    let masks = AttentionMasks::new();
+    let mut step = || -> Result<usize> {
+        let (before, mode) = (taken(), &mut Mode::train(rng));
+        let output = layer.forward_with(
+            &x,
+            &x,
+            masks.is_causal(true),
+            masks.key_padding_mask(&padding),
+            mode,
+        )?;
+        drop(output.sum_all()?.backward()?);
+        Ok(taken() - before)
+    };
+    step()?;
+    step()?;
+    assert_eq!(step()?, 0);
+    Ok(())
+}
+
 /// Forward and backward of each line of the table that is compared with PyTorch.
 fn check_every_op(threads: usize) -> Result<()> {
     let (cases, mut rng) = (inputs::Cases::committed(), Rng::new(0));
@@ -208,6 +237,7 @@ fn a_warm_step_never_allocates() -> Result<()> {
     for threads in [1, 3] {
         set_num_threads(threads);
         check_change_of_zeros()?;
+        check_transformer()?;
         check_every_op(threads)?;
         for dtype in [DType::F32, DType::F64] {
             check_steps(dtype, &format!("{threads} threads, default pool"))?;

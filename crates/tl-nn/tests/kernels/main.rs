@@ -1,5 +1,6 @@
 //! The linear, convolution and pooling kernels against plain references, on every vector width.
 
+mod attention;
 mod conv;
 mod extremes;
 mod fusion;

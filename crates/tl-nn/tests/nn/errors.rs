@@ -155,3 +155,35 @@ fn loading() -> Result<()> {
     ]));
     Ok(())
 }
+
+#[test]
+fn attention() {
+    let attend = |shapes: [&[usize]; 3], options: AttentionOptions| {
+        let [query, key, value] = shapes.map(zeros);
+        scaled_dot_product_attention(&query, &key, &value, options, &mut Mode::eval()).err()
+    };
+    let (plain, x, rng) = (AttentionOptions::new(), &[4, 3, 2][..], &mut Rng::new(0));
+    let layer = MultiheadAttention::new(2, 2, rng).unwrap();
+    let masked = |masks: AttentionMasks| {
+        let x = zeros(x);
+        layer
+            .forward_with(&x, &x, &x, masks, &mut Mode::eval())
+            .err()
+    };
+    insta::assert_snapshot!(report([
+        attend([&[2], x, x], plain),
+        attend([x, &[4, 3, 5], x], plain),
+        attend([x, x, &[4, 5, 2]], plain),
+        attend([x, &[2, 3, 2], &[2, 3, 2]], plain),
+        attend([x, &[3, 3, 2], &[3, 3, 2]], plain),
+        attend([x, &[3, 3, 2], &[3, 3, 2]], plain.enable_gqa(true)),
+        attend([x; 3], plain.attn_mask(&zeros(&[3, 2]))),
+        attend([x; 3], plain.attn_mask(&labels(&[1, 1, 0]))),
+        attend([x; 3], plain.dropout_p(1.5)),
+        MultiheadAttention::new(6, 4, rng).err(),
+        MultiheadAttention::new(6, 0, rng).err(),
+        layer.predict(&zeros(&[4, 3, 5])).err(),
+        masked(AttentionMasks::new().attn_mask(&zeros(&[3, 3]))),
+        masked(AttentionMasks::new().key_padding_mask(&zeros(&[4, 3]))),
+    ]));
+}

@@ -18,3 +18,4 @@ mod schedule;
 mod soft_update;
 mod support;
 mod training;
+mod transformer;

@@ -257,6 +257,14 @@ table! { mode;
     "embedding" [x, y] => embedding(x, y, None),
     "embedding padding" [x, y] => embedding(x, y, Some(2)),
 
+    // Attention
+    "attention" [x, y, z] => scaled_dot_product_attention(x, y, z, AttentionOptions::new(), mode),
+    "attention causal" [x, y, z] => scaled_dot_product_attention(x, y, z, AttentionOptions::new().is_causal(true), mode),
+    "attention bool mask" [x, y, z, v] => scaled_dot_product_attention(x, y, z, AttentionOptions::new().attn_mask(v).scale(0.1), mode),
+    "attention additive mask" [x, y, z, v] => scaled_dot_product_attention(x, y, z, AttentionOptions::new().attn_mask(v).enable_gqa(true), mode),
+    "attention dropout" [x, y, z] => scaled_dot_product_attention(x, y, z, AttentionOptions::new().dropout_p(0.3), mode),
+    "attention packed" [x] => x.transpose(1, 2)?.chunk(3, 1).and_then(|x| scaled_dot_product_attention(&x[0], &x[1], &x[2], AttentionOptions::new().is_causal(true), mode)),
+
     // Losses
     "cross_entropy" [x, y] => cross_entropy(x, y),
     "cross_entropy smooth" [x, y] => cross_entropy_with(x, y, &CrossEntropyOptions::new().ignore_index(1).label_smoothing(0.1)),

@@ -80,6 +80,13 @@ impl<'a, T> Output<'a, T> {
         is_gapless.then(|| unsafe { std::slice::from_raw_parts_mut(self.data, len) })
     }
 
+    /// The columns before `col`, and the others. Panics unless the rows are evenly spaced and don't overlap.
+    pub fn split_at_col(self, col: usize) -> [Self; 2] {
+        let [rows, cols] = self.size();
+        assert!(self.rows.step().is_some_and(|step| step >= cols));
+        [self.alias(0..rows, 0..col), self.alias(0..rows, col..cols)]
+    }
+
     /// Divides a matrix into rectangles of at most `height` × `width`, row by row, each with its
     /// first row and column. Panics unless the rows are evenly spaced and don't overlap.
     pub fn grid(self, height: usize, width: usize) -> impl Iterator<Item = ([usize; 2], Self)> {

@@ -56,6 +56,14 @@ pub(crate) fn exp_of_negative<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     v.mul(v.mul_add(p, lifted, lifted), drop)
 }
 
+/// [`exp_of_negative`] in fewer steps again, for a weight in a sum that has a weight of 1. One too small
+/// to count there is 0, since subnormal numbers would slow the products that it goes into.
+#[inline(always)]
+pub(crate) fn exp_of_weight<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let vanishes = v.less(x, v.constant(by_type::<T, _>(-60.0, -600.0)));
+    v.select(vanishes, v.zero(), moderate_exp2(v, x, LOG2_E))
+}
+
 /// 2 to the power of `x * factor`, which must be a normal number. Its error grows with the exponent.
 #[inline(always)]
 pub(super) fn moderate_exp2<T: Float, V: Vectors<T>>(v: V, x: V::V, factor: f64) -> V::V {

@@ -5,7 +5,7 @@ mod log;
 mod normal;
 mod trig;
 
-pub(crate) use exp::{exp, exp_m1, exp_of_negative, sigmoid, tanh};
+pub(crate) use exp::{exp, exp_m1, exp_of_negative, exp_of_weight, sigmoid, tanh};
 pub(crate) use log::{ln, ln_1p_of_fraction, pow};
 pub(crate) use normal::normal_cdf_and_density;
 pub(crate) use trig::{cos, sin};

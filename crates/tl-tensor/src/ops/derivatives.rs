@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use tl_kernels::PadMode;
 use tl_kernels::internal::{Binary, Fold, Op, Reduced, Region, Unary};
+use tl_mem::internal::PoolVec;
 use tl_simd::internal::Ternary;
 
 use super::reduce::summed_to;
@@ -267,12 +268,17 @@ fn binary_grad(f: Binary, ctx: &Backward<'_>, input: usize, grad: Tensor) -> Res
 
 fn split(ctx: &mut Backward<'_>, dim: usize, size: usize) -> Result<()> {
     let shape = ctx.input_shape(0);
-    for output in 0..shape[dim].div_ceil(size) {
-        if let Some(grad) = ctx.grad_of(output) {
+    let outputs = 0..shape[dim].div_ceil(size);
+    let grads = PoolVec::collect(outputs.map(|output| ctx.grad_of(output)))?;
+    if let Some(whole) = Tensor::rejoined(&grads, dim).filter(|_| !ctx.is_recorded()) {
+        return ctx.set_grad(0, whole);
+    }
+    for (output, grad) in grads.iter().enumerate() {
+        if let Some(grad) = grad {
             add_to_region(
                 ctx,
                 Region::whole(shape).narrowed(dim, output * size, grad.shape()[dim]),
-                &grad,
+                grad,
             )?;
         }
     }

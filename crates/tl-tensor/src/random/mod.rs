@@ -105,6 +105,16 @@ pub fn child_rng(parent: &mut Rng) -> Rng {
     }
 }
 
+/// Whether `rng` is [`Rng::torch`], so that an op must draw from it just as PyTorch does.
+pub fn follows_torch(rng: &Rng) -> bool {
+    matches!(rng.0, Stream::Torch(_))
+}
+
+/// 64 random bits, for a kernel that makes its own random numbers.
+pub fn draw_seed(rng: &mut Rng) -> u64 {
+    rng.next_u64()
+}
+
 /// The dtype in which floats of `dtype` are drawn.
 fn drawn_as(op: &str, dtype: DType) -> Result<DType> {
     match dtype {
