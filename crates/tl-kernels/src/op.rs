@@ -121,6 +121,12 @@ pub enum Op {
 }
 
 impl Op {
+    /// Whether its outputs after the first have gradients too. Otherwise they are by-products.
+    #[inline]
+    pub fn differentiates_every_output(&self) -> bool {
+        matches!(self, Self::Split { .. })
+    }
+
     /// The name that error messages give it.
     pub fn name(&self) -> &'static str {
         match *self {

@@ -104,10 +104,9 @@ pub(super) fn apply(
     if let Some(mut node) = node.filter(|_| output.dtype().is_floating_point()) {
         let new = PoolArc::get_mut(&mut node).expect("the node is new");
         (new.id, new.outputs) = (next_ids(1 + rest.len()), 1 + rest.len());
-        // An op's further outputs are its by-products, except that every part of a split has a gradient.
-        if let Op::Split { .. } = op {
-            for (part, index) in rest.iter_mut().zip(1..) {
-                part.link = Link::Output(node.clone(), index);
+        if op.differentiates_every_output() {
+            for (other, index) in rest.iter_mut().zip(1..) {
+                other.link = Link::Output(node.clone(), index);
             }
         }
         output.link = Link::Output(node, 0);
