@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,31 @@ def assigned(
 ) -> torch.Tensor:
     x[index] = value
     return x
+
+
+def recurrent(
+    run: Callable[..., tuple[torch.Tensor, ...]],
+    x: torch.Tensor,
+    params: list[torch.Tensor],
+    state: list[torch.Tensor] | None = None,
+    lengths: torch.Tensor | None = None,
+    reverse: bool = False,
+) -> torch.Tensor:
+    """One direction of the function behind a recurrent layer, with its last states as more steps."""
+    units, directions = params[1].shape[-1], 1 + reverse
+    params = [p.flatten(0, 1) / 16 for p in params[:2]] + [p.flatten() for p in params[2:]]
+    state = state or [x.new_zeros(x.shape[1], units)] * (2 if run is torch.lstm else 1)
+    state = [torch.stack([part] * directions) for part in state]
+    settings = (params * directions, len(params) > 2, 1, 0.0, True, reverse)
+    if lengths is None:
+        output, *last = run(x, state if run is torch.lstm else state[0], *settings, False)
+    else:
+        packed = pack_padded_sequence(x, lengths, enforce_sorted=False)
+        state = [part[:, packed.sorted_indices] for part in state]
+        data, *last = run(*packed[:2], state if run is torch.lstm else state[0], *settings)
+        output, _ = pad_packed_sequence(packed._replace(data=data), total_length=len(x))
+        last = [part[:, packed.unsorted_indices] for part in last]
+    return torch.cat([output[..., -units:], *(part[-1:] for part in last)])
 
 
 # fmt: off
@@ -258,6 +284,13 @@ op("attention bool mask", "x a 2 b h; x 2 c h; x c w; m a 1 b c", lambda x, y, z
 op("attention additive mask", "x 2 6 b h; x 2 2 c h; x 2 2 c w; x 6 1 c", lambda x, y, z, v: F.scaled_dot_product_attention(x, y, z, v, enable_gqa=True), skip="special, empty middle, empty last")
 op("attention dropout", "x 2 2 b h; x 2 2 c h; x 2 2 c h", lambda x, y, z: F.scaled_dot_product_attention(x, y, z, dropout_p=0.3), skip="special")
 op("attention packed", "x 2 c 6 h", lambda x: F.scaled_dot_product_attention(*x.transpose(1, 2).chunk(3, 1), is_causal=True), skip="special")
+
+# Recurrent layers
+op("lstm", "x h a b; x 4 k b; x 4 k k; x 4 k; x 4 k", lambda x, *params: recurrent(torch.lstm, x, [*params]), skip="special, empty middle, empty last")
+op("lstm lengths", "x h a b; x 4 k b; x 4 k k; x a k; x a k; <h a", lambda x, y, z, h, c, n: recurrent(torch.lstm, x, [y, z], [h, c], n + 1, True), skip="special, empty")
+op("gru", "x h a b; x 3 k b; x 3 k k; x 3 k; x 3 k; x a k", lambda x, y, z, a, b, h: recurrent(torch.gru, x, [y, z, a, b], [h]), skip="special, empty middle, empty last")
+op("rnn", "x h a b; x 1 k b; x 1 k k; <h a", lambda x, y, z, n: recurrent(torch.rnn_tanh, x, [y, z], None, n + 1), skip="special, empty")
+op("rnn relu", "x h a b; x 1 k b; x 1 k k; x a k", lambda x, y, z, h: recurrent(torch.rnn_relu, x, [y, z], [h], None, True), skip="special, empty middle, empty last")
 
 # Losses
 op("cross_entropy", "x b c; <c b", lambda x, y: F.cross_entropy(x, y), skip="empty last")

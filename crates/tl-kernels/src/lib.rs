@@ -19,6 +19,7 @@ mod parallel;
 mod partials;
 mod pieces;
 mod pool;
+mod recurrent;
 mod reduce;
 mod shape;
 mod update;
@@ -36,7 +37,7 @@ type Result<T> = std::result::Result<T, tl_mem::AllocError>;
 #[doc(hidden)]
 pub mod internal {
     pub use tl_simd::internal::{
-        AdamStep, Binary, RmsPropStep, SgdStep, Unary, UpdateRule, Windows,
+        AdamStep, Binary, Cell, RmsPropStep, SgdStep, Unary, UpdateRule, Windows,
     };
 
     pub use crate::algorithm::Algorithm;
@@ -56,6 +57,7 @@ pub mod internal {
     pub use crate::op::{ConvOptions, Fold, Op};
     pub use crate::parallel::{GRAIN, for_each_part, task_count};
     pub use crate::pool::{AvgPool, MaxPool};
+    pub use crate::recurrent::{Recurrent, RecurrentGrads};
     pub use crate::reduce::{column_sums, l2_norm, sum_of_squares};
     pub use crate::shape::{MAX_RANK, Reduced, Shape};
     pub use crate::update::Update;

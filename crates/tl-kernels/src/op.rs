@@ -1,6 +1,6 @@
 //! Ops as data: what an op computes, apart from the tensors that it is applied to.
 
-use tl_simd::internal::{Binary, Unary};
+use tl_simd::internal::{Binary, Cell, Unary};
 
 use crate::attention::AttentionSettings;
 use crate::dtype::DType;
@@ -79,6 +79,9 @@ pub enum Op {
     Attention(AttentionSettings),
     /// `input, weight, (bias)`
     Linear { activation: Option<Unary> },
+    /// `input, weight_ih, weight_hh, (bias_ih), (bias_hh), (hidden), (cell), (lengths)`, to every
+    /// step's hidden state, the last of them, and an LSTM's last cell state.
+    Recurrent { cell: Cell, reverse: bool },
     /// `images, weight, (bias)`. With max pooling, the activation can only be ReLU.
     Conv {
         options: ConvOptions,
@@ -124,7 +127,7 @@ impl Op {
     /// Whether its outputs after the first have gradients too. Otherwise they are by-products.
     #[inline]
     pub fn differentiates_every_output(&self) -> bool {
-        matches!(self, Self::Split { .. })
+        matches!(self, Self::Split { .. } | Self::Recurrent { .. })
     }
 
     /// The name that error messages give it.
@@ -161,6 +164,7 @@ impl Op {
             Self::Matmul => "matmul",
             Self::Attention(_) => "scaled_dot_product_attention",
             Self::Linear { .. } => "linear",
+            Self::Recurrent { cell, .. } => cell.name(),
             Self::Conv { .. } => "conv2d",
             Self::MaxPool { .. } => "max_pool2d",
             Self::AvgPool { .. } => "avg_pool2d",

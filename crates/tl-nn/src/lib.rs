@@ -25,6 +25,7 @@ mod param_operators;
 mod pool;
 mod precision;
 pub mod prelude;
+mod recurrent;
 mod sequential;
 mod setters;
 mod text_hash;
@@ -59,6 +60,7 @@ pub use module::{Buffer, IncompatibleKeys, Module, Name, Param, Visitor, Visitor
 pub use norm::*;
 pub use optim::*;
 pub use pool::*;
+pub use recurrent::{Lengths, Nonlinearity, RecurrentOptions, gru, lstm, rnn};
 pub use sequential::Sequential;
 
 /// Plumbing for the sibling crates, which pin this one's exact version. Not part of the API.

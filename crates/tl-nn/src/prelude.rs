@@ -48,5 +48,8 @@ pub use crate::conv::{
 };
 pub use crate::{Conv1d, Conv2d};
 
+pub use crate::recurrent::{Nonlinearity, RecurrentOptions, gru, lstm, rnn};
+pub use crate::{Gru, GruCell, Lstm, LstmCell, Rnn, RnnCell};
+
 pub use crate::pool::*;
 pub use crate::{AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d};

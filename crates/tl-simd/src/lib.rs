@@ -27,6 +27,7 @@ mod optimizer;
 mod pool;
 mod pooled_conv;
 mod quad;
+mod recurrent;
 mod reduce;
 mod row;
 mod slices;
@@ -57,8 +58,8 @@ pub mod internal {
     pub use crate::extreme::{extreme, extreme_of_rows};
     pub use crate::gemm::{
         Addend, Lhs, Matrix, Output, Rhs, SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, TileEpilogue,
-        UnpackedRhs, density, matmul_depthwise, matmul_dots, matmul_sparse, matmul_tiles, pack,
-        sparse_panel_vectors,
+        UnpackedRhs, add_row_product, density, matmul_depthwise, matmul_dots, matmul_sparse,
+        matmul_tiles, pack, sparse_panel_vectors,
     };
     pub use crate::norm::{
         LayerNorm, centered_column_sums, centered_sums, layer_norm, layer_norm_backward,
@@ -69,6 +70,7 @@ pub mod internal {
     pub use crate::pooled_conv::{
         MAX_WINDOWS, PASS_VECTORS, PooledGrad, gather_patches, scatter_patches,
     };
+    pub use crate::recurrent::{Cell, CellGrads, CellStep, cell_grads, cell_step};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
     pub use crate::softmax::{
         softmax, softmax_backward, softmax_columns, softmax_columns_backward,

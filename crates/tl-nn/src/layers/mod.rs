@@ -12,6 +12,7 @@ mod layer_norm;
 mod linear;
 mod multihead_attention;
 mod pool;
+mod recurrent;
 mod transformer;
 mod transformer_stack;
 
@@ -26,5 +27,6 @@ pub use layer_norm::{LayerNorm, LayerNormBuilder};
 pub use linear::{Linear, LinearBuilder};
 pub use multihead_attention::{MultiheadAttention, MultiheadAttentionBuilder};
 pub use pool::{AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d};
+pub use recurrent::{CellBuilder, Gru, GruCell, Lstm, LstmCell, RecurrentBuilder, Rnn, RnnCell};
 pub use transformer::{TransformerDecoderLayer, TransformerEncoderLayer, TransformerLayerBuilder};
 pub use transformer_stack::{TransformerDecoder, TransformerEncoder};

@@ -1,4 +1,4 @@
-//! The linear, convolution and pooling kernels against plain references, on every vector width.
+//! The linear, convolution, pooling and recurrent kernels against plain references, on every vector width.
 
 mod attention;
 mod conv;
@@ -6,6 +6,7 @@ mod extremes;
 mod fusion;
 mod linear;
 mod pool;
+mod recurrent;
 mod reference;
 mod support;
 mod zeros;

@@ -44,6 +44,22 @@ fn rng<'a>(mode: &'a mut Mode) -> &'a mut Rng {
     mode.rng().expect("the ops run in training mode")
 }
 
+/// A recurrent weight of `[gates, units, columns]` as a matrix, too small to saturate the gates.
+fn gates(weight: &Tensor) -> Result<Tensor> {
+    weight
+        .reshape([size(weight, 0) * size(weight, 1), size(weight, 2)])?
+        .try_div(16)
+}
+
+/// A recurrent layer's output, with its last state as one more step.
+fn with_state((output, state): (Tensor, Tensor)) -> Result<Tensor> {
+    Tensor::cat(&[output, state.unsqueeze(0)?], 0)
+}
+
+fn with_states((output, (h, c)): (Tensor, (Tensor, Tensor))) -> Result<Tensor> {
+    with_state((with_state((output, h))?, c))
+}
+
 table! { mode;
 
     // Creation and conversion
@@ -264,6 +280,13 @@ table! { mode;
     "attention additive mask" [x, y, z, v] => scaled_dot_product_attention(x, y, z, AttentionOptions::new().attn_mask(v).enable_gqa(true), mode),
     "attention dropout" [x, y, z] => scaled_dot_product_attention(x, y, z, AttentionOptions::new().dropout_p(0.3), mode),
     "attention packed" [x] => x.transpose(1, 2)?.chunk(3, 1).and_then(|x| scaled_dot_product_attention(&x[0], &x[1], &x[2], AttentionOptions::new().is_causal(true), mode)),
+
+    // Recurrent layers
+    "lstm" [x, y, z, a, b] => with_states(lstm(x, None, &gates(y)?, &gates(z)?, RecurrentOptions::new().bias_ih(&a.flatten(0)?).bias_hh(&b.flatten(0)?))?),
+    "lstm lengths" [x, y, z, h, c, n] => with_states(lstm(x, Some(&(h.clone(), c.clone())), &gates(y)?, &gates(z)?, RecurrentOptions::new().lengths(&n.try_add(1)?).reverse(true))?),
+    "gru" [x, y, z, a, b, h] => with_state(gru(x, Some(h), &gates(y)?, &gates(z)?, RecurrentOptions::new().bias_ih(&a.flatten(0)?).bias_hh(&b.flatten(0)?))?),
+    "rnn" [x, y, z, n] => with_state(rnn(x, None, &gates(y)?, &gates(z)?, Nonlinearity::Tanh, RecurrentOptions::new().lengths(&n.try_add(1)?))?),
+    "rnn relu" [x, y, z, h] => with_state(rnn(x, Some(h), &gates(y)?, &gates(z)?, Nonlinearity::Relu, RecurrentOptions::new().reverse(true))?),
 
     // Losses
     "cross_entropy" [x, y] => cross_entropy(x, y),

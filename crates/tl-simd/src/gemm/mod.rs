@@ -5,6 +5,7 @@ mod output;
 mod pack;
 mod prefetch;
 mod product;
+mod single_row;
 mod sparse;
 mod tile;
 
@@ -12,6 +13,7 @@ pub use dots::matmul_dots;
 pub use output::Output;
 pub use pack::pack;
 pub use product::{matmul_depthwise, matmul_tiles};
+pub use single_row::add_row_product;
 pub use sparse::{
     SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, UnpackedRhs, density, matmul_sparse, sparse_panel_vectors,
 };
