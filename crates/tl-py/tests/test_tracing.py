@@ -134,6 +134,39 @@ def test_what_the_code_reads_is_guarded(body, change, native_calls):
     assert native_calls == MERGED * 3, explain(fast)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(2, 2.0), (0.0, -0.0), (2.0, torch.tensor(2.0, requires_grad=True))]
+)
+@pytest.mark.parametrize("holder", [lambda v: [v], lambda v: (v,), lambda v: {0: v}])
+@pytest.mark.parametrize("owner", [lambda m: m, lambda m: m.config])
+def test_an_equal_value_is_not_taken_for_the_same(old, new, holder, owner):
+    model = Net(lambda m, x: (m.both(x.float()), x * m.held[0], x * m.config.held[0]))
+    model.held, model.config.held = holder(old), holder(old)
+    fast, x = accelerate(model), torch.ones(3, 4, dtype=torch.int64)
+    fast(x)
+    owner(fast).held = holder(new)
+    expected = x * fast.held[0], x * fast.config.held[0]
+    assert repr(fast(x)[1:]) == repr(expected)
+
+
+class Mortal:
+    def __del__(self):
+        self.is_gone = True
+
+
+def amplified(x):
+    return x * GAIN
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_what_is_read_after_a_finalizer_is_not_baked_in():
+    def body(m, x):
+        Mortal()
+        return amplified(m.both(x))
+
+    compare(body, lambda m: globals().update(GAIN=3.0))
+
+
 class Reversed(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

@@ -3,6 +3,7 @@
 import copy
 import enum
 import inspect
+import math
 import numbers
 import operator
 from collections.abc import Callable, Sequence
@@ -77,10 +78,20 @@ class Guards:
 
 
 def is_same(now: Any, then: Any) -> bool:
+    """Stricter than `==`, for which 0, 0.0, -0.0 and a tensor that holds 0 are all the same."""
     if now is then:
         return True
-    is_comparable = type(now) is type(then) and (is_constant(now) or is_flat(now))
-    return is_comparable and bool(now == then)
+    if type(now) is not type(then):
+        return False
+    if isinstance(now, dict):
+        return is_same([*now, *now.values()], [*then, *then.values()])
+    if isinstance(now, (tuple, list, set, frozenset)):
+        if len(now) != len(then):
+            return False
+        return all(map(operator.is_, now, then)) or all(map(is_same, now, then))
+    if isinstance(now, float) and math.copysign(1, now) != math.copysign(1, then):
+        return False
+    return is_constant(now) and bool(now == then)
 
 
 class AnyTensor:

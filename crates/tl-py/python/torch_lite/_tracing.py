@@ -151,7 +151,8 @@ class StandIn:
         # A snapshot compares with `==`, for which 2, 2.0 and a tensor that holds 2 are the same.
         for original, _ in self.twin.pairs:
             for name in self.watcher.names & vars(original).keys():
-                if isinstance(vars(original)[name], (int, float)):
+                value = vars(original)[name]
+                if isinstance(value, (int, float, tuple)) or is_flat(value):
                     self.guards.add(original, name)
         return tracer.graph
 

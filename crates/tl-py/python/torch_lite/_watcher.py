@@ -76,6 +76,9 @@ class Watcher:
         sys.setprofile(self.on_event)
         try:
             yield
+            # Python swallows a refusal that is raised in a finalizer, and turns the profiler off.
+            if sys.getprofile() is None:
+                raise Untraceable("drops an object that has a finalizer")
         finally:
             sys.setprofile(None)
             if was_collecting:
@@ -97,6 +100,9 @@ class Watcher:
     def check_library_call(self, frame: FrameType) -> None:
         module, name = home(frame.f_globals), frame.f_code.co_name
         if module in ("enum", "types") or name in QUERIES:
+            return
+        # Once `torch.compile` has run, this weak reference's callback follows any module's end.
+        if (module, name) == ("torch._dynamo.utils", "<lambda>"):
             return
         if name in PROBES:
             raise Untraceable(f"{PROBES[name]} a value")
