@@ -25,7 +25,7 @@ def model() -> nn.Module:
     head.weight = tokens.weight
     conv = nn.Conv2d(2, 2, 2)
     conv.weight = nn.Parameter(conv.weight.contiguous(memory_format=torch.channels_last))
-    return nn.ModuleDict(dict(conv=conv, norm=nn.BatchNorm1d(2), tokens=tokens, head=head))
+    return nn.ModuleDict({"conv": conv, "norm": nn.BatchNorm1d(2), "tokens": tokens, "head": head})
 
 
 def extras() -> dict[str, torch.Tensor]:
