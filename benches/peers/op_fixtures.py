@@ -24,6 +24,8 @@ DIGESTS = 3
 ORDERS = 3
 DIRECTION = 10
 """The number of the input that serves as the direction for the first leaf."""
+WRONG_FROM_THIRD_ORDER = ("layer_norm",)
+"""PyTorch's third derivative of these disagrees with finite differences, which check ours."""
 
 
 def digest(tensor: torch.Tensor, sizes: Sizes) -> torch.Tensor:
@@ -66,7 +68,7 @@ def higher_answer(op: Op, sizes: Sizes) -> list[torch.Tensor]:
     with contextlib.suppress(RuntimeError, IndexError, ValueError), sdpa_kernel(SDPBackend.MATH):
         output = op.run(*inputs).double()
         objective = (output.square() * reals(UPSTREAM, list(output.shape), True)).sum()
-        for _ in range(ORDERS):
+        for _ in range(2 if op.name.startswith(WRONG_FROM_THIRD_ORDER) else ORDERS):
             grads = torch.autograd.grad(objective, leaves, create_graph=True)
             orders.append([digest(x, replace(sizes, coarse=False)) for x in grads])
             slopes = (x * reals(DIRECTION + n, list(x.shape), True) for n, x in enumerate(grads))

@@ -4,6 +4,7 @@
 
 pub mod data;
 pub mod handwritten;
+pub mod nets;
 pub mod sweep;
 pub mod timing;
 pub mod workloads;
@@ -14,6 +15,7 @@ use tl_nn::prelude::*;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/inference.md")]
 #[doc = include_str!("../../docs/python.md")]
 struct Docs;
 

@@ -19,6 +19,10 @@ pub enum Algorithm {
     SkipIdleRows,
     /// `Tiles` with a channel in each lane, for depthwise convolutions.
     Depthwise,
+    /// Winograd's F(4×4, 3×3): a quarter of the multiplications, and four times the weights.
+    Winograd4,
+    /// Winograd's F(2×2, 3×3), for small images, where reading those weights would take longer.
+    Winograd2,
     /// An input's gradient as a convolution of the output's with the flipped kernel. For stride 1.
     FlippedKernel,
     /// An input's gradient as one such convolution for each phase of the stride.

@@ -27,12 +27,15 @@ impl<'a, T: Float> Epilogue<'a, T> {
             self.scale.is_none() && self.residual.is_none(),
         );
         let bias = self.bias.take_if(|_| is_unscaled);
-        let relu = self
-            .activation
-            .take_if(|activation| ends_in_tile && *activation == Unary::Relu);
+        let bounds = match self.activation.filter(|_| ends_in_tile) {
+            Some(Unary::Relu) => Some([0.0, f64::INFINITY]),
+            Some(Unary::Clamp(low, high)) => Some([low, high]),
+            _ => None,
+        };
+        self.activation.take_if(|_| bounds.is_some());
         let in_tile = TileEpilogue {
             addend: bias.map_or(Addend::Zero, Addend::ColumnBias),
-            relu: relu.is_some(),
+            bounds: bounds.map(|bounds| bounds.map(T::narrowed)),
         };
         (in_tile, self)
     }

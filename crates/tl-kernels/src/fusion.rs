@@ -8,7 +8,7 @@ use crate::op::Op;
 ///
 /// It takes the inputs of `first`. To fuse a longer chain, apply this to the result and the next op.
 pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
-    use Op::{Conv, Linear, MaxPool, Unary};
+    use Op::{Conv, Linear, MaxPool, Permute, Reshape, Unary};
     Some(match (*first, *second) {
         // An activation joins the epilogue.
         (Linear { activation: None }, Unary(f)) => Linear {
@@ -56,6 +56,12 @@ pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
         },
         (Unary(Relu), MaxPool { window, .. }) | (MaxPool { window, .. }, Unary(Relu)) => {
             MaxPool { window, relu: true }
+        }
+
+        // Two views are one.
+        (Reshape(_), Reshape(shape)) => Reshape(shape),
+        (Permute(first), Permute(second)) => {
+            Permute(second.iter().map(|&dim| first[dim]).collect())
         }
 
         _ => return None,

@@ -205,6 +205,15 @@ impl Layout {
     }
 }
 
+impl PartialEq for Layout {
+    fn eq(&self, other: &Self) -> bool {
+        let is_empty = self.numel() == 0;
+        let meant =
+            |(size, stride): (usize, usize)| (size, if size > 1 && !is_empty { stride } else { 0 });
+        self.offset == other.offset && self.dims().map(meant).eq(other.dims().map(meant))
+    }
+}
+
 /// Evenly spaced positions along each dimension.
 #[derive(Clone, Copy, Debug)]
 pub struct Region {

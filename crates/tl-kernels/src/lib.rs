@@ -36,25 +36,26 @@ type Result<T> = std::result::Result<T, tl_mem::AllocError>;
 /// Kernels for the sibling crates. Not part of the API: anything here may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use tl_par::internal::serially;
     pub use tl_simd::internal::{
-        AdamStep, Binary, Cell, RmsPropStep, SgdStep, Unary, UpdateRule, Windows,
+        AdamStep, Binary, Cell, Matrix, RmsPropStep, SgdStep, Unary, UpdateRule, Windows,
     };
 
     pub use crate::algorithm::Algorithm;
     pub use crate::attention::{
         Attention, AttentionGrads, AttentionMask, AttentionSettings, HashedDropout,
     };
-    pub use crate::conv::{Conv, ConvPass};
+    pub use crate::conv::{Conv, ConvPass, PackedWeights};
     pub use crate::copy::copy_dense;
     pub use crate::elementwise::broadcast_map;
     pub use crate::epilogue::Epilogue;
     pub use crate::fusion::fuse;
-    pub use crate::gemm::{Gemm, batched_gemm};
+    pub use crate::gemm::{Gemm, PackedMatrix, batched_gemm};
     pub use crate::layout::{Layout, Region};
     pub use crate::loss::softmax_cross_entropy;
     pub use crate::machine::Machine;
     pub use crate::norm::{BatchNorm, LayerNorm};
-    pub use crate::op::{ConvOptions, Fold, Op};
+    pub use crate::op::{Comparison, ConvOptions, Fold, Op};
     pub use crate::parallel::{GRAIN, for_each_part, task_count};
     pub use crate::pool::{AvgPool, MaxPool};
     pub use crate::recurrent::{Recurrent, RecurrentGrads};

@@ -13,9 +13,10 @@ static STRICT: AtomicBool = AtomicBool::new(false);
 /// Switches off, for the whole process, the shortcuts that depend on the data. They are on by default.
 ///
 /// Products and convolutions skip zeros where there are many, so `0 × NaN` and `0 × ∞` may count as
-/// 0, and the last bit of a sample's result may depend on the rest of its batch. With strict numerics
-/// those give NaN, as in PyTorch, and a sample's result has the same bits in a batch of any size and
-/// content. ReLU nets then train more slowly, and linear layers are slower on small batches.
+/// 0, and the last bit of a sample's result may depend on the rest of its batch. Winograd's
+/// convolution spreads a NaN or an infinity over a tile of 4×4 pixels. With strict numerics NaNs are
+/// PyTorch's, and a sample's result has the same bits in a batch of any size and content. ReLU nets
+/// and 3×3 convolutions are then slower, and linear layers are slower on small batches.
 pub fn set_strict_numerics(strict: bool) {
     STRICT.store(strict, Relaxed);
 }
@@ -46,6 +47,8 @@ pub struct Machine {
     pub cores: usize,
     /// See [`set_strict_numerics`].
     pub strict: bool,
+    /// Whether weights are packed once for many runs, so that packing costs nothing.
+    pub packs_once: bool,
     /// For tests: what planners choose wherever it is possible.
     pub forced: Option<Algorithm>,
     pub(crate) costs: &'static Costs,
@@ -64,6 +67,7 @@ impl Machine {
             threads: tl_par::num_threads(),
             cores: tl_par::internal::parallelism(),
             strict: strict_numerics(),
+            packs_once: false,
             forced: None,
             costs: &COSTS,
         }
@@ -87,6 +91,29 @@ impl Machine {
     /// The vectors across a full tile: its NR.
     pub(crate) fn tile_vectors(&self) -> usize {
         self.registers / 8
+    }
+
+    /// The first column and the width of each strip of `cols`, about `width` wide.
+    ///
+    /// The last takes a lone vector too, so that packing each strip gives the same panels as packing all.
+    pub(crate) fn strips<T>(
+        &self,
+        cols: usize,
+        width: usize,
+    ) -> impl Iterator<Item = (usize, usize)> + Clone + use<T> {
+        let lanes = self.vector_bytes / size_of::<T>();
+        let width = width.next_multiple_of(self.tile_vectors() * lanes);
+        let count = cols.saturating_sub(lanes).div_ceil(width).max(1);
+        (0..count).map(move |strip| {
+            (
+                strip * width,
+                if strip + 1 < count {
+                    width
+                } else {
+                    cols - strip * width
+                },
+            )
+        })
     }
 
     /// Roughly the cycles that skipping zeros takes, without those for copying the rhs.
@@ -116,6 +143,8 @@ pub(crate) struct Costs {
     pub gather: f32,
     /// To read one value in place.
     pub stream: f32,
+    /// To read a byte that is too far from its last use to be in L2.
+    pub distant_byte: f32,
     /// To read a byte that another core may have written.
     pub shared_byte: f32,
     /// Below this size of product, sampling the density costs more than it saves.
@@ -128,6 +157,7 @@ const COSTS: Costs = Costs {
     transpose: 0.35,
     gather: 1.5,
     stream: 0.04,
+    distant_byte: 0.15,
     shared_byte: 0.05,
     worth_sampling: 30_000.0,
 };

@@ -8,7 +8,7 @@ use crate::layout::Region;
 use crate::shape::{MAX_RANK, Reduced, Shape};
 use crate::window::Window;
 
-/// A differentiable op with its attributes. Each names its inputs, of which those in brackets may be absent.
+/// An op with its attributes. Each names its inputs, of which those in brackets may be absent.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "a variant's comment covers its fields")]
 pub enum Op {
@@ -24,9 +24,15 @@ pub enum Op {
     Where,
     /// `x`
     Cast(DType),
+    /// `a, b`, which broadcast, to bools.
+    Compare(Comparison),
+    /// `labels`
+    OneHot { classes: usize },
 
     /// `x`
     Reshape(Shape),
+    /// `x`, in row-major order.
+    Contiguous,
     /// `x`, whose dimensions come in this order.
     Permute(Shape),
     /// `x`
@@ -70,6 +76,10 @@ pub enum Op {
     },
     /// `x`
     LogSumExp(Reduced),
+    /// `x`, to the position of the largest or smallest element along its last dimension, which stays as 1.
+    ArgExtreme { largest: bool },
+    /// `x`, to the positions of the `k` largest or smallest elements along its last dimension, in order.
+    ArgTop { k: usize, largest: bool },
     /// `x`, to its softmax or the logarithm of that.
     Softmax { dim: usize, log: bool },
 
@@ -138,7 +148,10 @@ impl Op {
             Self::MulAdd => "mul_add",
             Self::Where => "where",
             Self::Cast(_) => "to_dtype",
+            Self::Compare(_) => "compare",
+            Self::OneHot { .. } => "one_hot",
             Self::Reshape(_) => "reshape",
+            Self::Contiguous => "contiguous",
             Self::Permute(_) => "permute",
             Self::Expand(_) => "expand",
             Self::Slice(_) => "slice",
@@ -159,6 +172,9 @@ impl Op {
             Self::Var { root: false, .. } => "var",
             Self::Var { root: true, .. } => "std",
             Self::LogSumExp(_) => "logsumexp",
+            Self::ArgExtreme { largest: true } => "argmax",
+            Self::ArgExtreme { largest: false } => "argmin",
+            Self::ArgTop { .. } => "topk",
             Self::Softmax { log: false, .. } => "softmax",
             Self::Softmax { log: true, .. } => "log_softmax",
             Self::Matmul => "matmul",
@@ -191,6 +207,16 @@ pub struct ConvOptions {
     pub dilation: [usize; 2],
     /// The number of independent convolutions that the channels are split into.
     pub groups: usize,
+}
+
+/// A test of two values. The other two swap the operands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Comparison {
+    Equal,
+    Unequal,
+    Less,
+    LessOrEqual,
 }
 
 /// How a reduction combines elements.

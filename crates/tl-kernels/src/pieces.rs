@@ -48,6 +48,14 @@ impl Pieces {
         Self::new(batch, rows, most_rows.min(share))
     }
 
+    /// The same, with the rows of a sample cut at multiples of `unit`.
+    pub fn aligned(self, unit: usize) -> Self {
+        Self {
+            rows_each: self.rows_each.next_multiple_of(unit).min(self.rows),
+            ..self
+        }
+    }
+
     pub fn count(&self) -> usize {
         self.batch.div_ceil(self.samples_each) * self.rows.div_ceil(self.rows_each)
     }

@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::NonNull;
 
+use crate::arena::{self, Loan};
 use crate::shared::{Kind, Origin, Shared};
 use crate::{ALIGN, AllocError, pool};
 
@@ -11,8 +12,15 @@ use crate::{ALIGN, AllocError, pool};
 pub(crate) struct Allocation {
     start: NonNull<u8>,
     bytes: usize,
-    /// `None` if there are no bytes.
-    home: Option<(NonNull<Shared>, Origin)>,
+    home: Home,
+}
+
+#[derive(Clone, Copy)]
+enum Home {
+    /// There are no bytes.
+    None,
+    Pool(NonNull<Shared>, Origin),
+    Arena(Loan),
 }
 
 // SAFETY: the bytes are owned exclusively, and the pool is only reached through its locks.
@@ -28,11 +36,11 @@ impl Allocation {
         Self {
             start,
             bytes: 0,
-            home: None,
+            home: Home::None,
         }
     }
 
-    /// Room for `len` values of `T`, from the current pool.
+    /// Room for `len` values of `T`, from the active arena or else the current pool.
     #[inline]
     pub fn array<T>(len: usize, kind: Kind) -> Result<Self, AllocError> {
         const {
@@ -48,13 +56,26 @@ impl Allocation {
         if bytes == 0 {
             return Ok(Self::empty());
         }
+        match arena::take(bytes, kind)? {
+            Some((start, loan)) => Ok(Self {
+                start,
+                bytes,
+                home: Home::Arena(loan),
+            }),
+            None => Self::from_pool(bytes, kind),
+        }
+    }
+
+    /// `bytes` is not 0.
+    #[inline]
+    pub fn from_pool(bytes: usize, kind: Kind) -> Result<Self, AllocError> {
         let shared = pool::current();
         // SAFETY: the current pool is alive.
         let (start, origin) = unsafe { shared.as_ref() }.take(bytes, kind)?;
         Ok(Self {
             start,
             bytes,
-            home: Some((shared, origin)),
+            home: Home::Pool(shared, origin),
         })
     }
 
@@ -62,13 +83,22 @@ impl Allocation {
     pub fn start<T>(&self) -> NonNull<T> {
         self.start.cast()
     }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Some((shared, origin)) = self.home {
-            // SAFETY: these are the values that this pool returned in `new`, given back once.
-            unsafe { Shared::give_back(shared, self.start, self.bytes, origin) }
+        match self.home {
+            Home::None => {}
+            // SAFETY: these are the values that this pool returned in `from_pool`, given back once.
+            Home::Pool(shared, origin) => unsafe {
+                Shared::give_back(shared, self.start, self.bytes, origin)
+            },
+            // SAFETY: this is the block's only owner, and it is being dropped.
+            Home::Arena(loan) => unsafe { loan.give_back() },
         }
     }
 }

@@ -3,6 +3,7 @@
 mod allocation;
 mod allocator;
 mod arc;
+mod arena;
 mod block;
 mod buddy;
 mod chunk;
@@ -35,6 +36,7 @@ const ALIGN: usize = 64;
 pub mod internal {
     pub use crate::allocator::InPool;
     pub use crate::arc::PoolArc;
+    pub use crate::arena::Arena;
     pub use crate::fork::without_fork;
     pub use crate::vec::PoolVec;
 }

@@ -23,7 +23,7 @@ const MAX_REQUEST: usize = isize::MAX as usize - (64 << 20);
 
 /// What a block holds. The two never share a chunk: an object's padding would leave bytes
 /// uninitialised, and data blocks are handed out without being cleared.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Data,
     Objects,

@@ -25,6 +25,7 @@ mod param_operators;
 mod pool;
 mod precision;
 pub mod prelude;
+mod program;
 mod recurrent;
 mod sequential;
 mod setters;
@@ -60,6 +61,7 @@ pub use module::{Buffer, IncompatibleKeys, Module, Name, Param, Visitor, Visitor
 pub use norm::*;
 pub use optim::*;
 pub use pool::*;
+pub use program::{Profile, Program, Runner, WeightCache};
 pub use recurrent::{Lengths, Nonlinearity, RecurrentOptions, gru, lstm, rnn};
 pub use sequential::Sequential;
 

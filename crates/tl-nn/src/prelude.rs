@@ -8,7 +8,9 @@ pub use crate::{
     set_num_threads, set_strict_numerics,
 };
 
-pub use crate::{Buffer, Layer, Mode, Module, Param, Sequential, Visitor, VisitorMut, impl_module};
+pub use crate::{
+    Buffer, Layer, Mode, Module, Param, Program, Sequential, Visitor, VisitorMut, impl_module,
+};
 
 pub use crate::Flatten;
 pub use crate::activation::*;

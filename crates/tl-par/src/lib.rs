@@ -15,5 +15,5 @@ pub use threads::{num_threads, set_num_threads};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::team::borrow_threads;
-    pub use crate::threads::{assume_cores, parallelism};
+    pub use crate::threads::{assume_cores, parallelism, serially};
 }

@@ -1,5 +1,6 @@
 //! How many threads to use.
 
+use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -26,9 +27,27 @@ pub fn set_num_threads(threads: usize) {
 #[inline]
 pub fn num_threads() -> usize {
     match REQUESTED.load(Ordering::Relaxed) {
+        _ if IS_SERIAL.get() => 1,
         0 => cores(),
         threads => threads,
     }
+}
+
+thread_local! {
+    static IS_SERIAL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `f` as if there were one thread, so that its loops touch no worker, lock or clock.
+#[inline]
+pub fn serially<R>(f: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_SERIAL.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_SERIAL.replace(true));
+    f()
 }
 
 /// 0 until it is known.

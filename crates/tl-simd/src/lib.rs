@@ -34,6 +34,7 @@ mod slices;
 mod softmax;
 mod transpose;
 mod vectors;
+mod winograd;
 
 pub use dispatch::{Isa, isa};
 pub use float::Float;
@@ -59,7 +60,7 @@ pub mod internal {
     pub use crate::gemm::{
         Addend, Lhs, Matrix, Output, Rhs, SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, TileEpilogue,
         UnpackedRhs, add_row_product, density, matmul_depthwise, matmul_dots, matmul_sparse,
-        matmul_tiles, pack, sparse_panel_vectors,
+        matmul_tiles, pack, panel_vectors, sparse_panel_vectors,
     };
     pub use crate::norm::{
         LayerNorm, centered_column_sums, centered_sums, layer_norm, layer_norm_backward,
@@ -76,4 +77,5 @@ pub mod internal {
         softmax, softmax_backward, softmax_columns, softmax_columns_backward,
     };
     pub use crate::transpose::{transpose, transpose_into};
+    pub use crate::winograd::{FromPoints, Tiling, ToPoints, from_points, to_points};
 }

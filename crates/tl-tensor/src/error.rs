@@ -88,3 +88,8 @@ macro_rules! bail {
 }
 
 pub(crate) use {bail, error};
+
+/// Puts the name of an operation or a file before the message.
+pub fn prefixed(error: Error, context: impl Display) -> Error {
+    error.within(context)
+}

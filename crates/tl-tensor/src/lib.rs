@@ -18,6 +18,7 @@ mod selector;
 mod shape;
 mod storage;
 mod tensor;
+mod trace;
 
 pub use half::{bf16, f16};
 pub use tl_kernels::{DType, PadMode, set_strict_numerics, strict_numerics};

@@ -5,9 +5,10 @@ use crate::dtype::{DType, Element, Value};
 use crate::error::{Result, bail};
 use crate::kernels::cast::cast;
 use crate::kernels::place::copy_into;
+use crate::ops::TENSOR_OPS;
 use crate::shape::{Shape, check_rank};
 use crate::tensor::{Tensor, data_mut};
-use tl_kernels::internal::{GRAIN, Layout, for_each_part};
+use tl_kernels::internal::{GRAIN, Layout, Op, for_each_part};
 
 impl Tensor {
     /// The values from `start` up to, but not including, `end`, `step` apart.
@@ -57,35 +58,13 @@ impl Tensor {
                 self.dtype()
             );
         }
-        let labels = cast(self, DType::I64)?.row_major()?;
-        let labels = labels.as_slice::<i64>()?;
-        if let Some(label) = labels
-            .iter()
-            .find(|&&label| label as u64 >= num_classes as u64)
-        {
-            bail!(
-                InvalidArgument,
-                "one_hot: label {label} is out of range for {num_classes} classes"
-            );
-        }
         check_rank(self.ndim() + 1).map_err(|error| error.within("one_hot"))?;
-        let shape: Shape = self.shape().iter().copied().chain([num_classes]).collect();
-        let mut output = create("one_hot", &shape, DType::I64, false)?;
-        for_each_part(
-            data_mut::<i64>(&mut output)?,
-            num_classes,
-            1,
-            |start, part| {
-                part.fill(0);
-                for (row, &label) in part
-                    .chunks_exact_mut(num_classes)
-                    .zip(&labels[start / num_classes..])
-                {
-                    row[label as usize] = 1;
-                }
+        TENSOR_OPS.apply(
+            Op::OneHot {
+                classes: num_classes,
             },
-        );
-        Ok(output)
+            [Some(self)],
+        )
     }
 }
 
@@ -172,4 +151,36 @@ fn tabulate(
     let mut values = create(op, &[len], DType::F64, false)?;
     fill::<f64>(data_mut(&mut values)?, value);
     cast(&values, dtype)
+}
+
+/// The kernel of [`Tensor::one_hot`].
+pub(crate) fn one_hot(x: &Tensor, num_classes: usize) -> Result<Tensor> {
+    let labels = cast(x, DType::I64)?.row_major()?;
+    let labels = labels.as_slice::<i64>()?;
+    if let Some(label) = labels
+        .iter()
+        .find(|&&label| label as u64 >= num_classes as u64)
+    {
+        bail!(
+            InvalidArgument,
+            "one_hot: label {label} is out of range for {num_classes} classes"
+        );
+    }
+    let shape: Shape = x.shape().iter().copied().chain([num_classes]).collect();
+    let mut output = create("one_hot", &shape, DType::I64, false)?;
+    for_each_part(
+        data_mut::<i64>(&mut output)?,
+        num_classes,
+        1,
+        |start, part| {
+            part.fill(0);
+            for (row, &label) in part
+                .chunks_exact_mut(num_classes)
+                .zip(&labels[start / num_classes..])
+            {
+                row[label as usize] = 1;
+            }
+        },
+    );
+    Ok(output)
 }

@@ -9,6 +9,7 @@ use tl_mem::internal::{InPool, PoolArc};
 
 use crate::dtype::{DType, Element};
 use crate::error::{Result, bail};
+use crate::trace::Placeholder;
 use tl_kernels::internal::{GRAIN, for_each_part};
 
 /// Elements of one dtype, shared by every view of them.
@@ -24,6 +25,8 @@ enum Memory {
     /// Words, so that even an empty block is aligned for every dtype, and the length in bytes.
     Pooled(Block<u64>, usize),
     Foreign(Box<dyn Foreign, InPool>),
+    /// Other storage, whose values depend on the inputs of a trace.
+    Traced(Storage, Placeholder),
 }
 
 /// Memory that the user handed over.
@@ -107,6 +110,10 @@ impl Storage {
         match &self.0.memory {
             Memory::Pooled(block, len) => &bytemuck::cast_slice(block)[..*len],
             Memory::Foreign(owner) => owner.bytes(),
+            Memory::Traced(values, placeholder) => {
+                placeholder.note_read();
+                values.bytes()
+            }
         }
     }
 
@@ -116,6 +123,21 @@ impl Storage {
         match &mut PoolArc::get_mut(&mut self.0)?.memory {
             Memory::Pooled(block, len) => Some(&mut bytemuck::cast_slice_mut(block)[..*len]),
             Memory::Foreign(owner) => owner.bytes_mut(),
+            Memory::Traced(..) => None,
+        }
+    }
+
+    /// These values as a placeholder of a trace.
+    pub fn traced(self, placeholder: Placeholder) -> Result<Self> {
+        Self::new(self.dtype(), Memory::Traced(self, placeholder))
+    }
+
+    /// If it is a placeholder, the values behind it too.
+    #[inline]
+    pub fn as_traced(&self) -> Option<(&Self, &Placeholder)> {
+        match &self.0.memory {
+            Memory::Traced(values, placeholder) => Some((values, placeholder)),
+            _ => None,
         }
     }
 

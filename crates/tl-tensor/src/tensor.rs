@@ -80,9 +80,7 @@ impl Tensor {
 
     /// Whether both are the same elements in the same arrangement.
     pub(crate) fn is_same_view(&self, other: &Tensor) -> bool {
-        self.shares_storage(other)
-            && self.layout.offset == other.layout.offset
-            && self.layout.dims().eq(other.layout.dims())
+        self.shares_storage(other) && self.layout == other.layout
     }
 
     /// The only element. `T` must be the tensor's dtype.
@@ -245,8 +243,12 @@ impl Tensor {
         self.storage = values.storage;
     }
 
+    /// Checks that `op` may read the elements as `dtype`.
     #[inline]
     pub(crate) fn expect_dtype(&self, op: &str, dtype: DType) -> Result<()> {
+        if let Some((_, placeholder)) = self.storage.as_traced() {
+            placeholder.refuse_read(op)?;
+        }
         if self.dtype() != dtype {
             bail!(
                 DType,
@@ -321,4 +323,9 @@ pub(crate) fn make_writable(tensor: &mut Tensor) -> Result<()> {
 /// The dimensions in memory order, outermost first, as [`in_order`] takes them.
 pub fn dim_order(tensor: &Tensor) -> Shape {
     tensor.layout.order()
+}
+
+/// Whether both are the same elements of the same storage, in the same arrangement.
+pub fn is_same_view(a: &Tensor, b: &Tensor) -> bool {
+    a.is_same_view(b)
 }

@@ -1,80 +1,94 @@
-//! The forward pass: patches, read in place, times packed weights.
+//! The forward pass: dividing the output into pieces for the threads.
 
-use tl_mem::{Block, Scratch};
+use tl_mem::Scratch;
 use tl_simd::Float;
-use tl_simd::internal::{
-    Lhs, Offsets, Output, Rhs, SPARSE_ROWS, SparseLhs, TileEpilogue, UnpackedRhs, Windows,
-    matmul_depthwise, matmul_sparse, matmul_tiles,
-};
+use tl_simd::internal::{Output, Windows};
 
-use super::padding::PaddedLayout;
+use super::direct::{LARGE_WEIGHTS, Patches};
 use super::weights::PackedWeights;
+use super::winograd::Winograd;
 use super::{Conv, ConvPass};
 use crate::Result;
 use crate::algorithm::Algorithm;
 use crate::epilogue::Epilogue;
-use crate::parallel::parts;
 use crate::pieces::{Piece, Pieces};
 use crate::pool::MaxPool;
-use crate::view::Dense;
 
 /// The most output pixels in a piece, which bounds the table of their positions.
 const PIECE_PIXELS: usize = 2048;
-
-/// The pixels that one group computes before the next has its turn.
-const GROUPED_PIXELS: usize = 96;
 
 /// The fewest pixels in a piece that skips zeros, since each such piece copies all of the weights.
 const SPARSE_PIECE_PIXELS: usize = 128;
 
 impl Conv {
-    /// The algorithm of the forward pass on a [padded](Self::pad) input.
-    pub fn forward_algorithm<T: Float>(&self, padded: &[T]) -> Algorithm {
-        let len = self.batch * self.padded_layout(self.in_channels).image_len;
-        self.algorithm_for(ConvPass::Forward, &padded[..len])
+    /// The algorithm of the forward pass on these channels-last images.
+    pub fn forward_algorithm<T: Float>(&self, images: &[T]) -> Algorithm {
+        self.algorithm_for(
+            ConvPass::Forward,
+            &images[..self.input_shape().iter().product()],
+        )
     }
 
-    /// Convolves a [padded](Self::pad) input, and writes the channels-last `output`.
+    /// Convolves `images`, and writes `output`. Both are channels-last.
     pub fn forward<T: Float>(
         &self,
-        padded: &[T],
+        images: &[T],
         weights: &PackedWeights<T>,
         epilogue: Epilogue<'_, T>,
         output: &mut [T],
     ) -> Result<()> {
-        self.forward_with_taps(padded, weights, false, epilogue, output)
-    }
-
-    /// As [`forward`](Self::forward). With `flipped`, the kernel is flipped by 180°.
-    pub(super) fn forward_with_taps<T: Float>(
-        &self,
-        padded: &[T],
-        weights: &PackedWeights<T>,
-        flipped: bool,
-        epilogue: Epilogue<'_, T>,
-        output: &mut [T],
-    ) -> Result<()> {
-        let [height, width] = self.windows.output;
-        let pieces = self.pieces(height, PIECE_PIXELS / width, !flipped);
-        let patches = Patches::new(self, padded, pieces, flipped)?;
-        let (lhs, channels) = (patches.as_lhs(), self.out_channels);
-        tl_par::for_each(pieces.split(output, width * channels), |(piece, part)| {
-            self.run_piece(
-                &patches.layout,
-                lhs,
-                weights,
-                epilogue,
-                &piece,
-                (part, channels),
-            );
-        });
+        let ([height, width], channels) = (self.windows.output, self.out_channels);
+        let winograd = Winograd::of(self, weights.algorithm);
+        let tasks = self.tasks(
+            winograd.as_ref().map_or(self.cycles(), Winograd::cycles),
+            weights,
+        );
+        let (pieces, strip) = match &winograd {
+            Some(winograd) => winograd.divide(tasks),
+            None => {
+                let across = self.strips_for(tasks, weights);
+                (
+                    self.pieces(height, self.most_rows(), tasks / across),
+                    channels.div_ceil(across),
+                )
+            }
+        };
+        let pass = Pass::new(
+            self,
+            images,
+            weights,
+            epilogue,
+            [pieces.samples_each, pieces.rows_each],
+        )?;
+        let strips = self.machine.strips::<T>(channels, strip);
+        let threads = self
+            .machine
+            .threads
+            .min(pieces.count() * strips.clone().count());
+        let mut scratch = Scratch::new(threads, pass.scratch_len())?;
+        let cells = pieces
+            .split(output, width * channels)
+            .flat_map(|(piece, values)| {
+                let mut rest =
+                    Output::matrix(values, piece.row_count() * width, channels, channels);
+                strips.clone().map(move |(channel, width)| {
+                    (piece.clone(), channel, rest.split_off_cols(width))
+                })
+            });
+        tl_par::for_each_with(
+            scratch.parts(),
+            cells,
+            |scratch, (piece, channel, mut cell)| {
+                pass.run(&piece, channel, &mut cell, scratch);
+            },
+        );
         Ok(())
     }
 
     /// [`forward`](Self::forward) and then `pool`, which takes each piece while it is in cache.
     pub fn forward_pooled<T: Float>(
         &self,
-        padded: &[T],
+        images: &[T],
         weights: &PackedWeights<T>,
         bias: Option<&[T]>,
         pool: &MaxPool,
@@ -93,26 +107,39 @@ impl Conv {
             dilation,
             ..
         } = pool.windows;
-        let (row_len, unpooled_bytes) = (width * stride, 2 * self.machine.l1);
-        let most_rows = (unpooled_bytes / (row_len * size_of::<T>() * step)).max(2);
-        let pieces = self.pieces(pooled_height, most_rows, true);
-        let rows_each = match pieces.samples_each {
-            1 => height.min((pieces.rows_each - 1) * step + (kernel[0] - 1) * dilation[0] + 1),
-            samples => samples * height,
+        let (row_len, extent) = (width * stride, (kernel[0] - 1) * dilation[0] + 1);
+        let is_winograd = Winograd::of(self, weights.algorithm).is_some();
+        // Rows that two pieces share are computed twice, so such pieces have to be taller.
+        let unpooled_bytes = if is_winograd || extent > step {
+            self.machine.l2 / 4
+        } else {
+            2 * self.machine.l1
         };
-        let mut scratch = Scratch::<T>::new(pieces.threads(), rows_each * row_len)?;
-        let patches = Patches::new(self, padded, pieces, false)?;
-        let (lhs, epilogue) = (
-            patches.as_lhs(),
-            Epilogue {
-                bias,
-                ..Epilogue::default()
-            },
-        );
+        let most_rows = (unpooled_bytes / (row_len * size_of::<T>() * step)).max(2);
+        let pieces = self.pieces(pooled_height, most_rows, self.tasks(self.cycles(), weights));
+        let pieces = pieces.aligned(if is_winograd { 2 } else { 1 });
+        let rows_each = match pieces.samples_each {
+            1 => height.min((pieces.rows_each - 1) * step + extent),
+            _ => height,
+        };
+        let epilogue = Epilogue {
+            bias,
+            ..Epilogue::default()
+        };
+        let pass = Pass::new(
+            self,
+            images,
+            weights,
+            epilogue,
+            [pieces.samples_each, rows_each],
+        )?;
+        let unpooled_len = (pieces.samples_each * rows_each * row_len).next_multiple_of(16);
+        let mut scratch = Scratch::<T>::new(pieces.threads(), unpooled_len + pass.scratch_len())?;
         tl_par::for_each_with(
             scratch.parts(),
             pool.split(pieces, output, argmax),
-            |unpooled, (piece, output, argmax)| {
+            |scratch, (piece, output, argmax)| {
+                let (unpooled, scratch) = scratch.split_at_mut(unpooled_len);
                 let rows = match piece.samples.len() {
                     1 => pool.windows.input_rows(&piece.rows),
                     _ => 0..height,
@@ -121,162 +148,127 @@ impl Conv {
                     samples: piece.samples.clone(),
                     rows,
                 };
-                self.run_piece(
-                    &patches.layout,
-                    lhs,
-                    weights,
-                    epilogue,
-                    &needed,
-                    (unpooled, stride),
-                );
+                if !needed.rows.is_empty() {
+                    pass.run(
+                        &needed,
+                        0,
+                        &mut Output::matrix(unpooled, needed.row_count() * width, stride, stride),
+                        scratch,
+                    );
+                }
                 pool.run_piece(&piece, (unpooled, stride), output, argmax);
             },
         );
         Ok(())
     }
 
-    /// Cuts an output of `height` rows, pooled or not, into pieces of at most `most_rows`.
-    fn pieces(&self, height: usize, most_rows: usize, may_skip: bool) -> Pieces {
-        let (mut tasks, threads) = (self.machine.tasks(self.cycles()), self.machine.threads);
-        if may_skip && self.may_skip_zeros(ConvPass::Forward) {
-            let fitting = self.batch * self.pixels() / SPARSE_PIECE_PIXELS;
-            tasks = tasks.min((fitting / threads).max(1) * threads);
+    fn tasks<T>(&self, cycles: usize, weights: &PackedWeights<T>) -> usize {
+        let (tasks, threads) = (self.machine.tasks(cycles), self.machine.threads);
+        match self.may_run_sparse(weights) {
+            true => tasks
+                .min((self.batch * self.pixels() / SPARSE_PIECE_PIXELS / threads).max(1) * threads),
+            false => tasks,
         }
+    }
+
+    fn may_run_sparse<T>(&self, weights: &PackedWeights<T>) -> bool {
+        !weights.is_flipped && self.may_skip_zeros(ConvPass::Forward)
+    }
+
+    /// Into how many strips to cut the channels. With few pixels, threads do better to divide the weights.
+    fn strips_for<T>(&self, tasks: usize, weights: &PackedWeights<T>) -> usize {
+        let (cores, panels) = (
+            self.machine.cores,
+            self.out_channels.div_ceil(self.tile_cols()),
+        );
+        let divides = self.groups == 1
+            && self.weight_bytes() > LARGE_WEIGHTS
+            && self.batch * self.pixels() < self.out_channels
+            && panels >= cores
+            && !self.may_run_sparse(weights);
+        if divides { tasks.min(cores) } else { 1 }
+    }
+
+    /// The most rows in a piece, so that its padded input stays in L2.
+    fn most_rows(&self) -> usize {
+        let row_bytes = self.padded_layout(self.in_channels).row_stride * self.value_bytes;
+        let fitting = self.machine.l2 / 8 / (row_bytes * self.windows.stride[0]).max(1);
+        (PIECE_PIXELS / self.windows.output[1]).min(fitting.max(4))
+    }
+
+    /// Cuts an output of `height` rows, pooled or not, into at least `tasks` pieces of at most `most_rows`.
+    fn pieces(&self, height: usize, most_rows: usize, tasks: usize) -> Pieces {
         Pieces::new(
             self.batch,
             height,
             most_rows.min((self.batch * height).div_ceil(tasks)),
         )
     }
-
-    /// Writes a piece of the output, with its pixels `stride` apart. Channels past the real ones are unspecified.
-    fn run_piece<T: Float>(
-        &self,
-        layout: &PaddedLayout,
-        patches: Lhs<'_, T>,
-        weights: &PackedWeights<T>,
-        epilogue: Epilogue<'_, T>,
-        piece: &Piece,
-        (output, stride): (&mut [T], usize),
-    ) {
-        let width = self.windows.output[1];
-        let (first, pixels) = (piece.rows.start * width, piece.row_count() * width);
-        let patches = Lhs {
-            data: &patches.data[piece.samples.start * layout.image_len..],
-            rows: patches.rows.part(first..first + pixels).1,
-            ..patches
-        };
-        let (output, (in_tile, after)) = (
-            &mut Output::matrix(output, pixels, stride, stride),
-            epilogue.split(),
-        );
-        match weights.algorithm {
-            Algorithm::SkipZeros => {
-                self.skip_zeros(layout, patches, weights.get(0), in_tile, output)
-            }
-            Algorithm::Depthwise => matmul_depthwise(&patches, weights.get(0), in_tile, output),
-            _ if self.groups == 1 => matmul_tiles(&patches, weights.get(0), in_tile, output),
-            _ => self.by_groups(patches, weights, in_tile, output),
-        }
-        after.apply([piece.samples.start * self.pixels() + first, 0], output);
-    }
-
-    fn by_groups<T: Float>(
-        &self,
-        patches: Lhs<'_, T>,
-        weights: &PackedWeights<T>,
-        epilogue: TileEpilogue<'_, T>,
-        output: &mut Output<'_, T>,
-    ) {
-        let cols = self.group_outputs();
-        // Groups share cache lines, so they take turns on a few pixels at a time.
-        for (first, pixels) in parts(patches.rows.count(), GROUPED_PIXELS) {
-            let rows = patches.rows.part(first..first + pixels).1;
-            for group in 0..self.groups {
-                let data = &patches.data[group * self.group_inputs()..];
-                // Whole vectors are quicker to store, and the next groups overwrite the excess.
-                let end = self
-                    .out_channels
-                    .min(group * cols + cols.next_multiple_of(self.lanes()));
-                matmul_tiles(
-                    &Lhs {
-                        data,
-                        rows,
-                        ..patches
-                    },
-                    weights.get(group),
-                    epilogue.at([0, group * cols]),
-                    &mut output.part(first..first + pixels, group * cols..end),
-                );
-            }
-        }
-    }
-
-    /// The sparse kernel needs contiguous rows, so it takes the patches a run at a time.
-    fn skip_zeros<T: Float>(
-        &self,
-        layout: &PaddedLayout,
-        patches: Lhs<'_, T>,
-        weights: Rhs<'_, T>,
-        epilogue: TileEpilogue<'_, T>,
-        output: &mut Output<'_, T>,
-    ) {
-        let Rhs::Rows(weights, stride) = weights else {
-            unreachable!("weights for skipping zeros lie in rows");
-        };
-        let (all_pixels, run_len, runs) = (patches.rows.count(), self.run_len(), self.runs());
-        let band = all_pixels
-            .div_ceil(all_pixels.div_ceil(SPARSE_ROWS).max(1))
-            .max(1);
-        for (first, pixels) in parts(all_pixels, band) {
-            let rows = patches.rows.part(first..first + pixels).1;
-            let output = &mut output.part(first..first + pixels, 0..self.out_channels);
-            for run in 0..runs {
-                let lhs = SparseLhs {
-                    data: &patches.data[layout.run(run)..],
-                    rows,
-                    depth: run_len,
-                };
-                let rhs = UnpackedRhs::Rows(
-                    &weights[run * run_len * stride..],
-                    Offsets::spaced(run_len, stride),
-                );
-                matmul_sparse(&lhs, rhs, epilogue.within(run..run + 1, runs), output);
-            }
-        }
-    }
 }
 
-/// The im2col matrix of a padded input, as tables of offsets into it.
-struct Patches<'a, T> {
-    images: Dense<'a, T>,
-    layout: PaddedLayout,
-    /// Where the patch of each output pixel of a piece starts.
-    starts: Block<usize>,
-    /// Where each value lies within a patch.
-    within: Block<usize>,
+/// What all pieces of a forward pass share.
+struct Pass<'a, T> {
+    conv: &'a Conv,
+    images: &'a [T],
+    weights: &'a PackedWeights<T>,
+    epilogue: Epilogue<'a, T>,
+    method: Method<'a>,
 }
 
-impl<'a, T: Float> Patches<'a, T> {
-    fn new(conv: &Conv, padded: &'a [T], pieces: Pieces, flipped: bool) -> Result<Self> {
-        let (layout, last) = (conv.padded_layout(conv.in_channels), conv.taps() - 1);
-        let taps = (0..conv.taps()).map(|tap| if flipped { last - tap } else { tap });
+enum Method<'a> {
+    Direct(Patches),
+    Winograd(Winograd<'a>),
+}
+
+impl<'a, T: Float> Pass<'a, T> {
+    /// For pieces of at most `[samples, rows]`.
+    fn new(
+        conv: &'a Conv,
+        images: &'a [T],
+        weights: &'a PackedWeights<T>,
+        epilogue: Epilogue<'a, T>,
+        most: [usize; 2],
+    ) -> Result<Self> {
+        let method = match Winograd::of(conv, weights.algorithm) {
+            Some(winograd) => Method::Winograd(winograd),
+            None => Method::Direct(Patches::new(conv, most, weights.is_flipped)?),
+        };
         Ok(Self {
-            images: match conv.is_depthwise() {
-                true => conv.with_spare_vector(Dense::Borrowed(padded))?,
-                false => Dense::Borrowed(padded),
-            },
-            starts: layout.patch_starts(pieces.samples_each)?,
-            within: layout.patch(taps, conv.group_inputs())?,
-            layout,
+            conv,
+            images,
+            weights,
+            epilogue,
+            method,
         })
     }
 
-    fn as_lhs(&self) -> Lhs<'_, T> {
-        Lhs {
-            data: &self.images,
-            rows: Offsets::table(&self.starts),
-            depth: Offsets::table(&self.within),
+    fn scratch_len(&self) -> usize {
+        match &self.method {
+            Method::Direct(patches) => patches.scratch_len,
+            Method::Winograd(winograd) => winograd.scratch_len(),
         }
+    }
+
+    /// Writes a piece's channels from `channel` on.
+    fn run(&self, piece: &Piece, channel: usize, output: &mut Output<'_, T>, scratch: &mut [T]) {
+        let Self {
+            conv,
+            images,
+            weights,
+            ..
+        } = *self;
+        let (in_tile, after) = self.epilogue.split();
+        let (in_tile, part) = (in_tile.at([0, channel]), (piece, channel));
+        match &self.method {
+            Method::Direct(patches) => {
+                conv.run_direct((patches, images), weights, in_tile, part, output, scratch)
+            }
+            Method::Winograd(winograd) => {
+                winograd.run(images, &weights.values, in_tile, part, output, scratch)
+            }
+        }
+        let first_pixel =
+            piece.samples.start * conv.pixels() + piece.rows.start * conv.windows.output[1];
+        after.apply([first_pixel, channel], output);
     }
 }

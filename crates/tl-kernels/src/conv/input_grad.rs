@@ -27,9 +27,10 @@ impl Conv {
         grad: &mut [T],
     ) -> Result<()> {
         match (self.plan(ConvPass::InputGrad), self.reversed()) {
-            (Algorithm::FlippedKernel, Some(reversed)) => {
-                self.gather(&reversed, weight, output_grad, grad)
-            }
+            (
+                Algorithm::FlippedKernel | Algorithm::Winograd4 | Algorithm::Winograd2,
+                Some(reversed),
+            ) => self.gather(&reversed, weight, output_grad, grad),
             (Algorithm::Polyphase, _) => phased_input_grad::gather(self, weight, output_grad, grad),
             _ => self.scatter(weight, output_grad, grad),
         }
@@ -84,11 +85,10 @@ impl Conv {
             data: &filters,
             layout: &Layout::dense(&reversed.weight_shape(), &CHANNELS_LAST),
         };
-        let weights = reversed.pack(weight, reversed.plan(ConvPass::Forward))?;
-        reversed.forward_with_taps(
-            &reversed.padded(output_grad)?,
+        let weights = reversed.pack_flipped(weight, reversed.plan(ConvPass::Forward), true)?;
+        reversed.forward(
+            &output_grad.dense(&CHANNELS_LAST)?,
             &weights,
-            true,
             Epilogue::default(),
             grad,
         )

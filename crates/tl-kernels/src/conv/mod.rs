@@ -1,9 +1,10 @@
 //! Two-dimensional convolution and its gradients, on channels-last images.
 //!
-//! Each pass is a matrix product whose lhs is the im2col matrix, read in place through tables of
-//! offsets. The forward pass pads its input (`padding`), chooses an algorithm (`plan`), packs the
-//! weights (`weights`) and calls the micro-kernel on pieces of the output (`forward`).
+//! The forward pass chooses an algorithm (`plan`), packs the weights (`weights`) and divides the output
+//! into pieces (`forward`). A piece is either one matrix product, whose lhs is the im2col matrix read in
+//! place through tables of offsets (`direct`), or a product for each of Winograd's points (`winograd`).
 
+mod direct;
 mod forward;
 mod input_grad;
 mod padding;
@@ -12,9 +13,11 @@ mod plan;
 mod pooled_grad;
 mod weight_grad;
 mod weights;
+mod winograd;
 
 pub use plan::ConvPass;
 use tl_simd::internal::Windows;
+pub use weights::PackedWeights;
 
 use crate::machine::Machine;
 
@@ -81,6 +84,10 @@ impl Conv {
     /// The input values that one output value depends on.
     fn patch_len(&self) -> usize {
         self.taps() * self.group_inputs()
+    }
+
+    fn weight_bytes(&self) -> usize {
+        self.patch_len() * self.out_channels * self.value_bytes
     }
 
     /// How many taps of a patch lie side by side in memory, as one run.

@@ -1,51 +1,18 @@
 //! Channels-last images with their padding written out, so that every patch looks the same.
 
+use std::ops::Range;
+
 use tl_mem::{Block, Scratch};
 use tl_simd::Float;
 use tl_simd::internal::Windows;
 
 use super::Conv;
 use crate::Result;
-use crate::parallel::for_each_part;
 use crate::pieces::{Piece, Pieces};
 use crate::view::{Dense, View};
 use crate::window::CHANNELS_LAST;
 
 impl Conv {
-    /// The values that [`pad`](Self::pad) writes, or `None` if there is no padding.
-    pub fn padded_len(&self) -> Option<usize> {
-        let layout = self.padded_layout(self.in_channels);
-        (!layout.is_unpadded()).then(|| self.batch * layout.image_len + self.lanes())
-    }
-
-    /// Copies `images` to `padded`: channels last, with zeros around each and a spare vector at the end.
-    pub fn pad<T: Float>(&self, images: View<'_, T>, padded: &mut [T]) -> Result<()> {
-        let (layout, source) = (
-            self.padded_layout(self.in_channels),
-            images.dense(&CHANNELS_LAST)?,
-        );
-        let (padded, spare) = padded.split_at_mut(self.batch * layout.image_len);
-        spare.fill(T::ZERO);
-        let (height, row_len) = (
-            self.windows.input[0],
-            self.windows.input[1] * self.in_channels,
-        );
-        let pieces = Pieces::for_threads(self.batch, 1, usize::MAX, padded.len() / 4);
-        tl_par::for_each(pieces.split(padded, layout.image_len), |(piece, images)| {
-            for (sample, image) in piece.samples.zip(images.chunks_exact_mut(layout.image_len)) {
-                let (rows, mut written) = (source[sample * height * row_len..].chunks(row_len), 0);
-                for (y, row) in rows.take(height).enumerate() {
-                    let start = layout.image_row(y);
-                    image[written..start].fill(T::ZERO);
-                    written = start + row_len;
-                    image[start..written].copy_from_slice(row);
-                }
-                image[written..].fill(T::ZERO);
-            }
-        });
-        Ok(())
-    }
-
     /// Where the padded input's values lie, with `pixel_stride` between pixels.
     pub(super) fn padded_layout(&self, pixel_stride: usize) -> PaddedLayout {
         let Windows { input, padding, .. } = self.windows;
@@ -60,13 +27,27 @@ impl Conv {
         }
     }
 
-    /// `images` as the padded input, copied only if need be.
-    pub(super) fn padded<'a, T: Float>(&self, images: View<'a, T>) -> Result<Dense<'a, T>> {
-        let Some(len) = self.padded_len() else {
-            return images.dense(&CHANNELS_LAST);
-        };
-        let mut padded = Block::new(len)?;
-        self.pad(images, &mut padded)?;
+    /// Channels-last `images` with zeros around each. With `spare`, a whole vector can be read at any value.
+    pub(super) fn padded<'a, T: Float>(
+        &self,
+        images: Dense<'a, T>,
+        spare: bool,
+    ) -> Result<Dense<'a, T>> {
+        let (layout, lanes) = (self.padded_layout(self.in_channels), self.lanes());
+        let len = self.batch * layout.image_len;
+        if layout.is_unpadded()
+            && (!spare || self.in_channels.is_multiple_of(lanes) || images.len() >= len + lanes)
+        {
+            return Ok(images);
+        }
+        let mut padded = Block::new(len + lanes)?;
+        let (whole, end) = padded.split_at_mut(len);
+        end.fill(T::ZERO);
+        let rows = self.windows.input[0] + 2 * self.windows.padding[0];
+        let pieces = Pieces::for_threads(self.batch, rows, usize::MAX, len / 4);
+        tl_par::for_each(pieces.split(whole, layout.row_stride), |(piece, part)| {
+            layout.pad_rows(&images, piece.samples, piece.rows, part);
+        });
         Ok(Dense::Owned(padded))
     }
 
@@ -85,32 +66,8 @@ impl Conv {
             },
             ..*self
         };
-        let mut padded = as_input.padded(grad)?;
-        if self.is_depthwise() {
-            padded = as_input.with_spare_vector(padded)?;
-        }
+        let padded = as_input.padded(grad.dense(&CHANNELS_LAST)?, self.is_depthwise())?;
         Ok((padded, as_input.padded_layout(self.out_channels)))
-    }
-
-    /// The padded input followed by a spare vector, for kernels that round a pixel up to whole vectors.
-    pub(super) fn with_spare_vector<'a, T: Float>(
-        &self,
-        padded: Dense<'a, T>,
-    ) -> Result<Dense<'a, T>> {
-        let (len, lanes) = (
-            self.batch * self.padded_layout(self.in_channels).image_len,
-            self.lanes(),
-        );
-        if self.in_channels.is_multiple_of(lanes) || padded.len() >= len + lanes {
-            return Ok(padded);
-        }
-        let mut copy = Block::new(len + lanes)?;
-        let (images, spare) = copy.split_at_mut(len);
-        spare.fill(T::ZERO);
-        for_each_part(images, 1 << 14, 1, |start, part| {
-            part.copy_from_slice(&padded[start..][..part.len()])
-        });
-        Ok(Dense::Owned(copy))
     }
 }
 
@@ -127,14 +84,58 @@ pub(super) struct PaddedLayout {
 
 impl PaddedLayout {
     /// Whether it is just a channels-last tensor.
-    fn is_unpadded(&self) -> bool {
+    pub fn is_unpadded(&self) -> bool {
         self.windows.padding == [0; 2] && self.pixel_stride == self.channels
+    }
+
+    /// The rows of the padded input that these rows of the output, one or more, depend on.
+    pub fn rows_under(&self, rows: &Range<usize>) -> Range<usize> {
+        let Windows {
+            kernel,
+            stride,
+            dilation,
+            ..
+        } = self.windows;
+        rows.start * stride[0]..(rows.end - 1) * stride[0] + (kernel[0] - 1) * dilation[0] + 1
+    }
+
+    /// Writes `rows` of the padded form of some of the channels-last `images` to `padded`, and returns that.
+    pub fn pad_rows<'a, T: Float>(
+        &self,
+        images: &[T],
+        samples: Range<usize>,
+        rows: Range<usize>,
+        padded: &'a mut [T],
+    ) -> &'a [T] {
+        let Windows {
+            input: [height, width],
+            padding: [top, _],
+            ..
+        } = self.windows;
+        let (row_len, skipped) = (width * self.channels, rows.start * self.row_stride);
+        for (sample, image) in samples.zip(padded.chunks_mut(self.image_len)) {
+            let mut written = 0;
+            for y in rows.start.saturating_sub(top)..height.min(rows.end.saturating_sub(top)) {
+                let start = self.image_row(y) - skipped;
+                image[written..start].fill(T::ZERO);
+                written = start + row_len;
+                image[start..written]
+                    .copy_from_slice(&images[(sample * height + y) * row_len..][..row_len]);
+            }
+            image[written..rows.len() * self.row_stride].fill(T::ZERO);
+        }
+        padded
     }
 
     /// Where the patch of each output pixel starts, over `samples` images.
     pub fn patch_starts(&self, samples: usize) -> Result<Block<usize>> {
+        self.patch_starts_of_rows(samples, self.windows.output[0])
+    }
+
+    /// The same, for the first `height` rows of each.
+    pub fn patch_starts_of_rows(&self, samples: usize, height: usize) -> Result<Block<usize>> {
         let Windows {
-            output: [height, width],
+            output: [_, width],
             stride,
             ..
         } = self.windows;

@@ -4,8 +4,9 @@
 //! does. So each pass reserves the same memory either way, going by [`Conv::may_skip_zeros`] alone.
 
 use tl_simd::Float;
-use tl_simd::internal::{SPARSE_ROWS, density};
+use tl_simd::internal::{SPARSE_ROWS, Windows, density};
 
+use super::winograd::Winograd;
 use super::{Conv, phased_input_grad};
 use crate::algorithm::Algorithm::{self, *};
 use crate::pool::MaxPool;
@@ -27,8 +28,55 @@ impl Conv {
         match pass {
             ConvPass::InputGrad => self.plan_input_grad(),
             _ if self.is_depthwise() => Depthwise,
-            _ => Tiles,
+            _ => self.plan_winograd(pass).unwrap_or(Tiles),
         }
+    }
+
+    /// The better of Winograd's two forms, if it beats direct sums by enough to be worth its rounding error.
+    fn plan_winograd(&self, pass: ConvPass) -> Option<Algorithm> {
+        let Windows {
+            kernel,
+            stride,
+            dilation,
+            ..
+        } = self.windows;
+        let applies = (kernel, stride, dilation, self.groups) == ([3; 2], [1; 2], [1; 2], 1)
+            && self.in_channels.min(self.out_channels) >= 16
+            && self.value_bytes == size_of::<f32>();
+        if !applies || self.machine.strict {
+            return None;
+        }
+        let candidates: &[Algorithm] = match pass {
+            ConvPass::WeightGrad => &[Winograd4],
+            _ => &[Winograd4, Winograd2],
+        };
+        if let Some(forced) = self.machine.forced {
+            return candidates.contains(&forced).then_some(forced);
+        }
+        let cycles =
+            |&algorithm: &Algorithm| Some((Winograd::of(self, algorithm)?.cycles(), algorithm));
+        let (least, best) = candidates
+            .iter()
+            .filter_map(cycles)
+            .min_by_key(|&(cycles, _)| cycles)?;
+        let direct = self
+            .cycles()
+            .saturating_add(self.weight_cycles(self.weight_bytes(), self.cycles()));
+        (least < direct / 10 * 9).then_some(best)
+    }
+
+    /// Roughly what `bytes` of packed weights add to a pass of `cycles`: writing them, and waiting for them.
+    pub(super) fn weight_cycles(&self, bytes: usize, cycles: usize) -> usize {
+        // The caches of the machine at hand mustn't choose, since the bits depend on the choice.
+        const CACHED_BYTES: usize = 512 << 10;
+        let distant =
+            (bytes.saturating_sub(CACHED_BYTES) as f32 * self.machine.costs.distant_byte) as usize;
+        let packing = if self.machine.packs_once {
+            0
+        } else {
+            bytes / 16 + distant
+        };
+        packing + distant.saturating_sub(cycles).max(distant / 4)
     }
 
     /// The algorithm that runs when the lhs of the pass has these values.
@@ -57,9 +105,16 @@ impl Conv {
     /// Whether skipping zeros can pay, with as many as ReLU may leave.
     pub(super) fn may_skip_zeros(&self, pass: ConvPass) -> bool {
         self.may_beat(pass, self.dense_cycles(pass))
+            && (matches!(pass, ConvPass::InputGrad) || self.plan_winograd(pass).is_none())
     }
 
     fn plan_input_grad(&self) -> Algorithm {
+        if let Some(winograd) = self
+            .reversed()
+            .and_then(|reversed| reversed.plan_winograd(ConvPass::Forward))
+        {
+            return winograd;
+        }
         let (gather, cycles) = match self.reversed() {
             Some(reversed) => (FlippedKernel, Some(reversed.cycles())),
             None => {
@@ -110,7 +165,7 @@ impl Conv {
     fn may_beat(&self, pass: ConvPass, dense_cycles: usize) -> bool {
         const DENSITY_AFTER_RELU: f32 = 0.4;
         let pays = || {
-            !self.machine.strict
+            !(self.machine.strict || self.machine.packs_once)
                 && self.cycles() as f32 >= self.machine.costs.worth_sampling
                 && self.skipping_pays(pass, DENSITY_AFTER_RELU, dense_cycles)
         };

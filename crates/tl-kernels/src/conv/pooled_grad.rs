@@ -107,9 +107,9 @@ pub struct ArgmaxGrad<'a, T> {
 
 impl<'a, T: Float> ArgmaxGrad<'a, T> {
     /// As [`Conv::weight_grad`].
-    pub fn weight_grad(&self, padded: &[T], [weight, bias]: [&mut [T]; 2]) -> Result<()> {
+    pub fn weight_grad(&self, images: &[T], [weight, bias]: [&mut [T]; 2]) -> Result<()> {
         let (conv, channels) = (self.conv, self.conv.out_channels);
-        let images = conv.with_spare_vector(Dense::Borrowed(padded))?;
+        let images = conv.padded(Dense::Borrowed(images), true)?;
         let layout = &conv.padded_layout(conv.in_channels);
         let patch = Patch::new(conv, layout, conv.lanes())?;
         let band = self.band(layout);

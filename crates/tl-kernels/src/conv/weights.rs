@@ -7,6 +7,7 @@ use tl_simd::Float;
 use tl_simd::internal::{Matrix, Rhs, pack, transpose};
 
 use super::Conv;
+use super::winograd::Winograd;
 use crate::Result;
 use crate::algorithm::Algorithm;
 use crate::parallel::for_each_part;
@@ -17,12 +18,14 @@ const CONTIGUOUS: [usize; 4] = [0, 1, 2, 3];
 
 /// Rhs matrices of equal size, one after the other. Any number of threads may share them.
 pub struct PackedWeights<T> {
-    values: Block<T>,
+    pub(super) values: Block<T>,
     each: usize,
     /// The distance between rows, if they aren't in panels.
     row_stride: Option<usize>,
     /// What they were packed for.
     pub(super) algorithm: Algorithm,
+    /// Whether they stand for the kernel flipped by 180°.
+    pub(super) is_flipped: bool,
 }
 
 impl<T> PackedWeights<T> {
@@ -39,6 +42,41 @@ impl Conv {
     /// Packs `weight` for a forward pass by `algorithm`: a matrix per group, with a row for each tap
     /// and input channel.
     pub fn pack<T: Float>(
+        &self,
+        weight: View<'_, T>,
+        algorithm: Algorithm,
+    ) -> Result<PackedWeights<T>> {
+        self.pack_flipped(weight, algorithm, false)
+    }
+
+    /// As [`pack`](Self::pack), and if `is_flipped` for the kernel flipped by 180°.
+    pub(super) fn pack_flipped<T: Float>(
+        &self,
+        weight: View<'_, T>,
+        algorithm: Algorithm,
+        is_flipped: bool,
+    ) -> Result<PackedWeights<T>> {
+        let packed = match Winograd::of(self, algorithm) {
+            Some(winograd) => {
+                let values = winograd.pack(&weight.dense(&CHANNELS_LAST)?, is_flipped)?;
+                PackedWeights {
+                    values,
+                    each: 0,
+                    row_stride: None,
+                    algorithm,
+                    is_flipped,
+                }
+            }
+            // The patches are read in the opposite order instead.
+            None => self.pack_direct(weight, algorithm)?,
+        };
+        Ok(PackedWeights {
+            is_flipped,
+            ..packed
+        })
+    }
+
+    fn pack_direct<T: Float>(
         &self,
         weight: View<'_, T>,
         algorithm: Algorithm,
@@ -108,6 +146,7 @@ impl Conv {
             each: stride,
             row_stride: Some(stride),
             algorithm,
+            is_flipped: false,
         })
     }
 
@@ -153,6 +192,7 @@ impl Conv {
             each,
             row_stride: None,
             algorithm,
+            is_flipped: false,
         })
     }
 }

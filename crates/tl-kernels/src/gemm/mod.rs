@@ -7,10 +7,13 @@ mod blocking;
 mod cost;
 mod long_depth;
 mod plan;
+mod prepacked;
 mod skip_idle_rows;
 mod skip_zeros;
 
 pub use batched::batched_gemm;
+pub use prepacked::PackedMatrix;
+pub(crate) use prepacked::multiply_packed;
 use tl_mem::Scratch;
 use tl_simd::Float;
 use tl_simd::internal::{

@@ -55,7 +55,7 @@ fn for_each_term(conv: &Conv, mut term: impl FnMut([usize; 3])) {
     }
 }
 
-fn check<T: Float>(conv: Conv, pass: ConvPass) {
+fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
     let layouts = [
         Layout::dense(&conv.input_shape(), &CHANNELS_LAST),
         Layout::contiguous(&conv.weight_shape()),
@@ -78,8 +78,6 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) {
 
     let algorithm = conv.algorithm_for(pass, input.data);
     assert_eq!(Some(algorithm), conv.machine.forced, "{pass:?}");
-    let mut padded = vec![T::ZERO; conv.padded_len().unwrap()];
-    conv.pad(input, &mut padded).unwrap();
     let mut result = vec![T::narrowed(f64::NAN); expected.len()];
     match pass {
         ConvPass::Forward => {
@@ -93,24 +91,47 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) {
                 ..Epilogue::default()
             };
             conv.forward(
-                &padded,
+                input.data,
                 &conv.pack(weight, algorithm).unwrap(),
                 epilogue,
                 &mut result,
             )
         }
         ConvPass::InputGrad => conv.input_grad(weight, output_grad, &mut result),
-        ConvPass::WeightGrad => conv.weight_grad(
-            &padded,
-            output_grad,
-            [&mut result, &mut numbers(conv.out_channels, 0)],
-        ),
+        ConvPass::WeightGrad => {
+            let mut bias = numbers::<T>(conv.out_channels, 0);
+            let done = conv.weight_grad(input.data, output_grad, [&mut result, &mut bias]);
+            let sum = |channel: usize| {
+                values[2][channel..]
+                    .iter()
+                    .step_by(bias.len())
+                    .map(|x| x.widened())
+                    .sum::<f64>()
+            };
+            assert!(
+                bias.iter()
+                    .map(|x| x.widened())
+                    .eq((0..bias.len()).map(sum))
+            );
+            done
+        }
     }
     .unwrap();
+    // Only Winograd's transforms round on whole numbers.
+    let largest = expected
+        .iter()
+        .fold(0.0, |largest: f64, x| largest.max(x.abs()));
+    let tolerance = if algorithm == Winograd4 {
+        3e-6 * largest
+    } else {
+        0.0
+    };
+    let is_near = |(x, exact): (&T, f64)| (x.widened() - exact).abs() <= tolerance;
     assert!(
-        result.iter().map(|x| x.widened()).eq(expected),
+        result.iter().zip(expected).all(is_near),
         "{pass:?} of {conv:?}"
     );
+    result
 }
 
 #[test]
@@ -135,4 +156,67 @@ fn every_algorithm_matches_plain_loops() {
             }
         });
     }
+}
+
+fn three_by_three(
+    batch: usize,
+    channels: [usize; 2],
+    size: [usize; 2],
+    padding: [usize; 2],
+    machine: Machine,
+) -> Conv {
+    let window = Window {
+        kernel: [3; 2],
+        stride: [1; 2],
+        padding,
+        dilation: [1; 2],
+        ceil_mode: false,
+    };
+    Conv {
+        batch,
+        windows: window.over(size).unwrap(),
+        ..conv::<f32>(channels, 1, 1, machine)
+    }
+}
+
+#[test]
+fn winograd_matches_plain_loops_with_the_same_bits_on_any_threads() {
+    use ConvPass::*;
+    let shapes = [
+        (2, [17, 19], [7, 5], [1, 2]),
+        (1, [16, 83], [3, 4], [0, 1]),
+        (1, [81, 16], [1, 2], [1, 1]),
+    ];
+    for (algorithm, passes) in [
+        (Winograd4, &[Forward, InputGrad, WeightGrad][..]),
+        (Winograd2, &[Forward, InputGrad]),
+    ] {
+        for ((batch, channels, size, padding), &pass) in shapes
+            .iter()
+            .flat_map(|&shape| passes.iter().map(move |pass| (shape, pass)))
+        {
+            let mut results = Vec::new();
+            each_machine(algorithm, |machine| {
+                results.push(check::<f32>(
+                    three_by_three(batch, channels, size, padding, machine),
+                    pass,
+                ))
+            });
+            assert_eq!(results.first(), results.last());
+        }
+    }
+}
+
+#[test]
+fn winograd_is_chosen_where_it_pays_and_never_when_strict() {
+    let plan = |batch, channels, side, packs_once, strict| {
+        let mut machine = Machine::current();
+        (machine.packs_once, machine.strict) = (packs_once, strict);
+        three_by_three(batch, [channels; 2], [side; 2], [1, 1], machine).plan(ConvPass::Forward)
+    };
+    assert_eq!(plan(32, 32, 32, false, false), Winograd4);
+    assert_eq!(plan(32, 32, 32, false, true), Tiles);
+    assert_eq!(plan(32, 8, 32, false, false), Tiles);
+    assert_eq!(plan(1, 512, 2, false, false), Tiles);
+    assert_eq!(plan(1, 128, 28, true, false), Winograd4);
 }

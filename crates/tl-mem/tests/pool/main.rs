@@ -1,5 +1,6 @@
 //! The pool, through its public and internal interfaces.
 
+mod arena;
 mod blocks;
 mod canaries;
 mod containers;

@@ -11,13 +11,13 @@ pub use one_dim::{
     Conv1dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight, conv1d_forward,
 };
 pub use options::Conv2dOptions;
-use tl_kernels::internal::{ConvOptions, Op, Unary, Window};
-use tl_tensor::internal::{data, view, with_real};
+use tl_kernels::internal::{CHANNELS_LAST, ConvOptions, Op, Unary, Window};
+use tl_tensor::internal::{data, in_order, view, with_real};
 use tl_tensor::{Result, Tensor};
 
 use self::same::Margin;
-use self::sizes::checked_conv;
-use self::table::{CONV, input_grad, padded, param_grads};
+pub(crate) use self::sizes::checked_conv;
+use self::table::{CONV, input_grad, param_grads};
 use crate::check;
 use crate::geometry::{image_batch, on_batch};
 use crate::grad_write::GradWrite;
@@ -146,8 +146,8 @@ pub fn conv2d_backward_weight(
         )?;
     }
     let grads = with_real!(OP, dtype, T => {
-        let padded = padded::<T>(&conv, input)?;
-        param_grads::<T>(&conv, |grads| Ok(conv.weight_grad(data(&padded)?, view(grad_output)?, grads)?))
+        let images = in_order(input, &CHANNELS_LAST)?;
+        param_grads::<T>(&conv, |grads| Ok(conv.weight_grad(data(&images)?, view(grad_output)?, grads)?))
     })?;
     write.store(grads, grad_weight, grad_bias)
 }

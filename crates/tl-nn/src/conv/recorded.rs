@@ -1,7 +1,7 @@
 //! A convolution's gradients as recorded ops. It and its two gradients are each other's derivatives.
 
-use tl_kernels::internal::{Conv, ConvOptions, Op};
-use tl_tensor::internal::{Backward, adjoint, data, unary_backward, view, with_real};
+use tl_kernels::internal::{CHANNELS_LAST, ConvOptions, Op};
+use tl_tensor::internal::{Backward, adjoint, data, in_order, unary_backward, view, with_real};
 use tl_tensor::{Result, Tensor};
 
 use super::sizes::checked_conv;
@@ -31,25 +31,10 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         (None, Some(f)) => unary_backward(f, grad, ctx.output(0))?,
         (None, None) => grad,
     };
-    let input = ctx.as_input(0, unpadded(&conv, ctx.extra(0))?);
+    let input = ctx.as_input(0, ctx.extra(0).clone());
     ctx.set_grad_with(2, || grad.sum([0, 2, 3]))?;
     ctx.set_grad_with(1, || weight_grad(&input, &grad, weight, options))?;
     ctx.set_grad_with(0, || input_grad(&grad, weight, shape, options))
-}
-
-/// The images inside the padded input that the forward pass saved.
-fn unpadded(conv: &Conv, padded: &Tensor) -> Result<Tensor> {
-    if conv.padded_len().is_none() {
-        return Ok(padded.clone());
-    }
-    let ([batch, channels, height, width], [top, left]) =
-        (conv.input_shape(), conv.windows.padding);
-    let shape = [batch, height + 2 * top, width + 2 * left, channels];
-    padded
-        .narrow(0, 0, shape.iter().product())?
-        .reshape(shape)?
-        .slice((.., top..top + height, left..left + width))?
-        .permute([0, 3, 1, 2])
 }
 
 fn plain(options: ConvOptions) -> Op {
@@ -79,7 +64,7 @@ fn input_grad(
     })?;
     adjoint(&plain(options), [grad, weight], result, |op, ctx| {
         let (images, grad, weight) = (ctx.grad(), ctx.input(0), ctx.input(1));
-        ctx.set_grad_with(0, || CONV.apply(*op, [Some(&images), Some(weight)]))?;
+        ctx.set_grad_with(0, || CONV.apply(*op, [Some(&images), Some(weight), None]))?;
         ctx.set_grad_with(1, || weight_grad(&images, grad, weight, options_of(op)))
     })
 }
@@ -93,14 +78,14 @@ fn weight_grad(
 ) -> Result<Tensor> {
     let conv = checked_conv(OP, input.shape(), like, &options)?;
     let result = with_real!(OP, grad.dtype(), T => {
-        let padded = table::padded::<T>(&conv, input)?;
-        table::param_grads::<T>(&conv, |grads| Ok(conv.weight_grad(data(&padded)?, view(grad)?, grads)?))
+        let images = in_order(input, &CHANNELS_LAST)?;
+        table::param_grads::<T>(&conv, |grads| Ok(conv.weight_grad(data(&images)?, view(grad)?, grads)?))
     })?;
     adjoint(&plain(options), [input, grad], result.weight, |op, ctx| {
         let (weight, input, grad) = (ctx.grad(), ctx.input(0), ctx.input(1));
         ctx.set_grad_with(0, || {
             input_grad(grad, &weight, input.shape(), options_of(op))
         })?;
-        ctx.set_grad_with(1, || CONV.apply(*op, [Some(input), Some(&weight)]))
+        ctx.set_grad_with(1, || CONV.apply(*op, [Some(input), Some(&weight), None]))
     })
 }

@@ -7,7 +7,7 @@ use super::same::check_same;
 use crate::geometry::{check_window, image_batch, slide};
 
 /// The convolution of a batch of shape `input`. Any "same" padding has been resolved.
-pub(super) fn checked_conv(
+pub(crate) fn checked_conv(
     op: &str,
     input: &[usize],
     weight: &Tensor,

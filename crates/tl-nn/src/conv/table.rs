@@ -20,7 +20,7 @@ pub(super) const CONV: OpTable = OpTable {
     recorded_backward: super::recorded::backward,
 };
 
-/// Saves the weight, the padded input, and then the argmax if it pools or else an activation's output.
+/// Saves the weight, the channels-last input, and then the argmax if it pools or else an activation's output.
 fn forward<T: Real>(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
     let Op::Conv {
         options,
@@ -47,17 +47,17 @@ fn forward<T: Real>(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         })
         .transpose()?;
 
-    let (padded, bias) = (
-        padded::<T>(&conv, input)?,
+    let (input, bias) = (
+        in_order(input, &CHANNELS_LAST)?,
         bias.map(|bias| in_order(bias, &[0])).transpose()?,
     );
     let (images, bias) = (
-        data::<T>(&padded)?,
+        data::<T>(&input)?,
         bias.as_ref().map(Tensor::as_slice).transpose()?,
     );
     let weights = conv.pack(view(weight)?, conv.forward_algorithm(images))?;
     ctx.save_inputs([1])?;
-    ctx.save_extra(&padded)?;
+    ctx.save_extra(&input)?;
     let Some(pool) = pool else {
         let mut output = new_images(conv.output_shape(), T::DTYPE)?;
         let epilogue = Epilogue {
@@ -92,7 +92,7 @@ fn backward<T: Real>(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     else {
         unreachable!()
     };
-    let (mut grad, weight, padded) = (ctx.grad(), ctx.input(1), data::<T>(ctx.extra(0))?);
+    let (mut grad, weight, images) = (ctx.grad(), ctx.input(1), data::<T>(ctx.extra(0))?);
     let conv = checked_conv(OP, ctx.input_shape(0), weight, &options)?;
     if let (Some(f), None) = (activation, pool) {
         grad = unary_backward(f, grad, ctx.output(0))?;
@@ -109,7 +109,7 @@ fn backward<T: Real>(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             return set_grads::<T>(
                 ctx,
                 &conv,
-                |grads| Ok(pooled.weight_grad(padded, grads)?),
+                |grads| Ok(pooled.weight_grad(images, grads)?),
                 |grad| Ok(pooled.input_grad(view(weight)?, grad)?),
             );
         }
@@ -121,7 +121,7 @@ fn backward<T: Real>(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     set_grads::<T>(
         ctx,
         &conv,
-        |grads| Ok(conv.weight_grad(padded, grad, grads)?),
+        |grads| Ok(conv.weight_grad(images, grad, grads)?),
         |result| Ok(conv.input_grad(view(weight)?, grad, result)?),
     )
 }
@@ -139,16 +139,6 @@ fn set_grads<T: Real>(
         ctx.set_grad(2, bias)?;
     }
     ctx.set_grad_with(0, || input_grad(conv, write_input))
-}
-
-/// The input as the kernels read it: channels last, with its padding.
-pub(super) fn padded<T: Real>(conv: &Conv, input: &Tensor) -> Result<Tensor> {
-    let Some(len) = conv.padded_len() else {
-        return in_order(input, &CHANNELS_LAST);
-    };
-    let mut padded = uninit(&[len], T::DTYPE)?;
-    conv.pad::<T>(view(input)?, data_mut(&mut padded)?)?;
-    Ok(padded)
 }
 
 pub(super) fn param_grads<T: Real>(

@@ -6,6 +6,7 @@ mod counting;
 #[allow(dead_code)]
 #[path = "../pytorch/inputs.rs"]
 mod inputs;
+mod runner;
 #[path = "../pytorch/table.rs"]
 mod table;
 
@@ -245,5 +246,5 @@ fn a_warm_step_never_allocates() -> Result<()> {
             Pool::with_limit(256 << 20).scope(|| check_steps(dtype, &setting))?;
         }
     }
-    Ok(())
+    runner::check()
 }

@@ -49,7 +49,7 @@ fn a_skipped_zero_hides_infinity_but_nan_is_never_skipped() {
         let multiply = |x: &Tensor, w: &Tensor| tl_nn::linear(x, w, None);
         type Op<'a> = &'a dyn Fn(&Tensor, &Tensor) -> Result<Tensor>;
         let cases: [(&[usize], &[usize], Op<'_>); 2] = [
-            (&[5, 64, 7, 7], &[96, 64, 3, 3], &convolve),
+            (&[5, 64, 8, 7], &[96, 64, 4, 3], &convolve),
             (&[140, 192], &[192, 192], &multiply),
         ];
         for (input, weight, op) in cases {

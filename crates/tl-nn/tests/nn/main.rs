@@ -14,6 +14,7 @@ mod module;
 mod norm;
 mod optim;
 mod plain;
+mod program;
 mod recurrent;
 mod schedule;
 mod soft_update;

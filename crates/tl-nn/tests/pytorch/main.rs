@@ -4,6 +4,7 @@
 //! They are then the reference for the other float types, layouts, vector widths and thread counts.
 
 mod answers;
+mod compiled;
 mod higher;
 #[allow(dead_code)]
 mod inputs;
@@ -16,14 +17,15 @@ use run::{Layout, Outcome, Verdict, close, forward, outcome, same_bits, values};
 use table::{OPS, Run};
 use tl_nn::prelude::*;
 
-/// One test, since it sets the number of threads.
+/// One test, since it sets the number of threads. `TL_OPS=conv` checks only the ops with that in their names.
 #[test]
 fn every_op_gives_pytorchs_numbers() -> Result<()> {
     let (cases, all_answers, mut failures) =
         (Cases::committed(), Answers::committed()?, Vec::new());
     assert_eq!(cases.ops.len(), OPS.len(), "the two tables differ");
     tl_par::internal::assume_cores(3);
-    for op in &cases.ops {
+    let wanted = std::env::var("TL_OPS").unwrap_or_default();
+    for op in cases.ops.iter().filter(|op| op.name.contains(&wanted)) {
         let Some(&(_, run)) = OPS.iter().find(|(name, _)| *name == op.name) else {
             panic!("`table.rs` has no line for {:?}", op.name);
         };
@@ -108,6 +110,7 @@ impl Case<'_> {
         }
         if self.sizes.coarse {
             self.check(DType::F16, Layout::Transposed)?;
+            compiled::check(self.op, self.run, self.sizes)?;
             self.check(DType::BF16, Layout::AsMade)?;
             self.check_finite_differences()
                 .map_err(|error| error.to_string())??;

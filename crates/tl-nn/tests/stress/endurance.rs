@@ -7,8 +7,15 @@ use tl_nn::prelude::*;
 use crate::counting::LIVE_BYTES;
 use crate::with_threads;
 
-/// The test harness allocates meanwhile. One byte lost per step would exceed this.
-const NOISE: usize = 32 << 10;
+/// The test harness allocates meanwhile. One pointer lost per step would exceed this.
+const NOISE: usize = 16 << 10;
+
+/// An unoptimised build gets through fewer.
+const STEPS: usize = if cfg!(debug_assertions) {
+    6_000
+} else {
+    1_000_000
+};
 
 /// The pool's reserve and the whole heap, after the first tenth of `steps` and after all of them.
 fn memory(
@@ -39,18 +46,18 @@ fn memory(
 }
 
 #[test]
-fn a_million_small_steps() -> Result<()> {
-    let [early, late] = memory(2, 1_000_000, |_| 2)?;
+fn many_small_steps() -> Result<()> {
+    let [early, late] = memory(2, STEPS, |_| 2)?;
     assert_eq!(late[0], early[0]);
     assert!(late[1] < early[1] + NOISE, "{early:?} {late:?}");
     Ok(())
 }
 
 #[test]
-fn a_hundred_thousand_steps_of_changing_batch_sizes() -> Result<()> {
+fn many_steps_of_changing_batch_sizes() -> Result<()> {
     // Every order of magnitude up to 1,024, in a scrambled order.
     let size = |step: usize| 1 + ((step * 7919 % 1021) >> (step % 7));
-    let [early, late] = memory(8, 100_000, size)?;
+    let [early, late] = memory(8, STEPS / 2, size)?;
     assert_eq!(late[0], early[0]);
     assert!(late[1] < early[1] + NOISE, "{early:?} {late:?}");
     Ok(())

@@ -128,8 +128,13 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
                         Addend::RowBias(bias) => total + bias[r],
                         Addend::Output => total + *to,
                     };
-                    let floor = if epilogue.relu { T::ZERO } else { sum };
-                    *to = if floor > sum { floor } else { sum };
+                    *to = match epilogue.bounds {
+                        Some([low, high]) => {
+                            let raised = if low > sum { low } else { sum };
+                            if high < raised { high } else { raised }
+                        }
+                        None => sum,
+                    };
                 }
             }
         }

@@ -11,7 +11,7 @@ mod tile;
 
 pub use dots::matmul_dots;
 pub use output::Output;
-pub use pack::pack;
+pub use pack::{pack, panel_vectors};
 pub use product::{matmul_depthwise, matmul_tiles};
 pub use single_row::add_row_product;
 pub use sparse::{
@@ -97,6 +97,8 @@ pub enum Rhs<'a, T> {
     Packed(&'a [T]),
     /// The same, and the matrix to be packed next, which is fetched into the cache meanwhile.
     PackedWithNext(&'a [T], Matrix<'a, T>),
+    /// Written by `pack`, and followed by as much again that is needed next and is fetched meanwhile.
+    Streamed(&'a [T]),
 }
 
 /// What a product is added to: the C of C + AB.
@@ -117,8 +119,8 @@ pub enum Addend<'a, T> {
 pub struct TileEpilogue<'a, T> {
     /// What they are added to.
     pub addend: Addend<'a, T>,
-    /// Whether the sums go through ReLU.
-    pub relu: bool,
+    /// The lowest and the highest value that the sums are clamped to. ReLU is zero and infinity.
+    pub bounds: Option<[T; 2]>,
 }
 
 impl<'a, T> From<Addend<'a, T>> for TileEpilogue<'a, T> {
@@ -126,7 +128,7 @@ impl<'a, T> From<Addend<'a, T>> for TileEpilogue<'a, T> {
     fn from(addend: Addend<'a, T>) -> Self {
         Self {
             addend,
-            relu: false,
+            bounds: None,
         }
     }
 }
@@ -152,7 +154,7 @@ impl<T> TileEpilogue<'_, T> {
             } else {
                 Addend::Output
             },
-            relu: self.relu && part.end == depth,
+            bounds: self.bounds.filter(|_| part.end == depth),
         }
     }
 

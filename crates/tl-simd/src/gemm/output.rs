@@ -100,6 +100,16 @@ impl<'a, T> Output<'a, T> {
         })
     }
 
+    /// Takes away the first `cols` columns. Panics unless the rows are evenly spaced and don't overlap.
+    #[inline]
+    pub fn split_off_cols(&mut self, cols: usize) -> Self {
+        assert!(self.rows.step().is_some_and(|step| step >= self.cols));
+        let rows = 0..self.rows.count();
+        let first = self.alias(rows.clone(), 0..cols);
+        *self = self.alias(rows, cols..self.cols);
+        first
+    }
+
     /// A rectangle that doesn't borrow `self`: the caller keeps the two from being used together.
     #[inline]
     fn alias(&self, rows: Range<usize>, cols: Range<usize>) -> Self {

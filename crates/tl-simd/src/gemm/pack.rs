@@ -7,9 +7,9 @@ use crate::vectors::Vectors;
 
 /// How many vectors wide the next panel is, when `remaining` vectors of columns are left.
 #[inline(always)]
-pub(super) fn panel_vectors<T: Float, V: Vectors<T>>(remaining: usize) -> usize {
+pub fn panel_vectors(registers: usize, remaining: usize) -> usize {
     // A lone vector needs a load for every multiply-add, so none is left over if it can be helped.
-    match (V::REGISTERS, remaining) {
+    match (registers, remaining) {
         (16, 3) | (32, 5) => 3,
         (registers, _) => remaining.min(registers / 8),
     }
@@ -34,7 +34,7 @@ fn pack_on<T: Float, V: Vectors<T>>(v: V, matrix: Matrix<'_, T>, packed: &mut [T
         let rows = first..depth.min(first + band);
         let mut col = 0;
         while col < cols {
-            let width = panel_vectors::<T, V>((cols - col).div_ceil(V::LANES)) * V::LANES;
+            let width = panel_vectors(V::REGISTERS, (cols - col).div_ceil(V::LANES)) * V::LANES;
             let filled = width.min(cols - col);
             let panel = &mut packed[col * depth..][rows.start * width..rows.end * width];
             let source = &data[first * row_stride + col * col_stride..];

@@ -78,7 +78,7 @@ fn product<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
     assert!(lhs.rows.count() == rows && lhs_span <= lhs.data.len());
     assert!(match rhs {
         Rhs::Rows(data, stride) => Offsets::spaced(depth, stride).span(padded) <= data.len(),
-        Rhs::Packed(data) | Rhs::PackedWithNext(data, _) =>
+        Rhs::Packed(data) | Rhs::PackedWithNext(data, _) | Rhs::Streamed(data) =>
             depth.saturating_mul(padded) <= data.len(),
     });
 
@@ -92,7 +92,7 @@ fn product<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
     };
     let next_vectors = |col: usize| match DEPTHWISE {
         true => ((padded - col) / V::LANES).min(2),
-        false => panel_vectors::<T, V>((padded - col) / V::LANES),
+        false => panel_vectors(V::REGISTERS, (padded - col) / V::LANES),
     };
     let mut last_col = 0;
     while spill_end > 0 && last_col + next_vectors(last_col) * V::LANES < cols {
@@ -130,9 +130,10 @@ fn product<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
         while done < cols {
             let vectors = next_vectors(col);
             let width = vectors * V::LANES;
+            let is_streamed = matches!(rhs, Rhs::Streamed(_)) && group.start == 0;
             let (rhs, rhs_stride) = match rhs {
                 Rhs::Rows(data, stride) => (data.as_ptr().wrapping_add(col), stride),
-                Rhs::Packed(data) | Rhs::PackedWithNext(data, _) => {
+                Rhs::Packed(data) | Rhs::PackedWithNext(data, _) | Rhs::Streamed(data) => {
                     (data.as_ptr().wrapping_add(col * depth), width)
                 }
             };
@@ -154,6 +155,7 @@ fn product<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
                 output_rows: output.rows,
                 prefetcher: prefetcher.as_ref(),
                 prefetches,
+                streamed: is_streamed.then(|| rhs.wrapping_add(depth * padded)),
                 ahead: ahead.unwrap_or(0),
                 store: Store {
                     epilogue: epilogue.at([0, col]),

@@ -9,7 +9,7 @@ use super::prefetch::Prefetcher;
 use super::{Addend, TileEpilogue};
 use crate::Float;
 use crate::offsets::Offsets;
-use crate::vectors::{Vectors, prefetch};
+use crate::vectors::{CACHE_LINE, Vectors, prefetch, prefetch_to_l2};
 
 /// How much of a later row of the lhs a tile prefetches.
 pub(super) const AHEAD_BYTES: usize = 128;
@@ -30,6 +30,8 @@ pub(super) struct Panel<'a, T> {
     /// If not 0, the distance from its lhs rows to later ones that it prefetches.
     pub ahead: usize,
     pub prefetcher: Option<&'a Prefetcher<T>>,
+    /// A later panel, which the tiles fetch into L2 a line at a time as they go.
+    pub streamed: Option<*const T>,
 }
 
 impl<T: Copy> Panel<'_, T> {
@@ -121,6 +123,17 @@ unsafe fn tile_strip<
     rows: Range<usize>,
 ) {
     let mut first = rows.start;
+    // The shorter tiles have no loads to spare.
+    let mut streamed = panel
+        .streamed
+        .filter(|_| const { HEIGHT == 6 && !DEPTHWISE })
+        .map(|next| next.cast::<u8>());
+    let stream_step = match streamed {
+        Some(_) => (WIDTH * size_of::<V::V>())
+            .div_ceil(rows.len().div_ceil(HEIGHT))
+            .min(2 * CACHE_LINE),
+        None => 0,
+    };
     while first < rows.end {
         let height = HEIGHT.min(rows.end - first);
         let mut sums = start_tile::<T, V, HEIGHT, WIDTH>(v, &panel.store, first..first + height);
@@ -148,7 +161,13 @@ unsafe fn tile_strip<
                 rhs = rhs.wrapping_add(panel.rhs_stride);
             }};
         }
-        if let Some(step) = panel.depth.step() {
+        if let Some(next) = &mut streamed {
+            for k in 0..panel.depth.count() {
+                prefetch_to_l2(*next);
+                *next = next.wrapping_add(stream_step);
+                step!(panel.depth.get(k));
+            }
+        } else if let Some(step) = panel.depth.step() {
             for k in 0..panel.depth.count() {
                 step!(k * step);
             }
@@ -277,14 +296,12 @@ pub(super) unsafe fn write_tile<
     count: usize,
 ) {
     let accumulate = matches!(store.epilogue.addend, Addend::Output);
-    // ReLU as a maximum with zero, or with minus infinity to do nothing, spares a branch per vector.
-    let floor = v.constant(if store.epilogue.relu {
-        0.0
-    } else {
-        f64::NEG_INFINITY
-    });
+    // Infinite bounds in place of none spare a branch per vector.
+    let unbounded = [T::narrowed(f64::NEG_INFINITY), T::narrowed(f64::INFINITY)];
+    let [low, high] = store.epilogue.bounds.unwrap_or(unbounded);
+    let (low, high) = (v.splat(low), v.splat(high));
     macro_rules! write_all {
-        ($count:expr, $accumulate:expr, $relu:expr, $last_lanes:expr) => {
+        ($count:expr, $accumulate:expr, $clamps:expr, $last_lanes:expr) => {
             for (sums, row) in sums.into_iter().zip(rows).take($count) {
                 for (i, mut sum) in sums.into_iter().enumerate() {
                     let whole = i + 1 < WIDTH || $last_lanes == V::LANES;
@@ -299,8 +316,8 @@ pub(super) unsafe fn write_tile<
                             };
                             sum = v.add(old, sum);
                         }
-                        if $relu {
-                            sum = v.max_or_second(floor, sum);
+                        if $clamps {
+                            sum = v.min_or_second(high, v.max_or_second(low, sum));
                         }
                         if whole {
                             v.write(to, sum)
@@ -313,7 +330,7 @@ pub(super) unsafe fn write_tile<
         };
     }
     let full = store.last_lanes == V::LANES && count == HEIGHT;
-    match (full, accumulate, store.epilogue.relu) {
+    match (full, accumulate, store.epilogue.bounds.is_some()) {
         (true, false, false) => write_all!(HEIGHT, false, false, V::LANES),
         (true, false, true) => write_all!(HEIGHT, false, true, V::LANES),
         (true, true, false) => write_all!(HEIGHT, true, false, V::LANES),

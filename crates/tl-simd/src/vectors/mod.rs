@@ -209,3 +209,13 @@ pub(crate) fn prefetch<T>(start: *const T, len: usize) {
         }
     }
 }
+
+/// As [`prefetch`], for one cache line that isn't needed soon enough to take room in L1.
+#[inline(always)]
+pub(crate) fn prefetch_to_l2(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has this instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}

@@ -38,14 +38,14 @@ fn every_product_matches_a_loop_and_stays_in_bounds<T: Float>() {
         ];
         let epilogue = TileEpilogue {
             addend: addends[case % 5],
-            relu: case % 4 == 1,
+            bounds: (case % 4 == 1).then_some([T::ZERO, T::narrowed(f64::INFINITY)]),
         };
 
         let mut expected = before.clone();
         for (r, c) in (0..rows).flat_map(|r| (0..cols).map(move |c| (r, c))) {
             let start = [T::ZERO, bias[c], bias[r], before[r * stride + c], T::ZERO][case % 5];
             let sum = (0..depth).fold(start, |sum, k| sum + a[r * depth + k] * b[k * cols + c]);
-            expected[r * stride + c] = if epilogue.relu && sum < T::ZERO {
+            expected[r * stride + c] = if epilogue.bounds.is_some() && sum < T::ZERO {
                 T::ZERO
             } else {
                 sum

@@ -1,4 +1,4 @@
-//! Applying an op: the one place where ops are run and recorded.
+//! Applying an op: the one place where ops are run, recorded and traced.
 
 use std::borrow::Cow;
 use std::mem::discriminant;
@@ -12,14 +12,18 @@ use super::context::Backward;
 use super::graph::{Derivative, Derivatives, Edge, Edges, Link, Node, Role, Saved, next_ids};
 use crate::error::Result;
 use crate::tensor::Tensor;
+use crate::trace::Tracer;
 
 /// An op's input, unless that is optional and absent. An owned one may give its storage to the result.
-pub(crate) type Input<'a> = Option<Cow<'a, Tensor>>;
+pub type Input<'a> = Option<Cow<'a, Tensor>>;
+
+/// Computes an op's first output, from arguments that the public function has checked.
+pub type Kernel = fn(&Op, &mut Forward<'_, '_>) -> Result<Tensor>;
 
 /// How a crate runs and differentiates its ops.
 pub struct OpTable {
-    /// Computes the first output, from arguments that the public function has checked.
-    pub forward: fn(&Op, &mut Forward<'_, '_>) -> Result<Tensor>,
+    /// The only code that may read the inputs' elements, so that the op can be traced.
+    pub forward: Kernel,
     /// Sets the gradient of every input that needs one.
     pub backward: fn(&Op, &mut Backward<'_>) -> Result<()>,
     /// The same with recorded ops only, for higher derivatives. See [`Backward::differentiate`] and [`adjoint`].
@@ -53,28 +57,31 @@ impl OpTable {
             &mut inputs.map(|input| input.map(Cow::Borrowed)),
             PoolVec::new(),
         );
-        let first = apply(&op, inputs, &mut rest, self.derivatives(), &mut |ctx| {
-            (self.forward)(&op, ctx)
-        })?;
+        let first = self.run(&op, inputs, &mut rest)?;
         rest.push(first)?;
         rest.rotate_right(1);
         Ok(rest)
     }
 
-    fn derivatives(&self) -> Derivatives {
-        Derivatives {
-            fused: self.backward,
-            recorded: self.recorded_backward,
-        }
+    pub(crate) fn apply_to(&self, op: &Op, inputs: &mut [Input<'_>]) -> Result<Tensor> {
+        self.run(op, inputs, &mut PoolVec::new())
     }
 
-    pub(crate) fn apply_to(&self, op: &Op, inputs: &mut [Input<'_>]) -> Result<Tensor> {
+    #[inline]
+    fn run(&self, op: &Op, inputs: &mut [Input<'_>], rest: &mut PoolVec<Tensor>) -> Result<Tensor> {
+        let derivatives = Derivatives {
+            fused: self.backward,
+            recorded: self.recorded_backward,
+        };
         apply(
             op,
             inputs,
-            &mut PoolVec::new(),
-            self.derivatives(),
-            &mut |ctx| (self.forward)(op, ctx),
+            rest,
+            derivatives,
+            &mut |ctx| match Tracer::of(ctx.inputs) {
+                None => (self.forward)(op, ctx),
+                Some(tracer) => tracer.forward(op, self.forward, ctx),
+            },
         )
     }
 }
@@ -133,10 +140,41 @@ fn new_node(op: &Op, inputs: &[Input<'_>], derivatives: Derivatives) -> Result<P
 pub struct Forward<'a, 't> {
     pub(super) node: Option<&'a mut Node>,
     pub(crate) inputs: &'a mut [Input<'t>],
-    rest: &'a mut PoolVec<Tensor>,
+    pub(crate) rest: &'a mut PoolVec<Tensor>,
 }
 
-impl<'t> Forward<'_, 't> {
+impl<'a, 't> Forward<'a, 't> {
+    #[inline]
+    pub(crate) fn unrecorded(inputs: &'a mut [Input<'t>], rest: &'a mut PoolVec<Tensor>) -> Self {
+        Self {
+            node: None,
+            inputs,
+            rest,
+        }
+    }
+
+    /// The same pass, on inputs that stand for these.
+    pub(crate) fn with_inputs<'b, 'u>(
+        &'b mut self,
+        inputs: &'b mut [Input<'u>],
+    ) -> Forward<'b, 'u> {
+        Forward {
+            node: self.node.as_deref_mut(),
+            inputs,
+            rest: self.rest,
+        }
+    }
+
+    pub(crate) fn saved_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
+        let saved = self
+            .node
+            .as_deref_mut()
+            .and_then(|node| node.saved_mut().as_mut());
+        saved
+            .into_iter()
+            .flat_map(|saved| saved.tensors.iter_mut().map(|(_, tensor)| tensor))
+    }
+
     /// An input that the op always has.
     #[inline]
     pub fn input(&self, index: usize) -> &Tensor {

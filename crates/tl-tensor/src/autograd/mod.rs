@@ -15,7 +15,7 @@ mod queue;
 
 use std::cell::Cell;
 
-pub use apply::{Forward, OpTable, adjoint, is_recording};
+pub use apply::{Forward, Input, Kernel, OpTable, adjoint, is_recording};
 pub use context::Backward;
 pub(crate) use custom::without_derivative;
 pub use custom::{BackwardContext, CustomOp, ForwardContext};

@@ -1,6 +1,6 @@
 //! Copying any view into dense memory.
 
-use tl_kernels::internal::{Layout, copy_dense};
+use tl_kernels::internal::{Layout, Shape, copy_dense};
 
 use crate::create::check_order;
 use crate::error::Result;
@@ -32,4 +32,25 @@ pub(crate) fn copy_in_order(tensor: &Tensor, order: &[usize]) -> Result<Tensor> 
         copy.dense_bytes_mut(),
     );
     Ok(copy)
+}
+
+/// Writes `source` to `target`, which has its shape and dtype, is contiguous and shares no storage.
+#[inline]
+pub fn copy_to(source: &Tensor, target: &mut Tensor) {
+    if source.is_contiguous() {
+        return target
+            .dense_bytes_mut()
+            .copy_from_slice(source.dense_bytes());
+    }
+    let (size, order) = (
+        source.dtype().size_in_bytes(),
+        Shape::row_major(source.ndim()),
+    );
+    copy_dense(
+        source.bytes(),
+        &source.layout,
+        size,
+        &order,
+        target.dense_bytes_mut(),
+    );
 }

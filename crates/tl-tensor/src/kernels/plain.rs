@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use tl_kernels::internal::Comparison;
 use tl_simd::internal::{Binary, vectorized};
 
 use super::broadcast::{common_shape, result_order, walk_in_order};
@@ -193,15 +194,6 @@ pub(crate) fn integer_clamp(x: &Tensor, low: &Tensor, high: &Tensor) -> Result<T
         DType::I32 => on::<i32>(x, [low, high]),
         _ => on::<i64>(x, [low, high]),
     }
-}
-
-/// The other two comparisons swap the operands.
-#[derive(Clone, Copy)]
-pub(crate) enum Comparison {
-    Equal,
-    Unequal,
-    Less,
-    LessOrEqual,
 }
 
 pub(crate) fn compare(

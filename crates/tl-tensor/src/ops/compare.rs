@@ -9,12 +9,9 @@ use super::in_place::expect_fit;
 use super::operand::{IntoSide, Operand, Side};
 use crate::dtype::{DType, Element, Value};
 use crate::error::{Result, bail};
-use crate::kernels::cast::cast;
-use crate::kernels::elementwise::binary;
-use crate::kernels::plain::{Comparison, compare};
 use crate::shape::broadcast_shape;
 use crate::tensor::Tensor;
-use tl_kernels::internal::Op;
+use tl_kernels::internal::{Comparison, Op};
 
 impl Tensor {
     /// Whether each element equals `other`, as bools. NaN equals nothing.
@@ -129,7 +126,7 @@ impl Tensor {
             Side::Number(_) => own,
         };
         Ok([
-            Cow::Owned(cast(self, dtype)?),
+            Cow::Owned(self.detach().to_dtype(dtype)?),
             other.into_tensor(op, dtype)?,
         ])
     }
@@ -137,7 +134,15 @@ impl Tensor {
 
 fn logical(name: &str, op: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     broadcast_shape(name, a.shape(), b.shape())?;
-    binary(op, &cast(a, DType::Bool)?, &cast(b, DType::Bool)?)
+    apply(
+        Op::Binary(op),
+        [&a.to_dtype(DType::Bool)?, &b.to_dtype(DType::Bool)?],
+    )
+}
+
+fn compare(name: &str, comparison: Comparison, [a, b]: [Cow<'_, Tensor>; 2]) -> Result<Tensor> {
+    broadcast_shape(name, a.shape(), b.shape())?;
+    apply(Op::Compare(comparison), [&a.detach(), &b.detach()])
 }
 
 fn choose(op: &'static str, mask: &Tensor, a: Side, b: Side) -> Result<Tensor> {

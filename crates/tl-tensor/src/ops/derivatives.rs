@@ -68,6 +68,7 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         Op::Cast(_) => grad.to_dtype(ctx.input_dtype(0))?,
 
         Op::Reshape(_) => grad.reshape(shape)?,
+        Op::Contiguous => grad,
         Op::Permute(order) => {
             let mut inverse = order;
             order

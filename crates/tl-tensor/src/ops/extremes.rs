@@ -5,7 +5,6 @@ use tl_kernels::internal::{Fold, Op, Reduced};
 use super::apply;
 use crate::axes::Axes;
 use crate::error::{Result, bail};
-use crate::kernels::rank::{first_extreme, top};
 use crate::shape::{Dim, Shape};
 use crate::tensor::Tensor;
 
@@ -110,6 +109,14 @@ fn as_rows(op: &str, x: &Tensor, axes: &Reduced) -> Result<Tensor> {
     let order: Shape = dims(false).chain(dims(true)).collect();
     x.permute(&*order)?
         .reshape([x.numel() / axes.count(), axes.count()])
+}
+
+fn first_extreme(rows: &Tensor, largest: bool) -> Result<Tensor> {
+    apply(Op::ArgExtreme { largest }, [&rows.detach()])
+}
+
+fn top(rows: &Tensor, k: usize, largest: bool) -> Result<Tensor> {
+    apply(Op::ArgTop { k, largest }, [rows])
 }
 
 fn position(op: &str, largest: bool, x: &Tensor, axes: Reduced) -> Result<Tensor> {

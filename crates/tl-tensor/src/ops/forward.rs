@@ -16,10 +16,12 @@ use crate::kernels::elementwise::{combine, ternary, unary, unary_backward, unary
 use crate::kernels::index::{Indices, add_elements, add_rows, read_elements, read_rows};
 use crate::kernels::matmul::matmul;
 use crate::kernels::place::{flip, write_region};
-use crate::kernels::plain::select;
+use crate::kernels::plain::{compare, select};
+use crate::kernels::rank::{first_extreme, top};
 use crate::kernels::reduce::reduce;
 use crate::kernels::softmax::softmax;
 use crate::kernels::statistics::{log_sum_exp, variance};
+use crate::patterns::one_hot;
 use crate::shape::Shape;
 use crate::tensor::Tensor;
 
@@ -70,8 +72,11 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
             select(op.name(), ctx.input(2), ctx.input(0), ctx.input(1))
         }
         Op::Cast(dtype) => cast(x, dtype),
+        Op::Compare(comparison) => compare(op.name(), comparison, [ctx.take(0), ctx.take(1)]),
+        Op::OneHot { classes } => one_hot(x, classes),
 
         Op::Reshape(shape) => x.reshaped(&shape),
+        Op::Contiguous => x.row_major(),
         Op::Permute(order) => Ok(x.with_layout(x.layout.permuted(&order))),
         Op::Expand(shape) => Ok(x.with_layout(x.layout.broadcast_to(&shape))),
         Op::Slice(region) => Ok(x.part(&region)),
@@ -167,6 +172,8 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
             ctx.save_inputs([0])?;
             ctx.save_output(output)
         }
+        Op::ArgExtreme { largest } => first_extreme(x, largest),
+        Op::ArgTop { k, largest } => top(x, k, largest),
         Op::Softmax { dim, log } => {
             let output = softmax(log, x, dim)?;
             ctx.save_output(output)

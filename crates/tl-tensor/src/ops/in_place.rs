@@ -9,6 +9,7 @@ use crate::error::{Result, bail};
 use crate::kernels::elementwise::binary_in_place;
 use crate::shape::{broadcast_shape, same};
 use crate::tensor::Tensor;
+use crate::trace::is_traced;
 
 impl Tensor {
     /// `self += other`, returning the error at which the operator would panic.
@@ -67,7 +68,8 @@ impl Tensor {
             *self = self.with(op, other)?;
             return Ok(());
         }
-        if matches!(self.dtype(), DType::F32 | DType::F64) && self.is_writable() {
+        let is_real = matches!(self.dtype(), DType::F32 | DType::F64);
+        if is_real && !source.is_some_and(is_traced) && self.is_writable() {
             let other = other.into_tensor(name, self.dtype())?;
             binary_in_place(op, self, other)?;
         } else {

@@ -140,3 +140,9 @@ impl Tensor {
         Ok(TensorList(parts))
     }
 }
+
+/// Wraps tensors that are already in the pool.
+#[inline]
+pub fn tensor_list(tensors: PoolVec<Tensor>) -> TensorList {
+    TensorList(tensors)
+}

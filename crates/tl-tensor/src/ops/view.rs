@@ -8,6 +8,7 @@ use crate::error::{Result, bail, error};
 use crate::shape::checked_shape;
 use crate::shape::{Dim, Dims, Shape, check_rank, is_permutation, resolve_dim, same, with_dims};
 use crate::tensor::Tensor;
+use crate::trace::is_traced;
 
 impl Tensor {
     /// The same elements, in row-major order, with another shape. One size may be -1, to be inferred.
@@ -94,7 +95,11 @@ impl Tensor {
 
     /// The same values in row-major order without gaps, copied only if they don't lie that way yet.
     pub fn contiguous(&self) -> Result<Tensor> {
-        Ok(self.stand_in(self.row_major()?))
+        // Only a trace needs an op for it.
+        match is_traced(self) && !self.is_contiguous() {
+            true => apply(Op::Contiguous, [self]),
+            false => Ok(self.stand_in(self.row_major()?)),
+        }
     }
 
     /// Gives `values`, which equal this tensor's, its place in the graph. That takes no node.

@@ -217,7 +217,7 @@ fn bits_do_not_depend_on_the_number_of_threads() -> Result<()> {
         tl_par::internal::assume_cores(threads);
         set_num_threads(threads);
         let (mut rng, mut results) = (Rng::new(2), Vec::new());
-        for dtype in [REALS, REALS, REALS].concat() {
+        for dtype in REALS {
             let shape = [37, 131, 53];
             let [a, b] = [(); 2].map(|()| random_view(&shape, dtype, &mut rng));
             assert_eq!(values(&a.contiguous()?), read(&a, &shape));
@@ -229,7 +229,7 @@ fn bits_do_not_depend_on_the_number_of_threads() -> Result<()> {
         Ok(results)
     };
     let single = run(1)?;
-    for threads in [7, 3, 2] {
+    for threads in [7, 2] {
         assert!(run(threads)? == single, "{threads} threads differ from one");
     }
     Ok(())

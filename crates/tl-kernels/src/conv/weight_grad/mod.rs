@@ -2,6 +2,7 @@
 
 mod skip_zeros;
 mod tiles;
+mod winograd;
 
 use tl_mem::{Block, Scratch};
 use tl_simd::Float;
@@ -66,10 +67,10 @@ impl<T> Terms<'_, T> {
 }
 
 impl Conv {
-    /// Writes the contiguous gradients of the weight and the bias, given the [padded](Self::pad) input.
+    /// Writes the contiguous gradients of the weight and the bias, given the channels-last input.
     pub fn weight_grad<T: Float>(
         &self,
-        padded: &[T],
+        images: &[T],
         output_grad: View<'_, T>,
         [weight, bias]: [&mut [T]; 2],
     ) -> Result<()> {
@@ -78,10 +79,15 @@ impl Conv {
             bias.fill(T::ZERO);
             return Ok(());
         }
-        let images = match self.is_depthwise() {
-            true => self.with_spare_vector(Dense::Borrowed(padded))?,
-            false => Dense::Borrowed(padded),
-        };
+        if self.plan(ConvPass::WeightGrad) == Algorithm::Winograd4 {
+            return winograd::weight_grad(
+                self,
+                images,
+                &output_grad.dense(&CHANNELS_LAST)?,
+                [weight, bias],
+            );
+        }
+        let images = self.padded(Dense::Borrowed(images), self.is_depthwise())?;
         let (layout, grads) = (
             self.padded_layout(self.in_channels),
             output_grad.dense(&CHANNELS_LAST)?,

@@ -12,7 +12,7 @@ use tl_simd::internal::vectorized;
 use super::cast::cast;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
-use crate::tensor::{Tensor, data};
+use crate::tensor::{Tensor, data, data_mut};
 use tl_kernels::internal::task_count;
 
 /// An i64 tensor, each of whose values is either below the size that it indexes, or padding.
@@ -61,6 +61,12 @@ impl Indices {
                 InvalidArgument,
                 "{op}: index {bad} is out of range for dimension {dim}, of size {size}"
             );
+        }
+        // A derivative passes these on as i64 indices.
+        if padding != i64::MAX {
+            data_mut::<i64>(&mut distinct)?
+                .iter_mut()
+                .for_each(|value| *value = if *value == padding { i64::MAX } else { *value });
         }
         distinct.layout = distinct.layout.broadcast_to(index.shape());
         Ok(Self(distinct))
