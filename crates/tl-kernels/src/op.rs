@@ -80,6 +80,8 @@ pub enum Op {
     ArgExtreme { largest: bool },
     /// `x`, to the positions of the `k` largest or smallest elements along its last dimension, in order.
     ArgTop { k: usize, largest: bool },
+    /// `x`
+    Cumsum { dim: usize },
     /// `x`, to its softmax or the logarithm of that.
     Softmax { dim: usize, log: bool },
 
@@ -175,6 +177,7 @@ impl Op {
             Self::ArgExtreme { largest: true } => "argmax",
             Self::ArgExtreme { largest: false } => "argmin",
             Self::ArgTop { .. } => "topk",
+            Self::Cumsum { .. } => "cumsum",
             Self::Softmax { log: false, .. } => "softmax",
             Self::Softmax { log: true, .. } => "log_softmax",
             Self::Matmul => "matmul",

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use tl_tensor::internal::{IntoSide, Side};
+use tl_tensor::internal::{IntoSide, Side, TakesF32OnTheLeft};
 use tl_tensor::{Operand, Tensor};
 
 use crate::Param;
@@ -35,6 +35,18 @@ macro_rules! operators {
             #[track_caller]
             fn $method(self, other: &Param) -> Tensor {
                 self.$method(&**other)
+            }
+        }
+
+        #[doc(hidden)]
+        impl $trait<&Param> for f32
+        where
+            for<'a> &'a Tensor: TakesF32OnTheLeft,
+        {
+            type Output = Tensor;
+
+            fn $method(self, other: &Param) -> Tensor {
+                f64::from(self).$method(other)
             }
         }
     )+};

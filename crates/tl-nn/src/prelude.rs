@@ -12,9 +12,9 @@ pub use crate::{
     Buffer, Layer, Mode, Module, Param, Program, Sequential, Visitor, VisitorMut, impl_module,
 };
 
-pub use crate::Flatten;
 pub use crate::activation::*;
 pub use crate::layers::activation::*;
+pub use crate::{Flatten, Prelu};
 
 pub use crate::Embedding;
 pub use crate::dropout::*;

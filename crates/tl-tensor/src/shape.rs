@@ -63,7 +63,8 @@ pub fn broadcast_shape(op: &str, a: &[usize], b: &[usize]) -> Result<Shape> {
 /// This trait is sealed.
 pub trait Dim: Copy + sealed::Dim {}
 
-/// A list of sizes or dimensions that may be negative: an array, slice or `Vec` of a [`Dim`] type.
+/// A list of sizes or dimensions that may be negative: an array, slice or `Vec` of a [`Dim`] type, or
+/// a tuple that mixes such types, as `(batch, -1)` does.
 ///
 /// This trait is sealed.
 pub trait Dims: sealed::Dims {}
@@ -109,6 +110,26 @@ macro_rules! dims {
 dims! {
     [] [usize; 0], [D] [D; 1], [D] [D; 2], [D] [D; 3], [D] [D; 4], [D] [D; 5], [D] [D; 6], [D] [D; 7], [D] [D; 8],
     [D] [D], [D] Vec<D>
+}
+
+macro_rules! tuples {
+    ($(($($position:tt $type:ident),+))+) => {$(
+        impl<$($type: Dim),+> Dims for ($($type,)+) {}
+
+        impl<$($type: Dim),+> sealed::Dims for ($($type,)+) {
+            fn signed_values(&self) -> impl ExactSizeIterator<Item = i128> {
+                [$(self.$position.signed()),+].into_iter()
+            }
+        }
+    )+};
+}
+
+tuples! {
+    (0 A, 1 B)
+    (0 A, 1 B, 2 C)
+    (0 A, 1 B, 2 C, 3 D)
+    (0 A, 1 B, 2 C, 3 D, 4 E)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
 }
 
 impl<L: Dims + ?Sized> Dims for &L {}

@@ -48,6 +48,12 @@ pub struct Relu;
 
 elementwise_layer!(Relu, relu() = Unary::Relu);
 
+/// [`Tensor::relu6`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Relu6;
+
+elementwise_layer!(Relu6, relu6() = Unary::Clamp(0.0, 6.0));
+
 /// The hyperbolic tangent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tanh;
@@ -65,6 +71,18 @@ elementwise_layer!(Sigmoid, sigmoid() = Unary::Sigmoid);
 pub struct Silu;
 
 elementwise_layer!(Silu, silu() = Unary::Silu);
+
+/// [`Tensor::hardsigmoid`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hardsigmoid;
+
+elementwise_layer!(Hardsigmoid, hardsigmoid() = Unary::Hardsigmoid);
+
+/// [`Tensor::hardswish`] as a layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hardswish;
+
+elementwise_layer!(Hardswish, hardswish() = Unary::Hardswish);
 
 /// [`Tensor::gelu`] as a layer.
 #[derive(Clone, Copy, Debug, Default)]

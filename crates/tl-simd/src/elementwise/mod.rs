@@ -27,6 +27,12 @@ pub enum Binary {
     Min,
     /// `aᵇ`
     Pow,
+    /// The remainder of `a / b`, with the sign of `a`.
+    Fmod,
+    /// The remainder of `a / b`, with the sign of `b`.
+    Remainder,
+    /// `a`, times `b` where it isn't positive.
+    Prelu,
 }
 
 impl Binary {
@@ -40,6 +46,9 @@ impl Binary {
             Self::Max => "maximum",
             Self::Min => "minimum",
             Self::Pow => "pow",
+            Self::Fmod => "fmod",
+            Self::Remainder => "remainder",
+            Self::Prelu => "prelu",
         }
     }
 }
@@ -51,6 +60,8 @@ pub enum Ternary {
     MulAdd,
     /// From `(grad, a, b)`, the share of `a` in the gradient of their maximum: half if they tie.
     MaxBackward,
+    /// From `(grad, a, b)`, the gradient of `a` in [`Binary::Prelu`].
+    PreluBackward,
 }
 
 dispatch! {
@@ -83,6 +94,11 @@ fn binary_on<T: Float, V: Vectors<T>>(v: V, op: Binary, job: &mut Map<'_, T, 2>)
         Binary::Max => map!(v, job, max: |[a, b]| v.max(a, b)),
         Binary::Min => map!(v, job, min: |[a, b]| v.min(a, b)),
         Binary::Pow => map!(v, job, costly pow: |[a, b]| math::pow(v, a, b)),
+        Binary::Fmod => map!(v, job, costly fmod: |[a, b]| math::fmod(v, a, b)),
+        Binary::Remainder => map!(v, job, costly remainder: |[a, b]| math::remainder(v, a, b)),
+        Binary::Prelu => map!(v, job, prelu: |[a, b]| {
+            v.select(v.less(v.zero(), a), a, v.mul(a, b))
+        }),
     }
 }
 
@@ -93,6 +109,9 @@ fn ternary_on<T: Float, V: Vectors<T>>(v: V, op: Ternary, job: &mut Map<'_, T, 3
         Ternary::MaxBackward => map!(v, job, costly max_backward: |[grad, a, b]| {
             let share = v.select(v.equal(a, b), v.mul(grad, v.constant(0.5)), grad);
             v.select(v.less(a, b), v.zero(), share)
+        }),
+        Ternary::PreluBackward => map!(v, job, costly prelu_backward: |[grad, a, b]| {
+            v.select(v.less(v.zero(), a), grad, v.mul(grad, b))
         }),
     }
 }

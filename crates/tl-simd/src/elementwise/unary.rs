@@ -11,6 +11,16 @@ pub enum Unary {
     Neg,
     /// `|x|`
     Abs,
+    /// −1, 0 or 1. As in PyTorch, this one gives 0 for NaN.
+    Sign,
+    /// The whole number at or below `x`.
+    Floor,
+    /// The whole number at or above `x`.
+    Ceil,
+    /// The nearest whole number, or of two the even one.
+    Round,
+    /// `x` without its fraction.
+    Trunc,
     /// `x²`
     Square,
     /// `xⁿ` by repeated multiplication. [`unary_backward`] doesn't take 0.
@@ -23,6 +33,12 @@ pub enum Unary {
     Exp,
     /// The natural logarithm.
     Log,
+    /// `eˣ − 1`
+    Expm1,
+    /// `ln(1 + x)`
+    Log1p,
+    /// The error function.
+    Erf,
     /// The sine.
     Sin,
     /// The cosine.
@@ -43,6 +59,10 @@ pub enum Unary {
     Sigmoid,
     /// `x` times its sigmoid.
     Silu,
+    /// `clamp(x + 3, 0, 6) / 6`
+    Hardsigmoid,
+    /// `x` times its hard sigmoid.
+    Hardswish,
     /// With `(β, threshold)`, `ln(1 + exp(βx)) / β`, or `x` where `βx` is above the threshold.
     Softplus(f64, f64),
     /// The hyperbolic tangent.
@@ -57,11 +77,20 @@ impl Unary {
         match self {
             Self::Neg => "neg",
             Self::Abs => "abs",
+            Self::Sign => "sign",
+            Self::Floor => "floor",
+            Self::Ceil => "ceil",
+            Self::Round => "round",
+            Self::Trunc => "trunc",
             Self::Square => "square",
-            Self::Powi(_) | Self::Rsqrt => "pow",
+            Self::Powi(_) => "pow",
+            Self::Rsqrt => "rsqrt",
             Self::Sqrt => "sqrt",
             Self::Exp => "exp",
             Self::Log => "log",
+            Self::Expm1 => "expm1",
+            Self::Log1p => "log1p",
+            Self::Erf => "erf",
             Self::Sin => "sin",
             Self::Cos => "cos",
             Self::Clamp(..) => "clamp",
@@ -72,6 +101,8 @@ impl Unary {
             Self::GeluTanh => "gelu_tanh",
             Self::Sigmoid => "sigmoid",
             Self::Silu => "silu",
+            Self::Hardsigmoid => "hardsigmoid",
+            Self::Hardswish => "hardswish",
             Self::Softplus(..) => "softplus",
             Self::Tanh => "tanh",
             Self::Huber(_) => "huber_loss",
@@ -89,6 +120,7 @@ impl Unary {
         use Unary::*;
         match self {
             Neg | Abs | Square | Clamp(..) | Relu | LeakyRelu(_) | Huber(_) => 1,
+            Sign | Floor | Ceil | Round | Trunc | Hardsigmoid | Hardswish => 1,
             Powi(_) | Sqrt | Rsqrt => 2,
             _ => 4,
         }
@@ -114,6 +146,11 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
     match op {
         Unary::Neg => map!(v, job, neg: |[x]| v.neg(x)),
         Unary::Abs => map!(v, job, abs: |[x]| v.abs(x)),
+        Unary::Sign => map!(v, job, costly sign: |[x]| sign(v, x)),
+        Unary::Floor => map!(v, job, costly floor: |[x]| math::floor(v, x)),
+        Unary::Ceil => map!(v, job, costly ceil: |[x]| v.neg(math::floor(v, v.neg(x)))),
+        Unary::Round => map!(v, job, costly round: |[x]| math::round(v, x)),
+        Unary::Trunc => map!(v, job, costly trunc: |[x]| math::trunc(v, x)),
         Unary::Square => map!(v, job, square: |[x]| v.mul(x, x)),
         Unary::Powi(3) => map!(v, job, cube: |[x]| v.mul(v.mul(x, x), x)),
         Unary::Powi(-1) => map!(v, job, reciprocal: |[x]| v.div(v.constant(1.0), x)),
@@ -122,6 +159,11 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
         Unary::Rsqrt => map!(v, job, costly rsqrt: |[x]| v.div(v.constant(1.0), v.sqrt(x))),
         Unary::Exp => map!(v, job, costly exp: |[x]| math::exp(v, x)),
         Unary::Log => map!(v, job, costly log: |[x]| math::ln(v, x)),
+        Unary::Expm1 => map!(v, job, costly expm1: |[x]| {
+            v.select(v.less(v.constant(80.0), x), math::exp(v, x), math::exp_m1(v, x))
+        }),
+        Unary::Log1p => map!(v, job, costly log1p: |[x]| math::ln_1p(v, x)),
+        Unary::Erf => map!(v, job, costly erf: |[x]| math::erf(v, x)),
         Unary::Sin => map!(v, job, costly sin: |[x]| math::sin(v, x)),
         Unary::Cos => map!(v, job, costly cos: |[x]| math::cos(v, x)),
         Unary::Clamp(low, high) => map!(v, job, clamp: |[x]| clamp(v, x, low, high)),
@@ -142,6 +184,8 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
         Unary::GeluTanh => map!(v, job, costly gelu_tanh: |[x]| v.mul(x, gelu_gate(v, x))),
         Unary::Sigmoid => map!(v, job, costly sigmoid: |[x]| math::sigmoid(v, x)),
         Unary::Silu => map!(v, job, costly silu: |[x]| v.mul(x, math::sigmoid(v, x))),
+        Unary::Hardsigmoid => map!(v, job, hardsigmoid: |[x]| hardsigmoid(v, x)),
+        Unary::Hardswish => map!(v, job, hardswish: |[x]| v.mul(x, hardsigmoid(v, x))),
         Unary::Softplus(beta, threshold) => map!(v, job, costly softplus: |[x]| {
             let scaled = v.mul(x, v.constant(beta));
             let bend =
@@ -161,10 +205,10 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
 fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 2>) {
     match op {
         Unary::Neg => map!(v, job, costly neg: |[grad, _]| v.neg(grad)),
-        Unary::Abs => map!(v, job, abs: |[grad, x]| {
-            let below = v.select(v.less(x, v.zero()), v.constant(-1.0), v.zero());
-            v.mul(grad, v.select(v.less(v.zero(), x), v.constant(1.0), below))
-        }),
+        Unary::Abs => map!(v, job, abs: |[grad, x]| v.mul(grad, sign(v, x))),
+        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc => {
+            job.output.fill(T::ZERO)
+        }
         Unary::Square => map!(v, job, square: |[grad, x]| v.mul(grad, v.add(x, x))),
         Unary::Powi(n) => map!(v, job, costly powi: |[grad, x]| {
             v.mul(grad, v.mul(v.constant(n.into()), powi(v, x, n - 1)))
@@ -175,6 +219,14 @@ fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_,
         }),
         Unary::Exp => map!(v, job, exp: |[grad, y]| v.mul(grad, y)),
         Unary::Log => map!(v, job, costly log: |[grad, x]| v.div(grad, x)),
+        Unary::Expm1 => map!(v, job, costly expm1: |[grad, x]| v.mul(grad, math::exp(v, x))),
+        Unary::Log1p => map!(v, job, costly log1p: |[grad, x]| {
+            v.div(grad, v.add(x, v.constant(1.0)))
+        }),
+        Unary::Erf => map!(v, job, costly erf: |[grad, x]| {
+            let bell = math::exp_of_negative(v, v.neg(v.mul(x, x)));
+            v.mul(grad, v.mul(bell, v.constant(std::f64::consts::FRAC_2_SQRT_PI)))
+        }),
         Unary::Sin => map!(v, job, costly sin: |[grad, x]| v.mul(grad, math::cos(v, x))),
         Unary::Cos => map!(v, job, costly cos: |[grad, x]| {
             v.mul(v.neg(grad), math::sin(v, x))
@@ -210,6 +262,15 @@ fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_,
         Unary::Silu => map!(v, job, costly silu: |[grad, x]| {
             v.mul(grad, silu_slope(v, x))
         }),
+        Unary::Hardsigmoid => map!(v, job, costly hardsigmoid: |[grad, x]| {
+            let sloped = v.mul(grad, v.constant(1.0 / 6.0));
+            v.select(v.less(v.abs(x), v.constant(3.0)), sloped, v.zero())
+        }),
+        Unary::Hardswish => map!(v, job, costly hardswish: |[grad, x]| {
+            let curved = v.mul(grad, v.mul_add(x, v.constant(1.0 / 3.0), v.constant(0.5)));
+            let grad = v.select(v.less_or_equal(v.constant(3.0), x), grad, curved);
+            v.select(v.less_or_equal(x, v.constant(-3.0)), v.zero(), grad)
+        }),
         Unary::Softplus(beta, threshold) => map!(v, job, costly softplus: |[grad, x]| {
             let scaled = v.mul(x, v.constant(beta));
             let smooth = v.mul(grad, math::sigmoid(v, scaled));
@@ -232,6 +293,18 @@ fn largest<T: Float>() -> f64 {
 #[inline(always)]
 fn clamp<T: Float, V: Vectors<T>>(v: V, x: V::V, low: f64, high: f64) -> V::V {
     v.min_or_second(v.constant(high), v.max_or_second(v.constant(low), x))
+}
+
+#[inline(always)]
+fn sign<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let below = v.select(v.less(x, v.zero()), v.constant(-1.0), v.zero());
+    v.select(v.less(v.zero(), x), v.constant(1.0), below)
+}
+
+#[inline(always)]
+fn hardsigmoid<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let ramp = clamp(v, v.add(x, v.constant(3.0)), 0.0, 6.0);
+    v.mul(ramp, v.constant(1.0 / 6.0))
 }
 
 #[inline(always)]

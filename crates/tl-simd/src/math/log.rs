@@ -55,6 +55,16 @@ pub(crate) fn ln<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     v.select(v.equal(x, v.zero()), v.constant(f64::NEG_INFINITY), result)
 }
 
+/// ln(1 + x), which loses no digits near zero.
+#[inline(always)]
+pub(crate) fn ln_1p<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let one = v.constant(1.0);
+    let sum = v.add(one, x);
+    // What rounding the sum has lost, times the logarithm's slope. It is NaN where the result is infinite.
+    let lost = v.div(v.sub(x, v.sub(sum, one)), sum);
+    v.add(ln(v, sum), v.select(v.equal(lost, lost), lost, v.zero()))
+}
+
 /// xʸ, with the special cases of C's `pow`. The error grows by about |y| / 3 units in the last place.
 #[inline(always)]
 pub(crate) fn pow<T: Float, V: Vectors<T>>(v: V, x: V::V, y: V::V) -> V::V {

@@ -3,11 +3,13 @@
 mod exp;
 mod log;
 mod normal;
+mod round;
 mod trig;
 
 pub(crate) use exp::{exp, exp_m1, exp_of_negative, exp_of_weight, sigmoid, tanh};
-pub(crate) use log::{ln, ln_1p_of_fraction, pow};
-pub(crate) use normal::normal_cdf_and_density;
+pub(crate) use log::{ln, ln_1p, ln_1p_of_fraction, pow};
+pub(crate) use normal::{erf, normal_cdf_and_density};
+pub(crate) use round::{floor, fmod, remainder, round, trunc};
 pub(crate) use trig::{cos, sin};
 
 use crate::Float;

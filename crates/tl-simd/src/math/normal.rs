@@ -1,7 +1,10 @@
-//! The standard normal distribution, for GELU.
+//! The standard normal distribution, for GELU and the error function.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use super::exp::moderate_exp2;
-use super::{at_most, by_type, polynomial};
+use super::round::sign_bit;
+use super::{INVERSE_FACTORIALS, at_most, by_type, polynomial};
 use crate::Float;
 use crate::vectors::Vectors;
 
@@ -65,4 +68,20 @@ pub(crate) fn normal_cdf_and_density<T: Float, V: Vectors<T>>(v: V, x: V::V) -> 
         v.select(v.less(x, v.zero()), tail, v.sub(v.constant(1.0), tail)),
         v.mul(bell, v.constant(PEAK_DENSITY)),
     )
+}
+
+/// The error function, 2 Φ(x√2) − 1.
+#[inline(always)]
+pub(crate) fn erf<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    let magnitude = v.abs(x);
+    let (tail, _) = normal_cdf_and_density(v, v.mul(magnitude, v.constant(-SQRT_2)));
+    let far = v.xor(
+        v.mul_add(tail, v.constant(-2.0), v.constant(1.0)),
+        sign_bit(v, x),
+    );
+    // Near zero that difference would lose digits, and the Taylor series is short.
+    let series = polynomial(v, v.neg(v.mul(x, x)), by_type::<T, _>(6, 12), |n| {
+        FRAC_2_SQRT_PI * INVERSE_FACTORIALS[n] / (2 * n + 1) as f64
+    });
+    v.select(v.less(magnitude, v.constant(0.5)), v.mul(x, series), far)
 }

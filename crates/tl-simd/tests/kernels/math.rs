@@ -3,6 +3,8 @@ use tl_simd::internal::{Binary, Map, MapInput, Unary, binary, unary};
 
 crate::on_every_width!(
     functions_are_within_four_units_in_the_last_place,
+    rounding_and_remainders_are_exact,
+    erf_keeps_its_digits_near_zero,
     powers_match_the_standard_library
 );
 
@@ -33,6 +35,8 @@ fn functions_are_within_four_units_in_the_last_place<T: Float>() {
         (Unary::Exp, f64::exp as fn(f64) -> f64),
         (Unary::Tanh, f64::tanh),
         (Unary::Log, f64::ln),
+        (Unary::Expm1, f64::exp_m1),
+        (Unary::Log1p, f64::ln_1p),
         (Unary::Sin, f64::sin),
         (Unary::Cos, f64::cos),
         (Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
@@ -52,6 +56,57 @@ fn functions_are_within_four_units_in_the_last_place<T: Float>() {
                 "{op:?}({x}) is {y}, not {exact}"
             );
         }
+    }
+}
+
+fn rounding_and_remainders_are_exact<T: Float>() {
+    let mut inputs = inputs::<T>();
+    inputs.extend([0.5, -0.5, 1.5, 2.5, 8388607.5, 4503599627370495.5].map(T::narrowed));
+    for (op, exact) in [
+        (Unary::Floor, f64::floor as fn(f64) -> f64),
+        (Unary::Ceil, f64::ceil),
+        (Unary::Round, f64::round_ties_even),
+        (Unary::Trunc, f64::trunc),
+    ] {
+        let mut outputs = inputs.clone();
+        unary(op, &mut Map::flat([MapInput::Output], &mut outputs));
+        for (x, y) in inputs.iter().zip(outputs) {
+            assert!(
+                is_within(0.0, y, exact(x.widened())),
+                "{op:?} of {x} is {y}"
+            );
+        }
+    }
+    for divisor in [0.1, -3.0, 1e-30, 0.0, f64::INFINITY].map(T::narrowed) {
+        let (mut outputs, operands) = (
+            inputs.clone(),
+            [MapInput::Output, MapInput::Scalar(divisor)],
+        );
+        binary(Binary::Fmod, &mut Map::flat(operands, &mut outputs));
+        for (x, y) in inputs.iter().zip(outputs) {
+            let exact = x.widened() % divisor.widened();
+            assert!(is_within(0.0, y, exact), "{x} % {divisor} is {y}");
+        }
+    }
+}
+
+fn erf_keeps_its_digits_near_zero<T: Float>() {
+    // erf(x) = 2/√π · exp(−x²) · Σ 2ⁿ x²ⁿ⁺¹ / (2n + 1)!!, whose terms don't cancel.
+    let exact = |x: f64| {
+        let terms = (1..200).rev().map(|n| 2.0 * x * x / f64::from(2 * n + 1));
+        let series = terms.fold(1.0, |sum, ratio| 1.0 + ratio * sum);
+        std::f64::consts::FRAC_2_SQRT_PI * (-x * x).exp() * x * series
+    };
+    let inputs = inputs::<T>();
+    let mut outputs = inputs.clone();
+    unary(Unary::Erf, &mut Map::flat([MapInput::Output], &mut outputs));
+    for (x, y) in inputs.iter().map(|x| x.widened()).zip(outputs) {
+        let exact = if x.abs() > 6.0 { x.signum() } else { exact(x) };
+        // In f64, the series itself is only this good.
+        assert!(
+            is_within(if T::IS_F32 { 4.0 } else { 32.0 }, y, exact),
+            "erf({x}) is {y}"
+        );
     }
 }
 

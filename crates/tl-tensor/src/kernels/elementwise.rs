@@ -86,7 +86,11 @@ pub(crate) fn combine(op: Binary, a: Cow<Tensor>, b: Cow<Tensor>) -> Result<Tens
     if !dtype.is_floating_point() {
         return integer_binary(name, op, [a, b]);
     }
-    let cycles = if op == Binary::Pow { 8 } else { 1 };
+    let cycles = match op {
+        Binary::Pow => 8,
+        Binary::Fmod | Binary::Remainder => 3,
+        _ => 1,
+    };
     common_shape(name, &[&a, &b])?;
     with_real!(name, dtype, T => zip::<T, 2>(name, [a, b], cycles, &|map| simd::binary(op, map)))
 }

@@ -12,6 +12,7 @@ pub(crate) mod place;
 pub(crate) mod plain;
 pub(crate) mod rank;
 pub(crate) mod reduce;
+pub(crate) mod scan;
 pub(crate) mod softmax;
 pub(crate) mod statistics;
 mod views;

@@ -140,7 +140,7 @@ pub(super) fn integer_binary(name: &str, op: Binary, operands: [Cow<Tensor>; 2])
             let kernel: Pairwise<$type, $type> = match op {
                 Binary::Max => pairwise!(|a, b| a.max(b)),
                 Binary::Min => pairwise!(|a, b| a.min(b)),
-                Binary::Div | Binary::Pow => return Err(not_float(name, dtype)),
+                Binary::Div | Binary::Pow | Binary::Prelu => return Err(not_float(name, dtype)),
                 _ if dtype == DType::Bool => {
                     bail!(
                         DType,
@@ -150,6 +150,14 @@ pub(super) fn integer_binary(name: &str, op: Binary, operands: [Cow<Tensor>; 2])
                 Binary::Add => pairwise!(|a, b| a.wrapping_add(b)),
                 Binary::Sub => pairwise!(|a, b| a.wrapping_sub(b)),
                 Binary::Mul => pairwise!(|a, b| a.wrapping_mul(b)),
+                _ if has_zero::<$type>(&operands[1])? => {
+                    bail!(InvalidArgument, "{name}: integers can't be divided by zero")
+                }
+                Binary::Fmod => pairwise!(|a, b| a.wrapping_rem(b)),
+                Binary::Remainder => pairwise!(|a, b| match a.wrapping_rem(b) {
+                    rest if rest != 0 && (rest > 0) != (b > 0) => rest + b,
+                    rest => rest,
+                }),
             };
             zip(name, operands, dtype, kernel)
         }};
@@ -160,6 +168,10 @@ pub(super) fn integer_binary(name: &str, op: Binary, operands: [Cow<Tensor>; 2])
         DType::I32 => on!(i32),
         _ => on!(i64),
     }
+}
+
+fn has_zero<T: Pod + PartialEq>(x: &Tensor) -> Result<bool> {
+    Ok(cast_slice(x.dense()?.dense_bytes()).contains(&T::zeroed()))
 }
 
 /// The magnitudes of i32 or i64 values. The lowest wraps around to itself.

@@ -1,14 +1,15 @@
 //! Activation functions, on any floating-point dtype.
 
-use tl_kernels::internal::{Op, Unary};
+use tl_kernels::internal::{Binary, Op, Unary};
 
 use super::apply;
 use super::cast::in_f32;
+use super::operand::IntoSide;
 use super::unary::apply_unary;
 use crate::error::{Result, bail};
 use crate::kernels::cast::{cast, widened};
 use crate::kernels::softmax;
-use crate::shape::Dim;
+use crate::shape::{Dim, Shape};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -17,9 +18,30 @@ impl Tensor {
         apply_unary(Unary::Relu, self)
     }
 
+    /// `min(max(x, 0), 6)` of each element.
+    pub fn relu6(&self) -> Result<Tensor> {
+        in_f32("relu6", self, |x| x.clamp(0, 6))
+    }
+
     /// `x` where it is positive, and `negative_slope * x` elsewhere. PyTorch's default slope is 0.01.
     pub fn leaky_relu(&self, negative_slope: f64) -> Result<Tensor> {
         apply_unary(Unary::LeakyRelu(negative_slope), self)
+    }
+
+    /// [`leaky_relu`](Self::leaky_relu) with slopes that can be learned. `weight` has one for all
+    /// elements, or one for each channel, which is dimension 1.
+    pub fn prelu(&self, weight: &Tensor) -> Result<Tensor> {
+        let (channels, slopes) = (self.shape().get(1).copied().unwrap_or(1), weight.numel());
+        if weight.ndim() > 1 || (slopes != 1 && slopes != channels) {
+            bail!(
+                Shape,
+                "prelu: expected a weight of one slope, or one for each channel (dimension 1) of shape {:?}, got shape {:?}",
+                self.shape(),
+                weight.shape()
+            );
+        }
+        let shape = Shape::from_fn(self.ndim(), |dim| if dim == 1 { slopes } else { 1 });
+        self.with(Binary::Prelu, weight.reshape(&*shape)?.into_side())
     }
 
     /// `x` where it is positive, and `alpha * (eˣ − 1)` elsewhere. PyTorch's default `alpha` is 1.
@@ -46,6 +68,16 @@ impl Tensor {
     #[doc(alias = "swish")]
     pub fn silu(&self) -> Result<Tensor> {
         apply_unary(Unary::Silu, self)
+    }
+
+    /// `x / 6 + 1 / 2` of each element, limited to the range from 0 to 1.
+    pub fn hardsigmoid(&self) -> Result<Tensor> {
+        apply_unary(Unary::Hardsigmoid, self)
+    }
+
+    /// Each element times its [`hardsigmoid`](Self::hardsigmoid).
+    pub fn hardswish(&self) -> Result<Tensor> {
+        apply_unary(Unary::Hardswish, self)
     }
 
     /// `ln(1 + eˣ)` of each element, or `x` itself above 20.

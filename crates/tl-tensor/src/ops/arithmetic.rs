@@ -33,6 +33,25 @@ impl Tensor {
         self.with(Binary::Div, other.into_side())
     }
 
+    /// The remainder of `self / other`, with the sign of `other`: Python's `%`.
+    ///
+    /// ```
+    /// # use tl_tensor::Tensor;
+    /// let x = Tensor::from_slice(&[-4i64, 4], [2])?;
+    /// assert_eq!(x.remainder(3)?.to_vec::<i64>()?, [2, 1]);
+    /// assert_eq!(x.fmod(3)?.to_vec::<i64>()?, [-1, 1]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    #[doc(alias = "mod")]
+    pub fn remainder(&self, other: impl Operand) -> Result<Tensor> {
+        self.with(Binary::Remainder, other.into_side())
+    }
+
+    /// The remainder of `self / other`, with the sign of `self`: Rust's `%`.
+    pub fn fmod(&self, other: impl Operand) -> Result<Tensor> {
+        self.with(Binary::Fmod, other.into_side())
+    }
+
     /// The larger of each pair of elements, or NaN if either is. A tie splits the gradient.
     pub fn maximum(&self, other: impl Operand) -> Result<Tensor> {
         self.with(Binary::Max, other.into_side())

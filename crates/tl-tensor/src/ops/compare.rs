@@ -70,6 +70,21 @@ impl Tensor {
         compare("ge", Comparison::LessOrEqual, [b, a])
     }
 
+    /// Whether each element is NaN, as bools.
+    pub fn isnan(&self) -> Result<Tensor> {
+        self.ne(self)
+    }
+
+    /// Whether each element is infinite, of either sign.
+    pub fn isinf(&self) -> Result<Tensor> {
+        self.detach().abs()?.eq(f64::INFINITY)
+    }
+
+    /// Whether each element is neither infinite nor NaN.
+    pub fn isfinite(&self) -> Result<Tensor> {
+        self.detach().abs()?.lt(f64::INFINITY)
+    }
+
     /// Whether both elements are true, which for numbers means not zero.
     pub fn logical_and(&self, other: &Tensor) -> Result<Tensor> {
         logical("logical_and", Binary::Min, self, other)

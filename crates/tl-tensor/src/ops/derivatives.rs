@@ -193,6 +193,10 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             let mean = grad.try_mul(ctx.output(0))?.sum(KeepDim(dim))?;
             times(grad.try_sub(mean)?, ctx.output(0))?
         }
+        Op::Cumsum { dim } => {
+            let flipped = |x: &Tensor| apply(Op::Flip { dims: 1 << dim }, [x]);
+            flipped(&apply(*op, [&flipped(&grad)?])?)?
+        }
 
         Op::Matmul => {
             let (lhs, rhs, is_recorded) = (ctx.input(0), ctx.input(1), ctx.is_recorded());
@@ -233,7 +237,7 @@ fn binary_grad(f: Binary, ctx: &Backward<'_>, input: usize, grad: Tensor) -> Res
         ternary(f.name(), Ternary::MaxBackward, operands)
     };
     let grad = match (f, input) {
-        (Binary::Add | Binary::Sub, _) => grad,
+        (Binary::Add | Binary::Sub, _) | (Binary::Fmod | Binary::Remainder, 0) => grad,
         (Binary::Mul, 0) => times(grad, b())?,
         (Binary::Mul, _) => times(grad, a())?,
         (Binary::Div, 0) => over(grad, b())?,
@@ -241,6 +245,21 @@ fn binary_grad(f: Binary, ctx: &Backward<'_>, input: usize, grad: Tensor) -> Res
         (Binary::Div, _) => times(over(a().try_div(b())?, b())?, &grad)?,
         (Binary::Max, 0) | (Binary::Min, 1) => if_larger(grad, a(), b())?,
         (Binary::Max | Binary::Min, _) => if_larger(grad, b(), a())?,
+        (Binary::Fmod | Binary::Remainder, _) => {
+            let minus_quotient = apply(Op::Binary(f), [a(), b()])?
+                .try_sub(a())?
+                .try_div(b())?
+                .round()?;
+            times(grad, &minus_quotient)?
+        }
+        (Binary::Prelu, 0) if ctx.is_recorded() => {
+            a().gt(0)?.where_cond(&grad, grad.try_mul(b())?)?
+        }
+        (Binary::Prelu, 0) => {
+            let operands = [Cow::Owned(grad), Cow::Borrowed(a()), Cow::Borrowed(b())];
+            ternary(f.name(), Ternary::PreluBackward, operands)?
+        }
+        (Binary::Prelu, _) => times(grad, &a().clamp_max(0)?)?,
         (Binary::Pow, 0) => {
             // a⁰ is flat, even at a = 0.
             let mut is_flat = b().eq(0)?;

@@ -4,6 +4,7 @@ use tl_kernels::internal::{Fold, Op, Reduced};
 
 use super::apply;
 use crate::axes::Axes;
+use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::shape::{Dim, Shape};
 use crate::tensor::Tensor;
@@ -11,7 +12,7 @@ use crate::tensor::Tensor;
 impl Tensor {
     /// The largest element over `axes`, or NaN if there is one. Equal elements share the gradient.
     pub fn amax(&self, axes: impl Axes) -> Result<Tensor> {
-        value(
+        extreme(
             "amax",
             Fold::Max,
             self,
@@ -21,7 +22,7 @@ impl Tensor {
 
     /// The smallest element over `axes`, or NaN if there is one. Equal elements share the gradient.
     pub fn amin(&self, axes: impl Axes) -> Result<Tensor> {
-        value(
+        extreme(
             "amin",
             Fold::Min,
             self,
@@ -83,11 +84,63 @@ impl Tensor {
     pub fn topk_with(&self, k: usize, dim: impl Dim, largest: bool) -> Result<(Tensor, Tensor)> {
         topk(self, k, self.dim("topk", dim.signed())?, largest)
     }
+
+    /// The elements in rising order along `dim`, and their `i64` indices.
+    ///
+    /// NaN counts as the largest, and equal elements keep their order.
+    ///
+    /// ```
+    /// # use tl_tensor::Tensor;
+    /// let (values, indices) = Tensor::from_slice(&[3.0f32, 1.0, 2.0], [3])?.sort(-1)?;
+    /// assert_eq!(values.to_vec::<f32>()?, [1.0, 2.0, 3.0]);
+    /// assert_eq!(indices.to_vec::<i64>()?, [1, 2, 0]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn sort(&self, dim: impl Dim) -> Result<(Tensor, Tensor)> {
+        self.sort_with(dim, false)
+    }
+
+    /// [`sort`](Self::sort), or with `descending` in falling order.
+    pub fn sort_with(&self, dim: impl Dim, descending: bool) -> Result<(Tensor, Tensor)> {
+        sort(self, self.dim("sort", dim.signed())?, descending)
+    }
+
+    /// The indices that [`sort`](Self::sort) gives.
+    pub fn argsort(&self, dim: impl Dim) -> Result<Tensor> {
+        self.argsort_with(dim, false)
+    }
+
+    /// The indices that [`sort_with`](Self::sort_with) gives.
+    pub fn argsort_with(&self, dim: impl Dim, descending: bool) -> Result<Tensor> {
+        Ok(sort(
+            &self.detach(),
+            self.dim("argsort", dim.signed())?,
+            descending,
+        )?
+        .1)
+    }
+
+    /// Whether any element over `axes` is true, or not zero: false if they are empty.
+    pub fn any(&self, axes: impl Axes) -> Result<Tensor> {
+        truth(Fold::Max, self, axes.reduction_of("any", self.shape())?)
+    }
+
+    /// Whether every element over `axes` is true, or not zero: true if they are empty.
+    pub fn all(&self, axes: impl Axes) -> Result<Tensor> {
+        truth(Fold::Min, self, axes.reduction_of("all", self.shape())?)
+    }
 }
 
-fn value(op: &str, fold: Fold, x: &Tensor, axes: Reduced) -> Result<Tensor> {
+pub(super) fn extreme(op: &str, fold: Fold, x: &Tensor, axes: Reduced) -> Result<Tensor> {
     expect_elements(op, &axes)?;
     apply(Op::Reduce(fold, axes), [x])
+}
+
+fn truth(fold: Fold, x: &Tensor, axes: Reduced) -> Result<Tensor> {
+    match x.numel() {
+        0 => Tensor::full(axes.result_shape(), fold == Fold::Min, DType::Bool),
+        _ => apply(Op::Reduce(fold, axes), [&x.to_dtype(DType::Bool)?]),
+    }
 }
 
 /// Refuses to look for an extreme among no elements.
@@ -135,6 +188,10 @@ fn value_and_position(
         rows.gather(1, &positions)?.reshape(&*shape)?,
         positions.reshape(&*shape)?,
     ))
+}
+
+fn sort(x: &Tensor, dim: usize, descending: bool) -> Result<(Tensor, Tensor)> {
+    topk(x, x.shape().get(dim).copied().unwrap_or(1), dim, descending)
 }
 
 fn topk(x: &Tensor, k: usize, dim: usize, largest: bool) -> Result<(Tensor, Tensor)> {

@@ -19,6 +19,7 @@ use crate::kernels::place::{flip, write_region};
 use crate::kernels::plain::{compare, select};
 use crate::kernels::rank::{first_extreme, top};
 use crate::kernels::reduce::reduce;
+use crate::kernels::scan::cumsum;
 use crate::kernels::softmax::softmax;
 use crate::kernels::statistics::{log_sum_exp, variance};
 use crate::patterns::one_hot;
@@ -53,7 +54,7 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
                 Binary::Add | Binary::Sub => [false; 2],
                 Binary::Mul => [ctx.needs_grad(1), ctx.needs_grad(0)],
                 Binary::Div => [ctx.needs_grad(1), true],
-                Binary::Max | Binary::Min | Binary::Pow => [true; 2],
+                _ => [true; 2],
             };
             ctx.save_inputs((0..2).filter(|&input| saves[input]))?;
             combine(f, ctx.take(0), ctx.take(1))
@@ -174,6 +175,7 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         }
         Op::ArgExtreme { largest } => first_extreme(x, largest),
         Op::ArgTop { k, largest } => top(x, k, largest),
+        Op::Cumsum { dim } => cumsum(x, dim),
         Op::Softmax { dim, log } => {
             let output = softmax(log, x, dim)?;
             ctx.save_output(output)

@@ -3,9 +3,10 @@
 use tl_kernels::internal::{Op, Region};
 
 use super::apply;
+use crate::dtype::DType;
 use crate::error::{Result, bail};
 use crate::kernels::broadcast::expect_same_dtype;
-use crate::shape::{Dim, Shape, same};
+use crate::shape::{Dim, Shape, check_rank, same};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -23,6 +24,22 @@ impl Tensor {
     /// ```
     pub fn index_select(&self, dim: impl Dim, index: &Tensor) -> Result<Tensor> {
         index_select(self, dim.signed(), index)
+    }
+
+    /// Python's `x[indices]` along `dim`, for integer `indices` of any shape, which takes the place
+    /// of that dimension. Negative ones count from the end.
+    ///
+    /// ```
+    /// # use tl_tensor::{DType, Tensor};
+    /// let table = Tensor::arange(0, 6, 1, DType::I64)?.reshape([3, 2])?;
+    /// let picked = table.index(0, &Tensor::from_slice(&[0i64, -1], [1, 2])?)?;
+    /// assert_eq!(picked.shape(), [1, 2, 2]);
+    /// assert_eq!(picked.to_vec::<i64>()?, [0, 1, 4, 5]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    #[doc(alias = "take")]
+    pub fn index(&self, dim: impl Dim, indices: &Tensor) -> Result<Tensor> {
+        index(self, dim.signed(), indices)
     }
 
     /// A copy in which slice `i` of `source` along `dim` is added to the slice `index[i]`.
@@ -91,6 +108,26 @@ fn index_select(x: &Tensor, dim: i128, index: &Tensor) -> Result<Tensor> {
     }
     expect_list(op, index)?;
     apply(Op::IndexSelect { dim }, [x, index])
+}
+
+fn index(x: &Tensor, dim: i128, indices: &Tensor) -> Result<Tensor> {
+    let ((dim, len), old) = (x.dim_and_size("index", dim)?, x.shape());
+    check_rank(old.len() - 1 + indices.ndim()).map_err(|error| error.within("index"))?;
+    let mut list = indices.flatten(0)?;
+    if matches!(list.dtype(), DType::I32 | DType::I64) {
+        list = list.to_dtype(DType::I64)?;
+        // An index that is out of range stays as it is, for the error to quote.
+        let from_end = list.lt(0)?.logical_and(&list.ge(-(len as i64))?)?;
+        list = from_end.where_cond(list.try_add(len as i64)?, &list)?;
+    }
+    let shape: Shape = [&old[..dim], indices.shape(), &old[dim + 1..]]
+        .into_iter()
+        .flatten()
+        .copied()
+        .collect();
+    apply(Op::IndexSelect { dim }, [x, &list])
+        .map_err(|error| error.within("index"))?
+        .reshape(&*shape)
 }
 
 fn index_add(x: &Tensor, dim: i128, index: &Tensor, source: &Tensor) -> Result<Tensor> {

@@ -18,6 +18,22 @@ fn or_panic<T>(result: Result<T>) -> T {
     }
 }
 
+/// Nothing implements this. An operator on `f32` that requires it is never a candidate for `2.0 * x`,
+/// and lets the compiler advise on `0.5f32 * x`.
+///
+/// ```compile_fail,E0277
+/// # fn halve(x: &tl_tensor::Tensor) -> tl_tensor::Tensor {
+/// 0.5f32 * x
+/// # }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "a number on the left of a tensor must be an `f64`",
+    label = "the left side is an `f32`",
+    note = "write `f64::from(number) * &x`, or put the number on the right: `&x * number`",
+    note = "either way, the result has the tensor's dtype"
+)]
+pub trait TakesF32OnTheLeft {}
+
 macro_rules! operator {
     ($trait:ident, $method:ident) => {
         operator!($trait, $method, Tensor);
@@ -52,6 +68,18 @@ macro_rules! operator {
                     other.into_side(),
                     dtype,
                 ))
+            }
+        }
+
+        #[doc(hidden)]
+        impl $trait<$tensor> for f32
+        where
+            for<'a> &'a Tensor: TakesF32OnTheLeft,
+        {
+            type Output = Tensor;
+
+            fn $method(self, other: $tensor) -> Tensor {
+                <f64 as $trait<$tensor>>::$method(self.into(), other)
             }
         }
     };

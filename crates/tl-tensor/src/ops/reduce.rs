@@ -1,14 +1,15 @@
-//! Sums, and the statistics made from them.
+//! Sums and products, and the statistics made from them.
 
-use tl_kernels::internal::{Fold, Op};
+use tl_kernels::internal::{Fold, Op, Reduced};
 
 use super::apply;
 use super::cast::in_f32;
 use crate::autograd::is_recording;
 use crate::axes::Axes;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernels::reduce::sum_to_shape;
-use crate::shape::{Shape, same};
+use crate::shape::{Dim, Shape, same};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -25,6 +26,25 @@ impl Tensor {
     /// The sum of all elements, as a scalar: `sum(..)`.
     pub fn sum_all(&self) -> Result<Tensor> {
         self.sum(..)
+    }
+
+    /// The running sums along `dim`. Integers and bools are summed as, and to, `i64`.
+    ///
+    /// ```
+    /// # use tl_tensor::Tensor;
+    /// let x = Tensor::from_slice(&[1.0f32, 2.0, 3.0], [3])?;
+    /// assert_eq!(x.cumsum(0)?.to_vec::<f32>()?, [1.0, 3.0, 6.0]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn cumsum(&self, dim: impl Dim) -> Result<Tensor> {
+        let dim = self.dim("cumsum", dim.signed())?;
+        accumulated("cumsum", self, &|x| apply(Op::Cumsum { dim }, [x]))
+    }
+
+    /// The product over `axes`: 1 if they are empty. Integers and bools are multiplied as, and to, `i64`.
+    pub fn prod(&self, axes: impl Axes) -> Result<Tensor> {
+        let axes = axes.reduction_of("prod", self.shape())?;
+        accumulated("prod", self, &|x| product(x, axes))
     }
 
     /// The mean of floating-point elements over `axes`: NaN if they are empty.
@@ -108,4 +128,31 @@ pub(crate) fn summed_to(x: Tensor, shape: &[usize]) -> Result<Tensor> {
 
 fn apply_in_f32(op: Op, x: &Tensor) -> Result<Tensor> {
     in_f32(op.name(), x, |x| apply(op, [x]))
+}
+
+/// Applies `f` to floats as f32 or f64, and to anything else as i64.
+fn accumulated(op: &str, x: &Tensor, f: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    match x.dtype().is_floating_point() {
+        true => in_f32(op, x, f),
+        false => f(&x.to_dtype(DType::I64)?),
+    }
+}
+
+/// Multiplies halves until one row is left. The gradient then needs no division, so zeros are no special case.
+fn product(x: &Tensor, axes: Reduced) -> Result<Tensor> {
+    if x.numel() == 0 {
+        return apply(Op::Reduce(Fold::Sum, axes), [x])?.try_add(1);
+    }
+    let dims = |covered: bool| (0..x.ndim()).filter(move |&dim| axes.covers(dim) == covered);
+    let (order, mut len): (Shape, _) = (dims(true).chain(dims(false)).collect(), axes.count());
+    let mut rows = x.permute(&*order)?.reshape((len, -1))?.contiguous()?;
+    let mut odd_rows = Tensor::ones([], x.dtype())?;
+    while len > 1 {
+        if len % 2 == 1 {
+            odd_rows = odd_rows.try_mul(rows.narrow(0, len - 1, 1)?)?;
+        }
+        len /= 2;
+        rows = rows.narrow(0, 0, len)?.try_mul(rows.narrow(0, len, len)?)?;
+    }
+    rows.try_mul(odd_rows)?.reshape(&*axes.result_shape())
 }

@@ -1,6 +1,6 @@
 //! The second derivative of each function of one value.
 
-use std::f64::consts::PI;
+use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 use tl_kernels::internal::Unary;
 use tl_simd::internal::GELU_CUBIC;
@@ -20,12 +20,26 @@ pub(super) fn second_derivative(f: Unary, saved: &Tensor) -> Result<Tensor> {
         | Unary::Clamp(..)
         | Unary::Relu
         | Unary::LeakyRelu(_) => x.zeros_like(),
+        Unary::Sign
+        | Unary::Floor
+        | Unary::Ceil
+        | Unary::Round
+        | Unary::Trunc
+        | Unary::Hardsigmoid => x.zeros_like(),
         Unary::Square => power(0, 2.0),
         Unary::Powi(n) => power(n - 2, f64::from(n) * f64::from(n - 1)),
         Unary::Sqrt => power(-2, -0.5),
         Unary::Rsqrt => power(2, -1.5),
         Unary::Exp => y.ones_like(),
         Unary::Log => power(-2, -1.0),
+        Unary::Expm1 => x.exp(),
+        Unary::Log1p => x.try_add(1)?.pow(-2.0)?.try_neg(),
+        Unary::Erf => x
+            .square()?
+            .try_neg()?
+            .exp()?
+            .try_mul(x)?
+            .try_mul(-2.0 * FRAC_2_SQRT_PI),
         Unary::Sin => x.sin()?.try_neg(),
         Unary::Cos => x.cos()?.try_neg(),
         Unary::Elu(alpha) => {
@@ -64,6 +78,7 @@ pub(super) fn second_derivative(f: Unary, saved: &Tensor) -> Result<Tensor> {
             let gate = x.sigmoid()?;
             sigmoid_slope(&gate)?.try_mul(gate.mul_add(-2, 1)?.mul_add(x, 2)?)
         }
+        Unary::Hardswish => x.detach().abs()?.lt(3)?.to_dtype(x.dtype())?.try_div(3),
         Unary::Softplus(beta, threshold) => {
             let scaled = x.try_mul(beta)?;
             sigmoid_slope(&scaled.sigmoid()?)?

@@ -14,6 +14,27 @@ use tl_kernels::internal::{Op, Region};
 /// A list of tensors that lives in the pool and not on the heap. It dereferences to a slice.
 pub struct TensorList(pub(crate) PoolVec<Tensor>);
 
+impl TensorList {
+    /// The tensors as an array, which a pattern can name. Any other number than `N` is an error.
+    ///
+    /// ```
+    /// # use tl_tensor::{DType, Tensor};
+    /// let [q, k, v] = Tensor::zeros([2, 12], DType::F32)?.chunk(3, -1)?.into_array()?;
+    /// assert_eq!([q.shape(), k.shape(), v.shape()], [[2, 4]; 3]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
+    pub fn into_array<const N: usize>(self) -> Result<[Tensor; N]> {
+        if self.len() != N {
+            bail!(
+                Shape,
+                "into_array: expected {N} tensors, got {}",
+                self.len()
+            );
+        }
+        Ok(std::array::from_fn(|i| self[i].clone()))
+    }
+}
+
 impl Deref for TensorList {
     type Target = [Tensor];
 
@@ -76,7 +97,7 @@ impl Tensor {
     /// # Ok::<(), tl_tensor::Error>(())
     /// ```
     pub fn split(&self, size: usize, dim: impl Dim) -> Result<TensorList> {
-        let (dim, len) = self.dim_to_cut("split", dim.signed())?;
+        let (dim, len) = self.dim_and_size("split", dim.signed())?;
         if size == 0 && len > 0 {
             bail!(
                 InvalidArgument,
@@ -98,7 +119,7 @@ impl Tensor {
         dim: impl Dim,
     ) -> Result<TensorList> {
         const OP: &str = "split_with_sizes";
-        let ((dim, len), sizes) = (self.dim_to_cut(OP, dim.signed())?, sizes.as_ref());
+        let ((dim, len), sizes) = (self.dim_and_size(OP, dim.signed())?, sizes.as_ref());
         if sizes
             .iter()
             .try_fold(0usize, |sum, &size| sum.checked_add(size))
@@ -115,19 +136,11 @@ impl Tensor {
 
     /// [`split`](Self::split) into `chunks` views, or as in PyTorch fewer, if equal ones run out first.
     pub fn chunk(&self, chunks: usize, dim: impl Dim) -> Result<TensorList> {
-        let (dim, len) = self.dim_to_cut("chunk", dim.signed())?;
+        let (dim, len) = self.dim_and_size("chunk", dim.signed())?;
         match (chunks, len) {
             (0, _) => bail!(InvalidArgument, "chunk: expected at least 1 chunk, got 0"),
             (_, 0) => self.cut(dim, chunks, &|_| 0),
             _ => self.split(len.div_ceil(chunks), dim),
-        }
-    }
-
-    fn dim_to_cut(&self, op: &str, dim: i128) -> Result<(usize, usize)> {
-        let dim = self.dim(op, dim)?;
-        match self.shape().get(dim) {
-            Some(&len) => Ok((dim, len)),
-            None => bail!(Shape, "{op}: expected at least one dimension, got a scalar"),
         }
     }
 

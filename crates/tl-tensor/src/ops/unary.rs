@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use tl_kernels::internal::{Binary, Op, Unary};
 
+use super::cast::in_f32;
 use super::operand::{IntoSide, Side};
 use super::{TENSOR_OPS, apply};
 use crate::dtype::{DType, Element, Value, not_float};
@@ -28,9 +29,49 @@ impl Tensor {
         }
     }
 
+    /// −1, 0 or 1 for each element, and 0 for NaN.
+    #[doc(alias = "signum")]
+    pub fn sign(&self) -> Result<Tensor> {
+        match self.dtype() {
+            DType::Bool | DType::U8 | DType::U32 => self.minimum(1),
+            DType::I32 | DType::I64 => self.clamp(-1, 1),
+            _ => apply_unary(Unary::Sign, self),
+        }
+    }
+
+    /// Rounds each element down.
+    pub fn floor(&self) -> Result<Tensor> {
+        rounded(Unary::Floor, self)
+    }
+
+    /// Rounds each element up.
+    pub fn ceil(&self) -> Result<Tensor> {
+        rounded(Unary::Ceil, self)
+    }
+
+    /// Rounds each element to the nearest whole number. As in PyTorch, a half goes to the even one.
+    pub fn round(&self) -> Result<Tensor> {
+        rounded(Unary::Round, self)
+    }
+
+    /// Rounds each element towards zero.
+    pub fn trunc(&self) -> Result<Tensor> {
+        rounded(Unary::Trunc, self)
+    }
+
+    /// `1 / x` of each element.
+    pub fn reciprocal(&self) -> Result<Tensor> {
+        in_f32("reciprocal", self, |x| apply_unary(Unary::Powi(-1), x))
+    }
+
     /// The square root of each element.
     pub fn sqrt(&self) -> Result<Tensor> {
         apply_unary(Unary::Sqrt, self)
+    }
+
+    /// `1 / √x` of each element.
+    pub fn rsqrt(&self) -> Result<Tensor> {
+        apply_unary(Unary::Rsqrt, self)
     }
 
     /// eˣ of each element.
@@ -42,6 +83,21 @@ impl Tensor {
     #[doc(alias = "ln")]
     pub fn log(&self) -> Result<Tensor> {
         apply_unary(Unary::Log, self)
+    }
+
+    /// `eˣ − 1` of each element, which stays accurate near zero.
+    pub fn expm1(&self) -> Result<Tensor> {
+        apply_unary(Unary::Expm1, self)
+    }
+
+    /// `ln(1 + x)` of each element, which stays accurate near zero.
+    pub fn log1p(&self) -> Result<Tensor> {
+        apply_unary(Unary::Log1p, self)
+    }
+
+    /// The error function of each element.
+    pub fn erf(&self) -> Result<Tensor> {
+        apply_unary(Unary::Erf, self)
     }
 
     /// The sine of each element.
@@ -71,6 +127,14 @@ impl Tensor {
     /// [`clamp`](Self::clamp) with no lower bound.
     pub fn clamp_max(&self, max: impl Element) -> Result<Tensor> {
         clamp(self, None, Some(max.into_value()))
+    }
+}
+
+/// Integers are whole already.
+fn rounded(f: Unary, x: &Tensor) -> Result<Tensor> {
+    match x.dtype().is_floating_point() {
+        true => apply_unary(f, x),
+        false => Ok(x.clone()),
     }
 }
 

@@ -13,11 +13,26 @@ use crate::trace::is_traced;
 impl Tensor {
     /// The same elements, in row-major order, with another shape. One size may be -1, to be inferred.
     ///
-    /// This is a view where the strides allow it, and otherwise a copy.
+    /// This is a view where the strides allow it, and otherwise a copy. A tuple lets the -1 stand
+    /// beside sizes that are `usize`.
+    ///
+    /// ```
+    /// # use tl_tensor::{DType, Tensor};
+    /// let x = Tensor::zeros([2, 3, 4], DType::F32)?;
+    /// assert_eq!(x.reshape([-1, 4])?.shape(), [6, 4]);
+    /// assert_eq!(x.reshape((x.size(0)?, -1))?.shape(), [2, 12]);
+    /// assert_eq!(x.unflatten(-1, [2, -1])?.shape(), [2, 3, 2, 2]);
+    /// # Ok::<(), tl_tensor::Error>(())
+    /// ```
     pub fn reshape(&self, shape: impl Dims) -> Result<Tensor> {
         with_dims("reshape", shape, |sizes| {
-            self.reshape_as(self.infer_shape(sizes)?)
+            self.reshape_as(infer_shape("reshape", self.shape(), sizes)?)
         })
+    }
+
+    /// The size of dimension `dim`, which counts from the end if it is negative.
+    pub fn size(&self, dim: impl Dim) -> Result<usize> {
+        Ok(self.dim_and_size("size", dim.signed())?.1)
     }
 
     /// Merges the dimensions from `start` on into one. May copy, as [`reshape`](Self::reshape) does.
@@ -26,6 +41,20 @@ impl Tensor {
         let mut shape = Shape::of(kept);
         shape.push(merged.iter().product());
         self.reshape_as(shape)
+    }
+
+    /// Cuts `dim` into dimensions of these `sizes`, of which one may be -1.
+    pub fn unflatten(&self, dim: impl Dim, sizes: impl Dims) -> Result<Tensor> {
+        const OP: &str = "unflatten";
+        let ((dim, len), old) = (self.dim_and_size(OP, dim.signed())?, self.shape());
+        let parts = with_dims(OP, sizes, |sizes| infer_shape(OP, &[len], sizes))?;
+        check_rank(old.len() - 1 + parts.len()).map_err(|error| error.within(OP))?;
+        let shape: Shape = [&old[..dim], &parts, &old[dim + 1..]]
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect();
+        self.reshape_as(checked_shape(&shape)?)
     }
 
     /// Removes `dim` if its size is 1, and otherwise changes nothing.
@@ -114,44 +143,19 @@ impl Tensor {
         resolve_dim(op, dim, self.ndim(), self.shape())
     }
 
+    pub(super) fn dim_and_size(&self, op: &str, dim: i128) -> Result<(usize, usize)> {
+        let dim = self.dim(op, dim)?;
+        match self.shape().get(dim) {
+            Some(&len) => Ok((dim, len)),
+            None => bail!(Shape, "{op}: expected at least one dimension, got a scalar"),
+        }
+    }
+
     fn reshape_as(&self, shape: Shape) -> Result<Tensor> {
         match same(&shape, self.shape()) {
             true => Ok(self.stand_in(self.detach())),
             false => apply(Op::Reshape(shape), [self]),
         }
-    }
-
-    fn infer_shape(&self, sizes: &[i128]) -> Result<Shape> {
-        let (old, numel) = (self.shape(), self.numel());
-        let refuse = |why: &str| {
-            error!(
-                Shape,
-                "reshape: can't turn shape {old:?} into {sizes:?}: {why}"
-            )
-        };
-        let open = sizes.iter().position(|&size| size == -1);
-        let mut shape = Shape::default();
-        for (i, &size) in sizes.iter().enumerate() {
-            let size = if Some(i) == open {
-                Ok(1)
-            } else {
-                usize::try_from(size)
-            };
-            shape.push(size.map_err(|_| refuse("one size may be -1, and no other negative"))?);
-        }
-        let known: usize = checked_shape(&shape)
-            .map_err(|_| refuse("that is too many elements"))?
-            .iter()
-            .product();
-        match open {
-            Some(_) if known == 0 && numel == 0 => {
-                return Err(refuse("beside a 0, the -1 could be any size"));
-            }
-            Some(dim) if known != 0 && numel % known == 0 => shape[dim] = numel / known,
-            None if known == numel => {}
-            _ => return Err(refuse("the number of elements differs")),
-        }
-        Ok(shape)
     }
 
     fn expanded_shape(&self, sizes: &[i128]) -> Result<Shape> {
@@ -178,4 +182,37 @@ impl Tensor {
         }
         checked_shape(&shape).map_err(|error| error.within("expand"))
     }
+}
+
+fn infer_shape(op: &str, old: &[usize], sizes: &[i128]) -> Result<Shape> {
+    let numel: usize = old.iter().product();
+    let refuse = |why: &str| {
+        error!(
+            Shape,
+            "{op}: can't turn shape {old:?} into {sizes:?}: {why}"
+        )
+    };
+    let open = sizes.iter().position(|&size| size == -1);
+    let mut shape = Shape::default();
+    for (i, &size) in sizes.iter().enumerate() {
+        let size = if Some(i) == open {
+            Ok(1)
+        } else {
+            usize::try_from(size)
+        };
+        shape.push(size.map_err(|_| refuse("one size may be -1, and no other negative"))?);
+    }
+    let known: usize = checked_shape(&shape)
+        .map_err(|_| refuse("that is too many elements"))?
+        .iter()
+        .product();
+    match open {
+        Some(_) if known == 0 && numel == 0 => {
+            return Err(refuse("beside a 0, the -1 could be any size"));
+        }
+        Some(dim) if known != 0 && numel % known == 0 => shape[dim] = numel / known,
+        None if known == numel => {}
+        _ => return Err(refuse("the number of elements differs")),
+    }
+    Ok(shape)
 }
