@@ -1,7 +1,7 @@
 //! Pooling of signals: `[batch, channels, length]`, or in a forward pass `[channels, length]`.
 
 use tl_kernels::internal::Shape;
-use tl_tensor::internal::{data, data_mut, is_recording, uninit, with_real};
+use tl_tensor::internal::{data, data_mut, is_recording, is_traced, uninit, with_real};
 use tl_tensor::{DType, Result, Tensor, no_grad};
 
 use super::{
@@ -105,7 +105,8 @@ pub fn max_pool1d(input: &Tensor, options: MaxPool1dOptions) -> Result<Tensor> {
     let as_image = AsImage::new("max_pool1d", input.shape(), true)?;
     let options = options.for_images(as_image);
     let is_real = matches!(input.dtype(), DType::F32 | DType::F64);
-    if is_real && input.is_contiguous() && input.numel() > 0 && !is_recording(&[input]) {
+    let needs_op = is_recording(&[input]) || is_traced(input);
+    if is_real && input.is_contiguous() && input.numel() > 0 && !needs_op {
         let len = input.shape()[input.ndim() - 1];
         // The general path explains what is wrong with the options.
         if let Ok(pool) = max_pooling(

@@ -6,8 +6,8 @@ use crate::inputs::{Op, Sizes};
 use crate::run::{Verdict, close, forward, values};
 use crate::table::Run;
 
-/// These run the caller's own code on the elements, or draw by them.
-const UNTRACEABLE: [&str; 2] = ["map", "multinomial"];
+/// These run the caller's own code on the elements, draw by them, or count the labels that they ignore.
+const UNTRACEABLE: [&str; 4] = ["map", "multinomial", "nll_loss", "cross_entropy "];
 
 /// Compiles the op with all its inputs open, and with all but the first constant. The examples have
 /// other values than the inputs, so a value that was frozen into the trace shows.

@@ -9,9 +9,9 @@ use super::operand::{IntoSide, Side};
 use super::{TENSOR_OPS, apply};
 use crate::dtype::{DType, Element, Value, not_float};
 use crate::error::{Result, bail};
-use crate::kernels::elementwise::binary;
 use crate::kernels::plain::{integer_abs, integer_clamp};
 use crate::tensor::Tensor;
+use crate::trace::is_traced;
 
 impl Tensor {
     /// Negates each element. The operator `-` does the same, but panics on an error.
@@ -24,6 +24,7 @@ impl Tensor {
     pub fn abs(&self) -> Result<Tensor> {
         match self.dtype() {
             DType::Bool | DType::U8 | DType::U32 => Ok(self.detach()),
+            DType::I32 | DType::I64 if is_traced(self) => self.maximum(self.try_neg()?),
             DType::I32 | DType::I64 => integer_abs(self),
             _ => apply_unary(Unary::Abs, self),
         }
@@ -152,9 +153,10 @@ fn clamp(x: &Tensor, min: Option<Value>, max: Option<Value>) -> Result<Tensor> {
     }
     let bound = |value| Side::Number(value).into_tensor("clamp", x.dtype());
     match (min.map(bound).transpose()?, max.map(bound).transpose()?) {
+        (Some(low), Some(high)) if is_traced(x) => x.maximum(&*low)?.minimum(&*high),
         (Some(low), Some(high)) => integer_clamp(x, &low, &high),
-        (Some(low), None) => binary(Binary::Max, x, &low),
-        (None, Some(high)) => binary(Binary::Min, x, &high),
+        (Some(low), None) => x.maximum(&*low),
+        (None, Some(high)) => x.minimum(&*high),
         (None, None) => Ok(x.detach()),
     }
 }
@@ -173,6 +175,9 @@ pub(super) fn negate(x: Tensor) -> Result<Tensor> {
         dtype if dtype.is_floating_point() => {
             TENSOR_OPS.apply_owned(Op::Unary(Unary::Neg), [Cow::Owned(x)])
         }
-        dtype => binary(Binary::Sub, &*0.into_side().into_tensor("neg", dtype)?, &x),
+        dtype => apply(
+            Op::Binary(Binary::Sub),
+            [&*0.into_side().into_tensor("neg", dtype)?, &x],
+        ),
     }
 }
