@@ -58,13 +58,21 @@ pub fn for_each_with<S: Send, T: Send>(
             "pass items and states of over 512 bytes by reference"
         );
     }
-    let (mut states, items) = (states.into_iter(), items.into_iter());
+    share_out(&mut states.into_iter(), &mut items.into_iter(), &f);
+}
+
+// Through `dyn`, so that this is compiled once for each kind of item, and each caller's code only once.
+fn share_out<S: Send, T: Send>(
+    states: &mut dyn Iterator<Item = S>,
+    items: &mut dyn Iterator<Item = T>,
+    f: &(dyn Fn(&mut S, T) + Sync),
+) {
     let threads = num_threads().min(items.size_hint().1.unwrap_or(usize::MAX));
     match states.next() {
         Some(mut state) if threads <= 1 => items.for_each(|item| f(&mut state, item)),
-        Some(first) => in_batches(iter::once(first).chain(states).take(threads), items, &f),
+        Some(first) => in_batches(first, (states, threads), items, f),
         None => assert!(
-            { items }.next().is_none(),
+            items.next().is_none(),
             "for_each_with needs at least one state"
         ),
     }
@@ -89,16 +97,26 @@ impl<T> Elements<T> {
 // Out of line, so that the serial path doesn't pay for this stack frame.
 #[inline(never)]
 fn in_batches<S: Send, T: Send>(
-    states: impl Iterator<Item = S>,
-    mut items: impl Iterator<Item = T>,
-    f: &(impl Fn(&mut S, T) + Sync),
+    first: S,
+    (others, threads): (&mut dyn Iterator<Item = S>, usize),
+    items: &mut dyn Iterator<Item = T>,
+    f: &(dyn Fn(&mut S, T) + Sync),
 ) {
     let mut own_states = ArrayVec::<_, MAX_THREADS>::new();
-    own_states.extend(states.map(CacheAligned));
+    own_states.push(CacheAligned(first));
+    while own_states.len() < threads
+        && let Some(state) = others.next()
+    {
+        own_states.push(CacheAligned(state));
+    }
     let threads = own_states.len();
     let mut batch = ArrayVec::<T, BATCH>::new();
     loop {
-        batch.extend(items.by_ref().take(BATCH));
+        while !batch.is_full()
+            && let Some(item) = items.next()
+        {
+            batch.push(item);
+        }
         let count = batch.len();
         // SAFETY: this only forgets the items, which the task below takes over.
         unsafe { batch.set_len(0) };

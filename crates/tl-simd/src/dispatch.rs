@@ -178,14 +178,12 @@ macro_rules! outline {
     ($v:ident, $name:ident, $body:expr) => {{
         mod $name {
             #[cfg(target_arch = "x86_64")]
-            #[inline(never)]
             #[target_feature(enable = "avx2,bmi1,bmi2,fma,lzcnt,popcnt")]
             pub fn avx2<R>(body: impl FnOnce() -> R) -> R {
                 body()
             }
 
             #[cfg(target_arch = "x86_64")]
-            #[inline(never)]
             #[target_feature(enable = "avx2,bmi1,bmi2,fma,lzcnt,popcnt")]
             #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
             pub fn avx512<R>(body: impl FnOnce() -> R) -> R {
@@ -205,10 +203,10 @@ macro_rules! outline {
             #[cfg(target_arch = "x86_64")]
             if const { matches!(V::ISA, $crate::Isa::Avx2) } {
                 // SAFETY: `v` holds pulp's proof of these features.
-                return unsafe { $name::avx2(body) };
+                return unsafe { $crate::dispatch::call_apart($name::avx2, body) };
             } else if const { matches!(V::ISA, $crate::Isa::Avx512) } {
                 // SAFETY: `v` holds pulp's proof of these features.
-                return unsafe { $name::avx512(body) };
+                return unsafe { $crate::dispatch::call_apart($name::avx512, body) };
             }
             $name::baseline(
                 #[inline(always)]
@@ -221,6 +219,18 @@ macro_rules! outline {
             move || $body,
         )
     }};
+}
+
+/// Calls `function` so that it can't be inlined: beside `target_feature`, `inline(never)` is ignored.
+///
+/// # Safety
+///
+/// As for `function`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) unsafe fn call_apart<A, R>(function: unsafe fn(A) -> R, argument: A) -> R {
+    // SAFETY: the caller's promise.
+    unsafe { std::hint::black_box(function)(argument) }
 }
 
 /// Declares `name<T>(arguments)`, which calls `body::<T, _>(vectors, arguments)` compiled for this

@@ -109,7 +109,7 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
                     }
                 }};
             }
-            if COSTLY {
+            if const { COSTLY || !V::IS_TUNED } {
                 for i in 0..whole + usize::from(rest > 0) {
                     step!(i, i < whole);
                 }

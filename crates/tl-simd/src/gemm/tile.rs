@@ -88,7 +88,7 @@ pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
     };
     match vectors {
         // The taps of a 3×3 kernel.
-        1 if rows.len() == 9 => tiles!(9 x 1, rows),
+        1 if const { V::IS_TUNED } && rows.len() == 9 => tiles!(9 x 1, rows),
         1 => tiles!(8 x 1, rows),
         2 => {
             let split = split(4);
@@ -123,11 +123,7 @@ unsafe fn tile_strip<
     rows: Range<usize>,
 ) {
     let mut first = rows.start;
-    // The shorter tiles have no loads to spare.
-    let mut streamed = panel
-        .streamed
-        .filter(|_| const { HEIGHT == 6 && !DEPTHWISE })
-        .map(|next| next.cast::<u8>());
+    let mut streamed = panel.streamed.map(|next| next.cast::<u8>());
     let stream_step = match streamed {
         Some(_) => (WIDTH * size_of::<V::V>())
             .div_ceil(rows.len().div_ceil(HEIGHT))
@@ -161,7 +157,10 @@ unsafe fn tile_strip<
                 rhs = rhs.wrapping_add(panel.rhs_stride);
             }};
         }
-        if let Some(next) = &mut streamed {
+        // The shorter tiles have no loads to spare.
+        if const { HEIGHT == 6 && !DEPTHWISE && V::IS_TUNED }
+            && let Some(next) = &mut streamed
+        {
             for k in 0..panel.depth.count() {
                 prefetch_to_l2(*next);
                 *next = next.wrapping_add(stream_step);
@@ -331,9 +330,9 @@ pub(super) unsafe fn write_tile<
     }
     let full = store.last_lanes == V::LANES && count == HEIGHT;
     match (full, accumulate, store.epilogue.bounds.is_some()) {
-        (true, false, false) => write_all!(HEIGHT, false, false, V::LANES),
-        (true, false, true) => write_all!(HEIGHT, false, true, V::LANES),
-        (true, true, false) => write_all!(HEIGHT, true, false, V::LANES),
+        (true, false, false) if const { V::IS_TUNED } => write_all!(HEIGHT, false, false, V::LANES),
+        (true, false, true) if const { V::IS_TUNED } => write_all!(HEIGHT, false, true, V::LANES),
+        (true, true, false) if const { V::IS_TUNED } => write_all!(HEIGHT, true, false, V::LANES),
         _ => write_all!(count, accumulate, true, store.last_lanes),
     }
 }

@@ -21,6 +21,8 @@ pub(crate) trait Vectors<T: Float>: Copy {
     type Mask: Copy;
     const ISA: Isa;
     const LANES: usize;
+    /// Whether special cases get code of their own. The portable unit gains little, and is the slowest to compile.
+    const IS_TUNED: bool = !matches!(Self::ISA, Isa::Portable);
     /// How many vector registers a tile may plan with.
     const REGISTERS: usize;
 
