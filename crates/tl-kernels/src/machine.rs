@@ -157,7 +157,7 @@ const COSTS: Costs = Costs {
     transpose: 0.35,
     gather: 1.5,
     stream: 0.04,
-    distant_byte: 0.15,
+    distant_byte: 0.22,
     shared_byte: 0.05,
     worth_sampling: 30_000.0,
 };

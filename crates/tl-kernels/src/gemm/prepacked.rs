@@ -11,11 +11,8 @@ use tl_simd::internal::{
 
 use crate::Result;
 use crate::epilogue::Epilogue;
-use crate::machine::Machine;
+use crate::machine::{Machine, SMALL_L1};
 use crate::parallel::{even_part, parts};
-
-/// The most depth in a block. It fixes the order of the sums, so it is the same on every machine.
-const KC: usize = 192;
 
 /// The rows that pass over a block while it is in cache. A multiple of every tile's height.
 const MC: usize = 96;
@@ -107,9 +104,12 @@ pub(crate) fn multiply_packed<T: Float>(
     output: &mut Output<'_, T>,
 ) {
     let ([rows, cols], depth) = (output.size(), lhs.depth.count());
-    let (lanes, kc) = (
-        machine.vector_bytes / size_of::<T>(),
-        even_part(depth, KC, 8),
+    let lanes = machine.vector_bytes / size_of::<T>();
+    // A KC×NR block stays in L1, which leaves that cache's line buffers to the prefetches.
+    let kc = even_part(
+        depth,
+        SMALL_L1 * 3 / 4 / (machine.tile_vectors() * machine.vector_bytes),
+        8,
     );
     let mut col = 0;
     while col < cols {

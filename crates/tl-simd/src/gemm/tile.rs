@@ -126,7 +126,7 @@ unsafe fn tile_strip<
     let mut streamed = panel.streamed.map(|next| next.cast::<u8>());
     let stream_step = match streamed {
         Some(_) => (WIDTH * size_of::<V::V>())
-            .div_ceil(rows.len().div_ceil(HEIGHT))
+            .div_ceil((rows.len() / HEIGHT).max(1))
             .min(2 * CACHE_LINE),
         None => 0,
     };
@@ -163,6 +163,9 @@ unsafe fn tile_strip<
         {
             for k in 0..panel.depth.count() {
                 prefetch_to_l2(*next);
+                if const { WIDTH * size_of::<V::V>() > 2 * CACHE_LINE } {
+                    prefetch_to_l2(next.wrapping_add(stream_step / 2));
+                }
                 *next = next.wrapping_add(stream_step);
                 step!(panel.depth.get(k));
             }
