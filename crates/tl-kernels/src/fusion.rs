@@ -8,7 +8,7 @@ use crate::op::Op;
 ///
 /// It takes the inputs of `first`. To fuse a longer chain, apply this to the result and the next op.
 pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
-    use Op::{Conv, Linear, MaxPool, Permute, Reshape, Unary};
+    use Op::{Conv, GroupNorm, Linear, MaxPool, Permute, Reshape, Unary};
     Some(match (*first, *second) {
         // An activation joins the epilogue.
         (Linear { activation: None }, Unary(f)) => Linear {
@@ -25,6 +25,20 @@ pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
             options,
             activation: Some(f),
             pool: None,
+        },
+
+        // A norm applies it to each tile in cache, and computes its input again for the backward pass.
+        (
+            GroupNorm {
+                groups,
+                eps,
+                activation: None,
+            },
+            Unary(f),
+        ) => GroupNorm {
+            groups,
+            eps,
+            activation: Some(f),
         },
 
         // A convolution is pooled piece by piece, and its backward pass visits only the argmax.

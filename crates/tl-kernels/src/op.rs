@@ -5,6 +5,7 @@ use tl_simd::internal::{Binary, Cell, Unary};
 use crate::attention::AttentionSettings;
 use crate::dtype::DType;
 use crate::layout::Region;
+use crate::resample::Interpolation;
 use crate::shape::{MAX_RANK, Reduced, Shape};
 use crate::window::Window;
 
@@ -100,6 +101,13 @@ pub enum Op {
         activation: Option<Unary>,
         pool: Option<Window>,
     },
+    /// `images, weight, (bias)`, as the input gradient of a convolution with these options.
+    ConvTranspose {
+        options: ConvOptions,
+        output_padding: [usize; 2],
+    },
+    /// `images`
+    Interpolate(Interpolation),
     /// `images`, which with `relu` go through ReLU too.
     MaxPool { window: Window, relu: bool },
     /// `images`
@@ -114,6 +122,14 @@ pub enum Op {
     BatchNorm { eps: f64 },
     /// `input, (weight), (bias)`, over the last `dims` dimensions.
     LayerNorm { dims: usize, eps: f64 },
+    /// `input, (weight)`, over the last `dims` dimensions.
+    RmsNorm { dims: usize, eps: f64 },
+    /// `input, (weight), (bias)`
+    GroupNorm {
+        groups: usize,
+        eps: f64,
+        activation: Option<Unary>,
+    },
 
     /// `logits, labels`
     CrossEntropy {
@@ -185,11 +201,15 @@ impl Op {
             Self::Linear { .. } => "linear",
             Self::Recurrent { cell, .. } => cell.name(),
             Self::Conv { .. } => "conv2d",
+            Self::ConvTranspose { .. } => "conv_transpose2d",
+            Self::Interpolate(_) => "interpolate",
             Self::MaxPool { .. } => "max_pool2d",
             Self::AvgPool { .. } => "avg_pool2d",
             Self::AdaptiveAvgPool { .. } => "adaptive_avg_pool2d",
             Self::BatchNorm { .. } => "batch_norm",
             Self::LayerNorm { .. } => "layer_norm",
+            Self::RmsNorm { .. } => "rms_norm",
+            Self::GroupNorm { .. } => "group_norm",
             Self::CrossEntropy { .. } => "cross_entropy",
             Self::NllLoss { .. } => "nll_loss",
             Self::MseLoss(_) => "mse_loss",

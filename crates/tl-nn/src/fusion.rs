@@ -4,9 +4,9 @@ use tl_kernels::internal::{Op, fuse};
 use tl_tensor::internal::{TENSOR_OPS, is_recording, not_float};
 use tl_tensor::{Result, Tensor};
 
-use crate::{conv, linear, pool};
+use crate::{conv, linear, norm, pool};
 
-/// A linear layer, a convolution, max pooling or an activation, with its parameters.
+/// A linear layer, a convolution, group norm, max pooling or an activation, with its parameters.
 #[derive(Clone, Copy)]
 pub struct BoundOp<'a> {
     /// What it computes.
@@ -33,11 +33,12 @@ impl BoundOp<'_> {
     ) -> Result<(Tensor, usize)> {
         let [weight, bias] = self.params;
         let is_recorded = is_recording(&[x, weight.unwrap_or(x), bias.unwrap_or(x)]);
+        let keeps_no_input = is_recorded && !matches!(self.op, Op::GroupNorm { .. });
         let mut count = 0;
         for next in following {
-            // A fused activation's input is never stored, so its derivative can't read that.
+            // A fused activation's input is never stored, and only a norm can compute it again.
             let needs_input =
-                matches!(next, Op::Unary(f) if is_recorded && !f.derivative_reads_output());
+                matches!(next, Op::Unary(f) if keeps_no_input && !f.derivative_reads_output());
             match fuse(&self.op, &next).filter(|_| !needs_input) {
                 Some(fused) => (self.op, count) = (fused, count + 1),
                 None => break,
@@ -55,6 +56,14 @@ impl BoundOp<'_> {
                 },
                 Some(weight),
             ) => conv::apply(x, weight, bias, options, activation, pool)?,
+            (
+                Op::GroupNorm {
+                    groups,
+                    eps,
+                    activation,
+                },
+                _,
+            ) => norm::activated_group_norm(x, groups, self.params, eps, activation)?,
             (Op::MaxPool { window, relu }, _) => pool::apply_max(x, window, relu)?,
             (op, _) if !x.dtype().is_floating_point() => {
                 return Err(not_float(op.name(), x.dtype()));

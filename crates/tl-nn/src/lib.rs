@@ -12,6 +12,7 @@ mod embedding;
 mod fusion;
 mod geometry;
 mod grad_write;
+mod interpolate;
 mod layer;
 mod layers;
 mod linear;
@@ -46,10 +47,14 @@ pub use conv::{
     Conv1dOptions, Conv2dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight,
     conv1d_forward, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
 };
+pub use conv::{
+    ConvTranspose1dOptions, ConvTranspose2dOptions, conv_transpose1d, conv_transpose2d,
+};
 pub use dropout::*;
 pub use embedding::{embedding, embedding_backward, embedding_forward};
 pub use geometry::Size2;
 pub use grad_write::GradWrite;
+pub use interpolate::{InterpolateMode, InterpolateOptions, interpolate};
 pub use layer::{Layer, Mode};
 pub use layers::*;
 pub use linear::{

@@ -27,7 +27,9 @@ pub use crate::{
 };
 
 pub use crate::norm::*;
-pub use crate::{BatchNorm1d, BatchNorm2d, LayerNorm};
+pub use crate::{
+    BatchNorm1d, BatchNorm2d, GroupNorm, InstanceNorm1d, InstanceNorm2d, LayerNorm, RmsNorm,
+};
 
 pub use crate::loss::*;
 
@@ -49,6 +51,13 @@ pub use crate::conv::{
     conv1d_forward, conv2d, conv2d_backward_input, conv2d_backward_weight, conv2d_forward,
 };
 pub use crate::{Conv1d, Conv2d};
+
+pub use crate::conv::{
+    ConvTranspose1dOptions, ConvTranspose2dOptions, conv_transpose1d, conv_transpose2d,
+};
+pub use crate::{
+    ConvTranspose1d, ConvTranspose2d, InterpolateMode, InterpolateOptions, Upsample, interpolate,
+};
 
 pub use crate::recurrent::{Nonlinearity, RecurrentOptions, gru, lstm, rnn};
 pub use crate::{Gru, GruCell, Lstm, LstmCell, Rnn, RnnCell};

@@ -29,6 +29,7 @@ mod pooled_conv;
 mod quad;
 mod recurrent;
 mod reduce;
+mod resample;
 mod row;
 mod slices;
 mod softmax;
@@ -73,6 +74,7 @@ pub mod internal {
     };
     pub use crate::recurrent::{Cell, CellGrads, CellStep, cell_grads, cell_step};
     pub use crate::reduce::{multiply_add_burst, sum_rows};
+    pub use crate::resample::{Blend, blend_rows};
     pub use crate::softmax::{
         softmax, softmax_backward, softmax_columns, softmax_columns_backward,
     };

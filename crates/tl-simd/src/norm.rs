@@ -93,6 +93,8 @@ pub struct LayerNorm<'a, T> {
     pub weight: Option<&'a [T]>,
     /// What is added to the variance.
     pub eps: f64,
+    /// Whether the mean is subtracted. If not, this is RMS norm.
+    pub centered: bool,
 }
 
 dispatch! {
@@ -109,10 +111,10 @@ dispatch! {
 
 /// A row's mean, and one over its standard deviation.
 #[inline(always)]
-fn statistics<T: Float, V: Vectors<T>>(v: V, x: &[T], eps: f64) -> (V::V, V::V) {
+fn statistics<T: Float, V: Vectors<T>>(v: V, x: &[T], job: &LayerNorm<'_, T>) -> (V::V, V::V) {
     let [sum] = row::sums(
         v,
-        x.len(),
+        if job.centered { x.len() } else { 0 },
         #[inline(always)]
         |at| [v.load(&x[at])],
     );
@@ -128,7 +130,7 @@ fn statistics<T: Float, V: Vectors<T>>(v: V, x: &[T], eps: f64) -> (V::V, V::V) 
     );
     (
         mean,
-        v.constant(1.0 / (squares * (1.0 / x.len() as f64) + eps).sqrt()),
+        v.constant(1.0 / (squares * (1.0 / x.len() as f64) + job.eps).sqrt()),
     )
 }
 
@@ -145,7 +147,7 @@ fn layer_norm_on<T: Float, V: Vectors<T>>(
         .chunks_exact(len)
         .zip(output.chunks_exact_mut(len))
     {
-        let (mean, scale) = statistics(v, x, job.eps);
+        let (mean, scale) = statistics(v, x, job);
         row::for_each_vector(
             v,
             len,
@@ -179,7 +181,7 @@ fn layer_norm_backward_on<T: Float, V: Vectors<T>>(
     let weight = job.weight.map(|weight| &weight[..len]);
     for (i, result) in result.chunks_exact_mut(len).enumerate() {
         let (x, grad) = (&job.input[i * len..][..len], &grad[i * len..][..len]);
-        let (mean, scale) = statistics(v, x, job.eps);
+        let (mean, scale) = statistics(v, x, job);
         macro_rules! normalized_and_its_grad {
             ($at:ident) => {
                 (
@@ -203,7 +205,7 @@ fn layer_norm_backward_on<T: Float, V: Vectors<T>>(
             },
         );
         let (shift, slope) = (
-            v.constant(sum * minus_share),
+            v.constant(if job.centered { sum * minus_share } else { 0.0 }),
             v.constant(moment * minus_share),
         );
         row::for_each_vector(

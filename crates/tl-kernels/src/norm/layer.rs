@@ -1,4 +1,4 @@
-//! Layer norm of contiguous rows.
+//! Layer norm and RMS norm of contiguous rows.
 
 use tl_mem::Block;
 use tl_simd::Float;
@@ -19,6 +19,8 @@ pub struct LayerNorm<'a, T> {
     pub weight: Option<&'a [T]>,
     /// What is added to the variance.
     pub eps: f64,
+    /// Whether the mean is subtracted. If not, this is RMS norm.
+    pub centered: bool,
 }
 
 impl<T: Float> LayerNorm<'_, T> {
@@ -66,12 +68,14 @@ impl<T: Float> LayerNorm<'_, T> {
             len,
             weight,
             eps,
+            centered,
         } = *self;
         simd::LayerNorm {
             input: &input[start..],
             len,
             weight,
             eps,
+            centered,
         }
     }
 }

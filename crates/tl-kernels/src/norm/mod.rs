@@ -1,7 +1,8 @@
-//! Batch norm and layer norm, and their gradients.
+//! Norms of channels and of rows, and their gradients.
 
-mod batch;
+mod channels;
 mod layer;
+mod tiling;
 
-pub use batch::BatchNorm;
+pub use channels::ChannelNorm;
 pub use layer::LayerNorm;

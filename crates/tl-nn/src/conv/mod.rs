@@ -6,6 +6,8 @@ mod recorded;
 mod same;
 mod sizes;
 mod table;
+mod transposed;
+mod transposed_options;
 
 pub use one_dim::{
     Conv1dOptions, conv1d, conv1d_backward_input, conv1d_backward_weight, conv1d_forward,
@@ -14,6 +16,8 @@ pub use options::Conv2dOptions;
 use tl_kernels::internal::{CHANNELS_LAST, ConvOptions, Op, Unary, Window};
 use tl_tensor::internal::{data, in_order, view, with_real};
 use tl_tensor::{Result, Tensor};
+pub use transposed::{conv_transpose1d, conv_transpose2d};
+pub use transposed_options::{ConvTranspose1dOptions, ConvTranspose2dOptions};
 
 use self::same::Margin;
 pub(crate) use self::sizes::checked_conv;

@@ -98,6 +98,12 @@ impl Conv2dOptions {
         out_channels: usize,
         kernel: [usize; 2],
     ) -> Result<()> {
-        check_settings(&self.for_kernels(), [in_channels, out_channels], kernel).map(drop)
+        check_settings(
+            "conv2d",
+            &self.for_kernels(),
+            [in_channels, out_channels],
+            kernel,
+        )
+        .map(drop)
     }
 }

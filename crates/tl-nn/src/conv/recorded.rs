@@ -37,7 +37,7 @@ pub(super) fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     ctx.set_grad_with(0, || input_grad(&grad, weight, shape, options))
 }
 
-fn plain(options: ConvOptions) -> Op {
+pub(super) fn plain(options: ConvOptions) -> Op {
     Op::Conv {
         options,
         activation: None,
@@ -52,7 +52,7 @@ fn options_of(op: &Op) -> ConvOptions {
     options
 }
 
-fn input_grad(
+pub(super) fn input_grad(
     grad: &Tensor,
     weight: &Tensor,
     shape: &[usize],
@@ -70,7 +70,7 @@ fn input_grad(
 }
 
 /// `like` gives the weight's shape.
-fn weight_grad(
+pub(super) fn weight_grad(
     input: &Tensor,
     grad: &Tensor,
     like: &Tensor,

@@ -39,6 +39,7 @@ pub(crate) fn checked_conv(
         ));
     }
     let window = check_settings(
+        op,
         options,
         [in_channels, out_channels],
         [kernel_height, kernel_width],
@@ -56,6 +57,7 @@ pub(crate) fn checked_conv(
 }
 
 pub(super) fn check_settings(
+    op: &str,
     options: &ConvOptions,
     [in_channels, out_channels]: [usize; 2],
     kernel: [usize; 2],
@@ -71,12 +73,12 @@ pub(super) fn check_settings(
         return Err(Error::new(
             ErrorKind::InvalidArgument,
             format_args!(
-                "conv2d: the channels ({in_channels} in, {out_channels} out) must be positive \
+                "{op}: the channels ({in_channels} in, {out_channels} out) must be positive \
                      multiples of the number of groups ({groups})"
             ),
         ));
     }
-    check_same("conv2d", options)?;
+    check_same(op, options)?;
     let window = Window {
         kernel,
         stride,
@@ -84,7 +86,7 @@ pub(super) fn check_settings(
         dilation,
         ceil_mode: false,
     };
-    check_window("conv2d", &window).map(|()| window)
+    check_window(op, &window).map(|()| window)
 }
 
 /// Lets the kernels multiply sizes without checking for overflow.

@@ -29,6 +29,17 @@ pub(super) fn weight_and_bias(
     dtype: DType,
     rng: &mut Rng,
 ) -> Result<(Param, Option<Param>)> {
+    weight_and_bias_for(layer, shape, has_bias.then_some(shape[0]), dtype, rng)
+}
+
+/// Draws a weight of `shape`, and then a bias if that has a length.
+pub(super) fn weight_and_bias_for(
+    layer: &'static str,
+    shape: &[usize],
+    bias_len: Option<usize>,
+    dtype: DType,
+    rng: &mut Rng,
+) -> Result<(Param, Option<Param>)> {
     check_dtype(layer, dtype)?;
     let fan_in: f64 = shape[1..].iter().map(|&size| size as f64).product();
     let mut draw = |shape: &[usize], bound: f64| {
@@ -40,7 +51,7 @@ pub(super) fn weight_and_bias(
     let slope = 5f64.sqrt();
     let gain = (2.0 / (1.0 + slope * slope)).sqrt();
     let weight = draw(shape, 3f64.sqrt() * (gain / fan_in.sqrt()))?;
-    let bias = has_bias.then(|| draw(&shape[..1], 1.0 / fan_in.sqrt()));
+    let bias = bias_len.map(|len| draw(&[len], 1.0 / fan_in.sqrt()));
     Ok((weight, bias.transpose()?))
 }
 

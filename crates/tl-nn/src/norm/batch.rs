@@ -1,15 +1,13 @@
 //! Batch norm.
 
-use tl_kernels::internal::{BatchNorm, Op, Shape};
-use tl_tensor::internal::{
-    Backward, Forward, OpTable, Real, data, data_mut, dim_order, in_order, is_recording, uninit,
-    uninit_in_order, with_real,
-};
+use tl_kernels::internal::{Op, Shape};
+use tl_tensor::internal::{Backward, Forward, OpTable, is_recording};
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
-use super::{Grads, affine, checked, standardized};
+use super::channels::{Norm, Settings};
+use super::{affine, checked, standardized};
 use crate::check;
-use crate::grad_write::{GradWrite, ParamGrads};
+use crate::grad_write::GradWrite;
 use crate::precision::with_wide;
 
 const OP: &str = "batch_norm";
@@ -68,8 +66,8 @@ pub fn batch_norm_backward(
         grad_bias.as_deref(),
     )?;
     let (mean, variance) = running.unzip();
-    let norm = Norm::new(OP, input, [Some(weight), None, mean, variance], eps)?;
-    let grads = with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, running.is_none(), true))?;
+    let (norm, statistics) = prepared(OP, input, [Some(weight), None, mean, variance], eps)?;
+    let grads = norm.backward(statistics.each_ref(), running.is_none(), grad_output, true)?;
     grads.store(write, grad_weight, grad_bias)
 }
 
@@ -108,15 +106,15 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
     let Op::BatchNorm { eps } = *op else {
         unreachable!()
     };
-    let norm = Norm::new(
+    let (norm, statistics) = prepared(
         OP,
         ctx.input(0),
         [1, 2, 3, 4].map(|input| ctx.optional(input)),
         eps,
     )?;
-    let output = with_real!(OP, norm.input.dtype(), T => norm.forward::<T>())?;
+    let output = norm.forward(statistics.each_ref())?;
     ctx.save_inputs([0, 1, 2, 3])?;
-    norm.statistics
+    statistics
         .into_iter()
         .try_for_each(|statistic| ctx.push_output(statistic, true))?;
     Ok(output)
@@ -127,7 +125,7 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         unreachable!()
     };
     let (grad, is_own) = (ctx.grad(), ctx.optional(3).is_none());
-    let norm = Norm::new(
+    let (norm, statistics) = prepared(
         OP,
         ctx.input(0),
         [
@@ -138,7 +136,7 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         ],
         eps,
     )?;
-    with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, is_own, ctx.needs_grad(0)))?
+    norm.backward(statistics.each_ref(), is_own, &grad, ctx.needs_grad(0))?
         .send(ctx)
 }
 
@@ -169,123 +167,36 @@ fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     })
 }
 
-/// Checked arguments. The input is dense, and the rest have a contiguous value per channel.
-struct Norm {
-    input: Tensor,
-    /// The input's dimensions in memory order.
-    order: Shape,
-    weight: Option<Tensor>,
-    bias: Option<Tensor>,
-    /// The mean and the variance.
-    statistics: [Tensor; 2],
+/// The norm, and the mean and the variance that it uses: those given, or else the input's own.
+fn prepared<'a>(
+    op: &'a str,
+    input: &Tensor,
+    [weight, bias, mean, variance]: [Option<&Tensor>; 4],
     eps: f64,
-}
-
-impl Norm {
-    /// Without a mean and a variance, it computes the input's own.
-    fn new(
-        op: &str,
-        input: &Tensor,
-        [weight, bias, mean, variance]: [Option<&Tensor>; 4],
-        eps: f64,
-    ) -> Result<Self> {
-        let refuse = |expected: &str| {
-            let message = format_args!(
-                "{op}: expected {expected}, got an input of shape {:?}",
-                input.shape()
-            );
-            Err(Error::new(ErrorKind::Shape, message))
-        };
-        let Some(&channels) = input.shape().get(1) else {
-            return refuse("[batch, channels, ..]");
-        };
-        let tensors = [
-            ("a weight", weight),
-            ("a bias", bias),
-            ("a running mean", mean),
-            ("a running variance", variance),
-        ];
-        let [weight, bias, mean, variance] = checked(op, eps, tensors, &[channels], input.dtype())?;
-        let order = dim_order(input);
-        let input = in_order(input, &order)?;
-        let statistics = match mean.zip(variance) {
-            Some(running) => running.into(),
-            None if channels > 0 && input.numel() == channels => {
-                return refuse("more than one value per channel for a batch's statistics");
-            }
-            None => with_real!(op, input.dtype(), T => {
-                let [mut mean, mut variance] = per_channel(&input)?;
-                kernel::<T>(&input, &order, None, eps)?.statistics([data_mut(&mut mean)?, data_mut(&mut variance)?])?;
-                Ok([mean, variance])
-            })?,
-        };
-        Ok(Self {
-            input,
-            order,
-            weight,
-            bias,
-            statistics,
+) -> Result<(Norm<'a>, [Tensor; 2])> {
+    let norm = Norm::new(
+        op,
+        input,
+        [weight, bias],
+        Settings {
+            groups: None,
             eps,
-        })
-    }
-
-    fn forward<T: Real>(&self) -> Result<Tensor> {
-        let (mut output, bias) = (
-            self.like_input()?,
-            self.bias.as_ref().map(data).transpose()?,
-        );
-        self.kernel::<T>()?
-            .forward(self.statistics()?, bias, data_mut(&mut output)?)?;
-        Ok(output)
-    }
-
-    fn backward<T: Real>(&self, grad: &Tensor, is_own: bool, for_input: bool) -> Result<Grads> {
-        let (grad, [mut weight, mut bias]) =
-            (in_order(grad, &self.order)?, per_channel(&self.input)?);
-        let mut input = for_input.then(|| self.like_input()).transpose()?;
-        self.kernel::<T>()?.backward(
-            (self.statistics()?, is_own),
-            data(&grad)?,
-            [data_mut(&mut weight)?, data_mut(&mut bias)?],
-            input.as_mut().map(data_mut).transpose()?,
-        )?;
-        Ok(Grads {
-            input,
-            params: Some(ParamGrads { weight, bias }),
-        })
-    }
-
-    fn kernel<T: Real>(&self) -> Result<BatchNorm<'_, T>> {
-        kernel(&self.input, &self.order, self.weight.as_ref(), self.eps)
-    }
-
-    fn statistics<T: Real>(&self) -> Result<[&[T]; 2]> {
-        Ok([data(&self.statistics[0])?, data(&self.statistics[1])?])
-    }
-
-    fn like_input(&self) -> Result<Tensor> {
-        uninit_in_order(self.input.shape(), &self.order, self.input.dtype())
-    }
-}
-
-fn kernel<'a, T: Real>(
-    input: &'a Tensor,
-    order: &[usize],
-    weight: Option<&'a Tensor>,
-    eps: f64,
-) -> Result<BatchNorm<'a, T>> {
-    let inside = order.iter().rev().take_while(|&&dim| dim != 1);
-    Ok(BatchNorm {
-        input: &data(input)?[..input.numel()],
-        channels: input.shape()[1],
-        inner: inside.map(|&dim| input.shape()[dim]).product(),
-        weight: weight.map(data).transpose()?,
-        eps,
-    })
-}
-
-/// Two tensors with an unspecified value for each channel.
-fn per_channel(input: &Tensor) -> Result<[Tensor; 2]> {
-    let allocate = || uninit(&input.shape()[1..2], input.dtype());
-    Ok([allocate()?, allocate()?])
+            activation: None,
+        },
+    )?;
+    let (shape, running) = (
+        input.shape(),
+        [("a running mean", mean), ("a running variance", variance)],
+    );
+    let statistics = match checked(op, eps, running, &shape[1..2], input.dtype())? {
+        [Some(mean), Some(variance)] => [mean, variance],
+        _ if shape[1] > 0 && input.numel() == shape[1] => {
+            let message = format_args!(
+                "{op}: expected more than one value per channel for a batch's statistics, got an input of shape {shape:?}"
+            );
+            return Err(Error::new(ErrorKind::Shape, message));
+        }
+        _ => norm.statistics()?,
+    };
+    Ok((norm, statistics))
 }

@@ -1,10 +1,10 @@
-//! Layer norm.
+//! Layer norm, and RMS norm, which doesn't subtract the mean.
 
 use tl_kernels::internal::{LayerNorm, Op, Shape};
 use tl_tensor::internal::{Backward, Forward, OpTable, Real, data, data_mut, uninit, with_real};
-use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
+use tl_tensor::{DType, Error, ErrorKind, Result, Tensor, no_grad};
 
-use super::{Grads, affine, checked, standardized};
+use super::{Grads, affine, checked, over_rms, standardized};
 use crate::check;
 use crate::grad_write::{GradWrite, ParamGrads};
 use crate::precision::with_wide;
@@ -28,6 +28,28 @@ pub fn layer_norm(
     with_wide(OP, input, [weight, bias], |input, [weight, bias]| {
         let dims = check_shape(OP, input, normalized_shape)?;
         LAYER_NORM.apply(Op::LayerNorm { dims, eps }, [Some(input), weight, bias])
+    })
+}
+
+/// Divides each sample by its root mean square over its last dimensions, which must be
+/// `normalized_shape`, and then applies a `weight` of that shape. Recorded for autograd.
+///
+/// `eps` is added to the mean square. `None` stands for `f64::EPSILON` if the input is f64, and
+/// otherwise for `f32::EPSILON`.
+pub fn rms_norm(
+    input: &Tensor,
+    normalized_shape: &[usize],
+    weight: Option<&Tensor>,
+    eps: Option<f64>,
+) -> Result<Tensor> {
+    const OP: &str = "rms_norm";
+    let eps = eps.unwrap_or(match input.dtype() {
+        DType::F64 => f64::EPSILON,
+        _ => f32::EPSILON.into(),
+    });
+    with_wide(OP, input, [weight], |input, [weight]| {
+        let dims = check_shape(OP, input, normalized_shape)?;
+        LAYER_NORM.apply(Op::RmsNorm { dims, eps }, [Some(input), weight, None])
     })
 }
 
@@ -61,12 +83,12 @@ pub fn layer_norm_backward(
         grad_weight,
         grad_bias.as_deref(),
     )?;
+    let dims = check_shape(OP, input, weight.shape())?;
     let norm = Norm::new(
         OP,
+        &Op::LayerNorm { dims, eps },
         input,
-        check_shape(OP, input, weight.shape())?,
         [Some(weight), None],
-        eps,
     )?;
     let grads = with_real!(OP, input.dtype(), T => norm.backward::<T>(grad_output, true))?;
     grads.store(write, grad_weight, grad_bias)
@@ -84,16 +106,21 @@ fn check_shape(op: &str, input: &Tensor, shape: &[usize]) -> Result<usize> {
     Ok(shape.len())
 }
 
+/// The number of dimensions, `eps`, and whether the mean is subtracted.
+fn settings(op: &Op) -> (usize, f64, bool) {
+    match *op {
+        Op::LayerNorm { dims, eps } => (dims, eps, true),
+        Op::RmsNorm { dims, eps } => (dims, eps, false),
+        _ => unreachable!(),
+    }
+}
+
 fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
-    let Op::LayerNorm { dims, eps } = *op else {
-        unreachable!()
-    };
     let norm = Norm::new(
-        OP,
+        op.name(),
+        op,
         ctx.input(0),
-        dims,
         [ctx.optional(1), ctx.optional(2)],
-        eps,
     )?;
     let mut output = uninit(norm.input.shape(), norm.input.dtype())?;
     ctx.save_inputs([0, 1, 2])?;
@@ -104,23 +131,19 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
 }
 
 fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::LayerNorm { dims, eps } = *op else {
-        unreachable!()
-    };
     let (grad, for_params) = (ctx.grad(), ctx.needs_grad(1) || ctx.needs_grad(2));
-    let norm = Norm::new(OP, ctx.input(0), dims, [ctx.optional(1), None], eps)?;
+    let norm = Norm::new(op.name(), op, ctx.input(0), [ctx.optional(1), None])?;
     with_real!(OP, grad.dtype(), T => norm.backward::<T>(&grad, for_params))?.send(ctx)
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::LayerNorm { dims, eps } = *op else {
-        unreachable!()
-    };
+    let (dims, eps, centered) = settings(op);
     let rank = ctx.input_shape(0).len();
     let axes: Shape = (rank - dims..rank).collect();
     ctx.differentiate(|[input, weight, bias]| {
         let input = input.expect("a norm has an input");
-        Ok([affine(standardized(input, &axes, eps)?, weight, bias)?])
+        let normalize = if centered { standardized } else { over_rms };
+        Ok([affine(normalize(input, &axes, eps)?, weight, bias)?])
     })
 }
 
@@ -131,19 +154,20 @@ struct Norm {
     weight: Option<Tensor>,
     bias: Option<Tensor>,
     eps: f64,
+    centered: bool,
 }
 
 impl Norm {
     fn new(
-        op: &str,
+        name: &str,
+        op: &Op,
         input: &Tensor,
-        dims: usize,
         [weight, bias]: [Option<&Tensor>; 2],
-        eps: f64,
     ) -> Result<Self> {
+        let (dims, eps, centered) = settings(op);
         let shape = Shape::of(&input.shape()[input.ndim() - dims..]);
         let [weight, bias] = checked(
-            op,
+            name,
             eps,
             [("a weight", weight), ("a bias", bias)],
             &shape,
@@ -155,6 +179,7 @@ impl Norm {
             weight,
             bias,
             eps,
+            centered,
         })
     }
 
@@ -164,6 +189,7 @@ impl Norm {
             len: self.shape.iter().product(),
             weight: self.weight.as_ref().map(data).transpose()?,
             eps: self.eps,
+            centered: self.centered,
         })
     }
 

@@ -1,11 +1,15 @@
-//! Batch norm and layer norm, and their gradients.
+//! Batch, group, instance, layer and RMS norm, and their gradients.
 
 mod batch;
+mod channels;
+mod group;
 mod layer;
 
 pub(crate) use batch::batch_norm_and_statistics;
 pub use batch::{batch_norm, batch_norm_backward, batch_norm_forward};
-pub use layer::{layer_norm, layer_norm_backward, layer_norm_forward};
+pub(crate) use group::{activated_group_norm, check_groups};
+pub use group::{group_norm, instance_norm};
+pub use layer::{layer_norm, layer_norm_backward, layer_norm_forward, rms_norm};
 
 use tl_tensor::internal::Backward;
 use tl_tensor::{DType, KeepDim, Result, Tensor};
@@ -35,14 +39,12 @@ fn checked<const N: usize>(
 
 /// `x` with a mean of 0 and a variance of 1 over `axes`, from recorded ops.
 fn standardized(x: &Tensor, axes: &[usize], eps: f64) -> Result<Tensor> {
-    let centered = x.try_sub(x.mean(KeepDim(axes))?)?;
-    centered.try_div(
-        centered
-            .square()?
-            .mean(KeepDim(axes))?
-            .try_add(eps)?
-            .sqrt()?,
-    )
+    over_rms(&x.try_sub(x.mean(KeepDim(axes))?)?, axes, eps)
+}
+
+/// `x` with a mean square of 1 over `axes`, from recorded ops.
+fn over_rms(x: &Tensor, axes: &[usize], eps: f64) -> Result<Tensor> {
+    x.try_div(x.square()?.mean(KeepDim(axes))?.try_add(eps)?.sqrt()?)
 }
 
 /// `x · weight + bias`, as far as those are given.
@@ -66,7 +68,7 @@ impl Grads {
     fn send(self, ctx: &mut Backward<'_>) -> Result<()> {
         if let Some(params) = self.params {
             ctx.set_grad(1, params.weight)?;
-            ctx.set_grad(2, params.bias)?;
+            ctx.set_grad_with(2, || Ok(params.bias))?;
         }
         self.input.map_or(Ok(()), |grad| ctx.set_grad(0, grad))
     }

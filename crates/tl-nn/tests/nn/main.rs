@@ -7,6 +7,7 @@ mod clip;
 mod errors;
 mod freeze;
 mod groups;
+mod images;
 mod layers;
 mod loader;
 mod loss;
