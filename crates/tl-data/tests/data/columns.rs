@@ -57,6 +57,13 @@ fn features_are_refused_and_no_option_is_named_unless_it_works() {
             assert!(!message.contains("LoadOptions"), "{message}");
         }
     }
+    // Only the outer columns are unlike bytes.
+    for row in ["31,52000,1,2,3,4", "-1,0,1,2,3,4", "31,0,1,2,3,900"] {
+        let rows = String::from_iter((0..12).map(|at| format!("{row},{}\n", at % 2)));
+        let message = refusal(&format!("age,income,q1,q2,q3,q4,target\n{rows}"));
+        assert_mentions(&message, &["a table of features"]);
+        assert!(!message.contains("LoadOptions"), "{message}");
+    }
     let wide = table(&header(100, |at| format!("feature_{at}")), 100, measurement);
     assert_mentions(refusal(&wide), &["a table of features", "pixel_range"]);
     load_file(&wide, &LoadOptions::new().pixel_range(0.0, 100.0)).unwrap();

@@ -42,8 +42,11 @@ impl Columns {
             true => Some(self.shape),
             false => self.label.as_ref().and(oblong(len)),
         };
+        // A shape would make pixels of the outer columns too.
+        let all_fit =
+            has_range || evidence::brightest_pixel(request.table, &self.pixels)?.is_some();
         let option = match shape {
-            Some(shape) if has_range || brightest.is_some() => {
+            Some(shape) if all_fit => {
                 format!(
                     "`LoadOptions::image_shape`, for example to {}",
                     spell(shape)
