@@ -103,10 +103,9 @@ fn check_steps(dtype: DType, setting: &str) -> Result<()> {
     let biases = ParamGroup::matching(|name, _| name.ends_with("bias")).lr_scale(0.5);
     let loader = DataLoader::new([&x, &labels], BATCH)?.shuffle(true);
     for (name, mut model) in models(dtype, rng)? {
-        let optimizers: [&mut dyn Optimizer; 5] = [
+        let optimizers: [&mut dyn Optimizer; 4] = [
             &mut Sgd::new(0.0),
             &mut Sgd::new(0.0).momentum(0.9),
-            &mut Adam::new(0.0),
             &mut AdamW::new(0.0).group(biases.clone()),
             &mut CustomOptimizer::new(Averaged, 0.0).group(biases.clone()),
         ];

@@ -98,7 +98,7 @@ fn explain(error: PytorchError) -> Error {
         PytorchError::Io(error) if error.raw_os_error().is_some() => io_error(error),
         _ => error!(
             Format,
-            "it is damaged, or isn't a `torch.save` of dense, real tensors in a dict or module: {error:.300}",
+            "it is damaged, or holds what isn't read ({error:.300}); if PyTorch loads it, save only a dict of dense, real tensors",
             error = error.to_string()
         ),
     }
