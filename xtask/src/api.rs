@@ -10,7 +10,7 @@ use public_api::PublicApi;
 
 use crate::process::{cargo_line, execute, target_dir, workspace_root};
 
-pub const LIBRARIES: [&str; 7] = [
+pub const LIBRARIES: [&str; 8] = [
     "tl-mem",
     "tl-simd",
     "tl-par",
@@ -18,6 +18,7 @@ pub const LIBRARIES: [&str; 7] = [
     "tl-tensor",
     "tl-data",
     "tl-nn",
+    "tl-onnx",
 ];
 
 /// Set when cargo runs this program in the place of rustdoc.

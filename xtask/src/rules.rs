@@ -10,7 +10,7 @@ use crate::api;
 use crate::process::{capture, cargo_line};
 
 /// Each crate with the siblings that it may use, and the libraries that no other may.
-const LAYERS: [(&str, &[&str]); 9] = [
+const LAYERS: [(&str, &[&str]); 10] = [
     ("tl-mem", &["bumpalo"]),
     ("tl-par", &[]),
     ("tl-simd", &["pulp"]),
@@ -27,6 +27,7 @@ const LAYERS: [(&str, &[&str]); 9] = [
         ],
     ),
     ("tl-nn", &["tl-mem", "tl-kernels", "tl-tensor", "mpi"]),
+    ("tl-onnx", &["tl-tensor", "tl-nn", "prost"]),
     ("tl-data", &["tl-tensor"]),
     ("tl-mnist", &["tl-data", "tl-nn", "anyhow"]),
     (

@@ -8,7 +8,7 @@ pub use crate::autograd::{
 pub use crate::create::{strided_view, uninit, uninit_in_order};
 pub use crate::dtype::{Real, not_float, not_real};
 pub use crate::error::prefixed;
-pub use crate::files::disk::sync;
+pub use crate::files::disk::{open as open_file, replace_file, sync};
 pub use crate::files::npy::header::parse as parse_npy_header;
 pub use crate::kernels::cast::{is_half, widened};
 pub use crate::kernels::copy::{copy_to, in_order};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tl_kernels::internal::Algorithm;
-use tl_tensor::internal::is_same_view;
+use tl_tensor::internal::{bytes, dim_order, is_same_view};
 use tl_tensor::{Result, Tensor};
 
 /// Weights in the form that a kernel reads. The form and the dtype say which type they have.
@@ -60,7 +60,7 @@ impl WeightCache {
                     .sources
                     .iter()
                     .zip(sources)
-                    .all(|(a, b)| is_same_view(a, b))
+                    .all(|(a, b)| has_same_values(a, b))
                 && entry.scale == scale
         };
         if let Some(packed) = entries
@@ -82,6 +82,13 @@ impl WeightCache {
         });
         Ok(packed)
     }
+}
+
+/// A weight that the model computes, as by a cast, is in new storage in each trace.
+fn has_same_values(a: &Tensor, b: &Tensor) -> bool {
+    let is_alike = (a.dtype(), a.shape(), a.strides()) == (b.dtype(), b.shape(), b.strides());
+    let is_dense = || a.permute(&*dim_order(a)).is_ok_and(|a| a.is_contiguous());
+    is_same_view(a, b) || is_alike && is_dense() && bytes(a) == bytes(b)
 }
 
 impl fmt::Debug for WeightCache {

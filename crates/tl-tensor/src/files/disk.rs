@@ -27,7 +27,7 @@ fn expect_regular(metadata: &Metadata) -> Result<()> {
 }
 
 /// Opens a regular file, and gives its length.
-pub(super) fn open(path: &Path) -> Result<(File, u64)> {
+pub fn open(path: &Path) -> Result<(File, u64)> {
     // Checked first, because opening a pipe waits for a writer.
     expect_regular(&fs::metadata(path).map_err(io_error)?)?;
     let file = File::open(path).map_err(io_error)?;
@@ -39,10 +39,7 @@ pub(super) fn open(path: &Path) -> Result<(File, u64)> {
 ///
 /// A symbolic link is written through, and an existing file keeps its permissions. A file that can't be
 /// renamed over is overwritten. After any other error the folder is as it was. Messages leave out `path`.
-pub(super) fn replace_file(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
+pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let permissions = match fs::metadata(path) {
         Ok(metadata) => expect_regular(&metadata).map(|()| Some(metadata.permissions()))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
