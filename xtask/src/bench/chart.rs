@@ -17,13 +17,13 @@ pub struct Lead {
     pub over: &'static str,
 }
 
-const WIDTH: i32 = 820;
-/// The plot's edges, in pixels. Workload names go to its left, and the longest bar's label to its right.
-const LEFT: i32 = 120;
-const RIGHT: i32 = WIDTH - 170;
-const TOP: i32 = 104;
-const BAR: i32 = 17;
-const GAP: i32 = 12;
+/// In pixels. Workload names go to the left of a half's bars, and the longest bar's label to their right.
+const HALF_WIDTH: i32 = 450;
+const NAMES: i32 = 100;
+const BARS: i32 = 210;
+const TOP: i32 = 136;
+const BAR: i32 = 15;
+const GAP: i32 = 9;
 
 const INK: RGBColor = RGBColor(36, 41, 47);
 const GREY: RGBColor = RGBColor(87, 96, 106);
@@ -34,9 +34,12 @@ const SERIES: [RGBColor; 4] = [
     RGBColor(0, 138, 100),
 ];
 
-pub fn draw(path: &Path, leads: &[Lead], peers: &[&str]) -> Result<()> {
-    ensure!(!leads.is_empty(), "a chart needs at least one peer");
-    let svg = render(leads, peers)?;
+/// A title, and the bars under it.
+pub type Half<'a> = (&'a str, Vec<Lead>);
+
+pub fn draw(path: &Path, halves: &[Half<'_>], peers: &[&str]) -> Result<()> {
+    ensure!(!peers.is_empty(), "a chart needs at least one peer");
+    let svg = render(halves, &distinct(peers.iter().copied()))?;
     let partial = path.with_extension("svg.partial");
     path.parent()
         .map_or(Ok(()), fs::create_dir_all)
@@ -46,7 +49,7 @@ pub fn draw(path: &Path, leads: &[Lead], peers: &[&str]) -> Result<()> {
 }
 
 /// Each value's first occurrence, in order.
-fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {
+pub fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = Vec::new();
     for value in values {
         if !seen.contains(&value) {
@@ -56,23 +59,36 @@ fn distinct<T: PartialEq>(values: impl Iterator<Item = T>) -> Vec<T> {
     seen
 }
 
-fn render(leads: &[Lead], peers: &[&str]) -> Result<String> {
-    let workloads = distinct(leads.iter().map(|lead| lead.workload));
-    let series = distinct(leads.iter().map(|lead| lead.threads));
+fn render(halves: &[Half<'_>], peers: &[&str]) -> Result<String> {
+    let leads = || halves.iter().flat_map(|(_, leads)| leads);
+    let series = distinct(leads().map(|lead| lead.threads));
     let group_height = BAR * series.len() as i32 + GAP;
-    let bottom = TOP + group_height * workloads.len() as i32;
-    let longest = leads.iter().map(|lead| lead.speed_up).fold(1.0, f64::max);
-    let x_of = |speed_up: f64| LEFT + (speed_up / longest * f64::from(RIGHT - LEFT)) as i32;
+    let height_of = |leads: &[Lead]| group_height * (leads.len() / series.len()) as i32;
+    let height = TOP
+        + halves
+            .iter()
+            .map(|(_, leads)| height_of(leads))
+            .max()
+            .unwrap_or(0)
+        + 34;
+    let longest = leads().map(|lead| lead.speed_up).fold(1.0, f64::max);
 
     let mut svg = String::new();
-    let area =
-        SVGBackend::with_string(&mut svg, (WIDTH as u32, bottom as u32 + 34)).into_drawing_area();
+    let area = SVGBackend::with_string(&mut svg, (2 * HALF_WIDTH as u32, height as u32))
+        .into_drawing_area();
     let text = |content: &str, at, size: u32, color: &RGBColor, side| {
         let style = ("sans-serif", size)
             .into_font()
             .color(color)
             .pos(Pos::new(side, VPos::Center));
         area.draw_text(content, &style, at)
+    };
+    let color_of = |threads| {
+        SERIES[series
+            .iter()
+            .position(|&other| other == threads)
+            .unwrap_or(0)
+            % SERIES.len()]
     };
     // An opaque background keeps the text legible on a dark page.
     area.fill(&WHITE)?;
@@ -83,33 +99,46 @@ fn render(leads: &[Lead], peers: &[&str]) -> Result<String> {
         &INK,
         HPos::Left,
     )?;
-    let subtitle = format!(
-        "Time per step against {}. {}.",
-        peers.join(", "),
-        setup::machine()
-    );
-    text(&subtitle, (20, 52), 15, &GREY, HPos::Left)?;
-
-    for (index, (&threads, color)) in (0..).zip(series.iter().zip(SERIES.iter().cycle())) {
-        let key = LEFT + 110 * index;
-        area.draw(&Rectangle::new([(key, 76), (key + 12, 88)], color.filled()))?;
+    text(
+        &format!("Against {}. {}.", peers.join(", "), setup::machine()),
+        (20, 52),
+        15,
+        &GREY,
+        HPos::Left,
+    )?;
+    for (key, &threads) in (20..).step_by(110).zip(&series) {
+        area.draw(&Rectangle::new(
+            [(key, 72), (key + 12, 84)],
+            color_of(threads).filled(),
+        ))?;
         text(
             &table::count(threads, "thread"),
-            (key + 18, 83),
+            (key + 18, 79),
             16,
             &INK,
             HPos::Left,
         )?;
-        for (row, &workload) in (0..).zip(&workloads) {
-            let top = TOP + row * group_height + index * BAR;
-            for lead in leads
-                .iter()
-                .filter(|lead| (lead.workload, lead.threads) == (workload, threads))
-            {
+    }
+
+    for (left, (title, leads)) in (NAMES..).step_by(HALF_WIDTH as usize).zip(halves) {
+        let x_of = |speed_up: f64| left + (speed_up / longest * f64::from(BARS)) as i32;
+        text(title, (left, TOP - 22), 20, &INK, HPos::Left)?;
+        for (top, group) in (TOP..)
+            .step_by(group_height as usize)
+            .zip(leads.chunks(series.len()))
+        {
+            text(
+                group[0].workload,
+                (left - 10, top + (group_height - GAP) / 2),
+                17,
+                &INK,
+                HPos::Right,
+            )?;
+            for (top, lead) in (top..).step_by(BAR as usize).zip(group) {
                 let end = x_of(lead.speed_up);
                 area.draw(&Rectangle::new(
-                    [(LEFT, top), (end, top + BAR - 2)],
-                    color.filled(),
+                    [(left, top), (end, top + BAR - 2)],
+                    color_of(lead.threads).filled(),
                 ))?;
                 let label = format!("{:.1}× {}", lead.speed_up, lead.over);
                 text(
@@ -121,22 +150,19 @@ fn render(leads: &[Lead], peers: &[&str]) -> Result<String> {
                 )?;
             }
         }
+        let bottom = TOP + height_of(leads);
+        area.draw(&PathElement::new(
+            [(x_of(1.0), TOP - 6), (x_of(1.0), bottom)],
+            INK,
+        ))?;
+        text(
+            "1× = the fastest peer",
+            (x_of(1.0) - 6, bottom + 14),
+            15,
+            &GREY,
+            HPos::Left,
+        )?;
     }
-    for (row, workload) in (0..).zip(&workloads) {
-        let middle = TOP + row * group_height + (group_height - GAP) / 2;
-        text(workload, (LEFT - 10, middle), 17, &INK, HPos::Right)?;
-    }
-    area.draw(&PathElement::new(
-        [(x_of(1.0), TOP - 6), (x_of(1.0), bottom)],
-        INK,
-    ))?;
-    text(
-        "1× = the fastest peer",
-        (x_of(1.0) - 6, bottom + 14),
-        15,
-        &GREY,
-        HPos::Left,
-    )?;
     area.present()?;
     drop(area);
     Ok(svg)

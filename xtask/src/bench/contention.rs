@@ -40,7 +40,7 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
 
     let mut rows: Vec<_> = options
         .workloads()
-        .map(|workload| vec![workload.name.to_owned()])
+        .map(|workload| vec![workload.to_owned()])
         .collect();
     for Condition {
         label,
@@ -55,7 +55,7 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
         };
         let steps = options
             .workloads()
-            .flat_map(|workload| [1, 2].map(|threads| programs.step(workload.name, threads)));
+            .flat_map(|workload| [1, 2].map(|threads| programs.step(workload, threads)));
         let runs: Vec<Program> = steps.map(launch).collect();
         let timings = while_busy(*spinners, || Timings::measure_by("mean_us", options, &runs))?;
         for (row, pair) in rows.iter_mut().zip(runs.chunks(2)) {

@@ -25,7 +25,6 @@ use clap::ValueEnum;
 
 use crate::process::is_installed;
 use setup::{Peer, Programs};
-use workloads::{WORKLOADS, Workload};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,7 +32,7 @@ pub struct Options {
     #[arg(long = "section", value_name = "SECTION", value_delimiter = ',')]
     sections: Vec<Section>,
     /// Reference workloads to run [default: all]
-    #[arg(long = "workload", value_name = "NAME", value_delimiter = ',', value_parser = WORKLOADS.map(|workload| workload.name))]
+    #[arg(long = "workload", value_name = "NAME", value_delimiter = ',', value_parser = workloads::all())]
     workloads: Vec<String>,
     /// Nets of benches/nets.json to run in the sweep [default: all]
     #[arg(long = "net", value_name = "NAME", value_delimiter = ',')]
@@ -44,7 +43,7 @@ pub struct Options {
     /// Peers to neither set up nor run (burn takes the longest to build)
     #[arg(long, value_name = "PEER", value_delimiter = ',')]
     skip: Vec<Peer>,
-    /// Thread counts for the steps, the sweep and the ops
+    /// Thread counts for the steps, inference, the sweep and the ops
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,2")]
     threads: Vec<NonZero<usize>>,
     /// How often each program runs, in turn with the others; its best round counts
@@ -66,13 +65,15 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
-    /// The reference workloads against every peer
+    /// Training steps against every peer
     Steps,
+    /// ONNX files against every peer; downloads two models from Hugging Face
+    Inference,
     /// Varied nets against tuned PyTorch
     Sweep,
     /// Single ops against PyTorch's
     Ops,
-    /// ResNet-18 against PyTorch; downloads its weights from Hugging Face
+    /// Eager ResNet-18 against PyTorch; downloads its weights from Hugging Face
     Resnet,
     /// `torch_lite.accelerate` against plain PyTorch
     Python,
@@ -103,13 +104,15 @@ impl Options {
         !self.skip.contains(&peer)
     }
 
-    fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
-        let chosen = |name: &str| {
-            self.workloads.is_empty() || self.workloads.iter().any(|other| other == name)
-        };
-        WORKLOADS
-            .iter()
-            .filter(move |workload| chosen(workload.name))
+    fn has_workload(&self, name: &str) -> bool {
+        self.workloads.is_empty() || self.workloads.iter().any(|other| other == name)
+    }
+
+    /// The chosen workloads of `models.py`.
+    fn workloads(&self) -> impl Iterator<Item = &'static str> {
+        workloads::MODELS
+            .into_iter()
+            .filter(|name| self.has_workload(name))
     }
 
     fn threads(&self) -> impl Iterator<Item = usize> {
@@ -144,7 +147,7 @@ pub fn run(options: Options) -> Result<()> {
         options.rounds,
         options.seconds
     );
-    if options.runs(Section::Steps) {
+    if options.runs(Section::Steps) || options.runs(Section::Inference) {
         steps::run(&options, &programs)?;
     }
     if options.runs(Section::Sweep) {

@@ -32,7 +32,7 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
     let runs = options.workloads().flat_map(|workload| {
         options
             .threads()
-            .flat_map(|threads| pair(workload.name, threads))
+            .flat_map(|threads| pair(workload, threads))
     });
     let timings = Timings::measure(options, &runs.collect::<Vec<_>>())?;
 
@@ -49,13 +49,13 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
         ]);
     }
     let rows = options.workloads().map(|workload| {
-        let mut row = vec![workload.name.to_owned()];
+        let mut row = vec![workload.to_owned()];
         for threads in options.threads() {
-            let [ours, theirs] = pair(workload.name, threads).map(|run| timings.micros(&run));
+            let [ours, theirs] = pair(workload, threads).map(|run| timings.micros(&run));
             row.extend([
                 amount(ours),
                 amount(theirs),
-                table::at_least(theirs / ours, target(workload.name)),
+                table::at_least(theirs / ours, target(workload)),
             ]);
         }
         row

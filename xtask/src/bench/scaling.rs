@@ -23,13 +23,13 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
     };
     let runs: Vec<_> = options
         .workloads()
-        .flat_map(|workload| variants(workload.name))
+        .flat_map(|workload| variants(workload))
         .collect();
     let timings = Timings::measure(options, &runs)?;
     let rows = options.workloads().map(|workload| {
-        let [time, handwritten, larger] = variants(workload.name).map(|run| timings.micros(&run));
+        let [time, handwritten, larger] = variants(workload).map(|run| timings.micros(&run));
         vec![
-            workload.name.to_owned(),
+            workload.to_owned(),
             amount(time),
             table::at_most(handwritten / time, HANDWRITTEN_LIMIT),
             table::at_most(larger / time, BATCH_SCALE),

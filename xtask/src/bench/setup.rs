@@ -4,7 +4,7 @@ use std::env::consts::{ARCH, EXE_SUFFIX};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, thread};
+use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result};
 
@@ -18,7 +18,27 @@ pub enum Peer {
     Jax,
     Candle,
     Burn,
+    Onnxruntime,
+    Openvino,
+    Ncnn,
+    Rten,
     Gemm,
+}
+
+impl Peer {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Torch => "PyTorch",
+            Self::Jax => "JAX",
+            Self::Candle => "candle",
+            Self::Burn => "burn",
+            Self::Onnxruntime => "ONNX Runtime",
+            Self::Openvino => "OpenVINO",
+            Self::Ncnn => "ncnn",
+            Self::Rten => "rten",
+            Self::Gemm => "gemm",
+        }
+    }
 }
 
 /// Where the programs are.
@@ -35,6 +55,10 @@ impl Programs {
         let mnist = options.runs(Section::Mnist) && options.data.is_some();
         let mut build = cargo();
         build.args(["build", "--release", "--package", "tl-benches"]);
+        let inference = options.runs(Section::Inference);
+        if inference {
+            build.args(["--package", "tl-onnx", "--features", "tl-onnx/cli"]);
+        }
         if options.data_for_ranks().is_some() {
             build.args(["--package", "tl-mnist", "--features", "tl-mnist/mpi"]);
         } else if mnist {
@@ -65,6 +89,10 @@ impl Programs {
             (Peer::Jax, "jax", steps),
             (Peer::Candle, "candle", steps),
             (Peer::Burn, "burn", steps),
+            (Peer::Onnxruntime, "onnxruntime", inference),
+            (Peer::Openvino, "openvino", inference),
+            (Peer::Ncnn, "ncnn", inference),
+            (Peer::Rten, "rten", inference),
             (Peer::Gemm, "gemm", options.runs(Section::Gemm)),
         ];
         for (peer, name, needed) in needs {
@@ -74,12 +102,32 @@ impl Programs {
                         programs.install(&["torch", "numpy", "safetensors", "huggingface_hub"])
                     }
                     Peer::Jax => programs.install(&["jax", "optax"]),
-                    Peer::Candle | Peer::Burn | Peer::Gemm => programs.build_peer(name),
+                    Peer::Onnxruntime | Peer::Openvino => programs.install(&[name, "safetensors"]),
+                    Peer::Ncnn => programs.install(&["ncnn", "pnnx", "safetensors"]),
+                    Peer::Candle | Peer::Burn | Peer::Rten | Peer::Gemm => {
+                        programs.build_peer(name)
+                    }
                 }
                 .with_context(|| {
                     format!("cannot set up {name}; `--skip {name}` runs without it")
                 })?;
             }
+        }
+        if inference && !options.no_setup {
+            programs.install(&[
+                "torch",
+                "torchvision",
+                "onnxscript",
+                "safetensors",
+                "huggingface_hub",
+            ])?;
+            let mut export = Command::new(programs.python());
+            execute(
+                export
+                    .arg(peer_source("export_onnx.py"))
+                    .arg(programs.onnx_folder())
+                    .stdout(io::stderr()),
+            )?;
         }
         // Our own package is built anew even with `--no-setup`, as our programs are.
         if options.runs(Section::Python) && options.uses(Peer::Torch) {
@@ -124,6 +172,11 @@ impl Programs {
 
     pub fn python_peer(&self, script: &str) -> Program {
         Program::new(self.python()).arg(peer_source(script))
+    }
+
+    /// Where the inference workloads' files are.
+    pub fn onnx_folder(&self) -> PathBuf {
+        self.peer_folder("onnx")
     }
 
     fn peer_folder(&self, name: &str) -> PathBuf {

@@ -1,161 +1,197 @@
-//! The reference workloads against every peer.
+//! The reference workloads against every peer, in training and in inference.
 
 use anyhow::Result;
 
-use super::Options;
 use super::chart::{self, Lead};
 use super::program::{Program, Timings};
 use super::setup::{Peer, Programs};
 use super::table::{self, amount};
-use super::workloads::{WORKLOADS, Workload};
+use super::workloads::{MODELS, NETS, ONNX_FILES};
+use super::{Options, Section};
 use crate::workspace_root;
 
-struct Rival {
-    label: &'static str,
-    program: Program,
-}
-
-impl Rival {
-    /// The runs that count against ours on `threads` threads.
-    fn runs(
-        &self,
-        options: &Options,
-        workload: &Workload,
-        threads: usize,
-    ) -> impl Iterator<Item = Program> {
-        let program = self.program.clone().option("--workload", workload.name);
-        options
-            .threads_up_to(threads)
-            .map(move |threads| program.clone().option("--threads", threads))
-    }
+/// One workload, with command lines that lack only the threads and the seconds.
+struct Race {
+    workload: &'static str,
+    ours: Program,
+    rivals: Vec<(Peer, Program)>,
 }
 
 pub fn run(options: &Options, programs: &Programs) -> Result<()> {
-    let torch = |mode| programs.python_peer("peer_torch.py").option("--mode", mode);
-    let everyone = [
-        (Peer::Torch, "PyTorch", torch("eager")),
-        (Peer::Torch, "tuned PyTorch", torch("tuned")),
-        (Peer::Jax, "JAX", programs.python_peer("peer_jax.py")),
-        (Peer::Candle, "candle", programs.rust_peer("candle")),
-        (Peer::Burn, "burn", programs.rust_peer("burn")),
-    ];
-    let complete = everyone.iter().all(|(peer, ..)| options.uses(*peer))
-        && options.workloads().count() == WORKLOADS.len();
-    let rivals = everyone
-        .into_iter()
-        .filter(|(peer, ..)| options.uses(*peer));
-    let rivals: Vec<Rival> = rivals
-        .map(|(_, label, program)| Rival { label, program })
-        .collect();
-
-    let mut runs = vec![programs.peak("f32"), programs.peak("f64")];
-    for workload in options.workloads() {
-        for threads in options.threads() {
-            runs.push(programs.step(workload.name, threads));
-            runs.extend(
-                rivals
-                    .iter()
-                    .flat_map(|rival| rival.runs(options, workload, threads)),
-            );
-        }
-    }
-    let steps = Steps {
-        options,
-        programs,
-        timings: Timings::measure(options, &runs)?,
-        rivals,
+    let (mut halves, mut peers) = (Vec::new(), Vec::new());
+    let mut run_half = |title, explanation, mut races: Vec<Race>| -> Result<()> {
+        races.retain(|race| options.has_workload(race.workload));
+        races
+            .iter_mut()
+            .for_each(|race| race.rivals.retain(|(peer, _)| options.uses(*peer)));
+        peers.extend(
+            races
+                .iter()
+                .flat_map(|race| &race.rivals)
+                .map(|(peer, _)| peer.label()),
+        );
+        halves.push((title, compare(options, title, explanation, &races)?));
+        Ok(())
     };
-
-    steps.print_introduction(&runs)?;
-    let mut leads = Vec::new();
-    for threads in options.threads() {
-        leads.extend(steps.print_table(threads)?);
+    if options.runs(Section::Steps) {
+        run_half("Training", "Median µs per step.", training(programs))?;
     }
-    let headline = complete.then(|| workspace_root().join("docs/speed.svg"));
-    if let Some(path) = options.chart.clone().or(headline) {
-        let labels: Vec<&str> = steps.rivals.iter().map(|rival| rival.label).collect();
-        chart::draw(&path, &leads, &labels)?;
+    if options.runs(Section::Inference) {
+        run_half(
+            "Inference",
+            "Median µs per call on an ONNX file, at batch 1.",
+            inference(programs),
+        )?;
+    }
+    let is_complete = halves.len() == 2 && options.skip.is_empty() && options.workloads.is_empty();
+    if let Some(path) = options
+        .chart
+        .clone()
+        .or(is_complete.then(|| workspace_root().join("docs/speed.svg")))
+    {
+        chart::draw(&path, &halves, &peers)?;
         eprintln!("drew {}", path.display());
     }
     Ok(())
 }
 
-struct Steps<'a> {
-    options: &'a Options,
-    programs: &'a Programs,
-    rivals: Vec<Rival>,
-    timings: Timings,
+fn training(programs: &Programs) -> Vec<Race> {
+    let race = |workload: &'static str| {
+        let is_net = NETS.contains(&workload);
+        let torch = programs.python_peer(if is_net {
+            "nets_torch.py"
+        } else {
+            "peer_torch.py"
+        });
+        let mut rivals = Vec::from(
+            ["eager", "tuned"].map(|mode| (Peer::Torch, torch.clone().option("--mode", mode))),
+        );
+        match workload {
+            "lstm" | "gru" | "pinn" => {
+                rivals.push((Peer::Jax, programs.python_peer("peer_nets_jax.py")))
+            }
+            _ if is_net => {}
+            _ => rivals.extend([
+                (Peer::Jax, programs.python_peer("peer_jax.py")),
+                (Peer::Candle, programs.rust_peer("candle")),
+                (Peer::Burn, programs.rust_peer("burn")),
+            ]),
+        }
+        let named = |program: Program| program.option("--workload", workload);
+        Race {
+            workload,
+            ours: named(programs.ours("tl-step")),
+            rivals: rivals
+                .into_iter()
+                .map(|(peer, program)| (peer, named(program)))
+                .collect(),
+        }
+    };
+    let models = MODELS.into_iter().filter(|name| !name.ends_with("-infer"));
+    models.chain(NETS).map(race).collect()
 }
 
-impl Steps<'_> {
-    fn peak(&self, dtype: &str) -> Result<f64> {
-        self.timings.gflops(&self.programs.peak(dtype))
-    }
+fn inference(programs: &Programs) -> Vec<Race> {
+    let race = |workload| {
+        let file = programs.onnx_folder().join(workload).with_extension("onnx");
+        let engine = |name| {
+            programs
+                .python_peer("peer_onnx.py")
+                .option("--engine", name)
+                .arg("--model")
+                .arg(&file)
+        };
+        let mut rivals = vec![
+            (Peer::Onnxruntime, engine("onnxruntime")),
+            (Peer::Openvino, engine("openvino")),
+            (
+                Peer::Rten,
+                programs.rust_peer("rten").arg("--model").arg(&file),
+            ),
+        ];
+        if matches!(workload, "resnet18" | "mobilenet") {
+            rivals.push((Peer::Ncnn, engine("ncnn")));
+        }
+        let ours = programs.ours("tl-onnx").arg("run").arg(&file);
+        Race {
+            workload,
+            ours: ours.arg("--inputs").arg(file.with_extension("safetensors")),
+            rivals,
+        }
+    };
+    ONNX_FILES.into_iter().map(race).collect()
+}
 
-    fn print_introduction(&self, runs: &[Program]) -> Result<()> {
-        let field = |run, name: &str| self.timings.line(run)[name].as_str().unwrap_or("unknown");
-        let mut versions: Vec<String> = runs
-            .iter()
-            .map(|run| format!("{} {}", field(run, "peer"), field(run, "version")))
-            .collect();
-        versions.sort();
-        versions.dedup();
-        let explanation = format!(
-            "Median µs per step. A peer counts with its best time on up to that many threads, and the \
-             speed-up is over the fastest peer. One core's measured multiply-add peak ({}) is {:.1} GFLOP/s \
-             in f32 and {:.1} in f64. The share of the peak uses the textbook operation count, so it passes \
-             100% where kernels skip work. Programs: {}.",
-            field(&runs[0], "isa"),
-            self.peak("f32")?,
-            self.peak("f64")?,
-            versions.join(", ")
-        );
-        table::heading("Reference workloads", &explanation);
-        Ok(())
+/// Times the races, and prints their table.
+fn compare(options: &Options, title: &str, explanation: &str, races: &[Race]) -> Result<Vec<Lead>> {
+    let on = |program: &Program, threads| program.clone().option("--threads", threads);
+    let mut runs = Vec::new();
+    for (race, threads) in races
+        .iter()
+        .flat_map(|race| options.threads().map(move |threads| (race, threads)))
+    {
+        runs.push(on(&race.ours, threads));
+        for (_, rival) in &race.rivals {
+            runs.extend(
+                options
+                    .threads_up_to(threads)
+                    .map(|threads| on(rival, threads)),
+            );
+        }
     }
+    let timings = Timings::measure(options, &runs)?;
 
-    fn print_table(&self, threads: usize) -> Result<Vec<Lead>> {
-        let (mut rows, mut leads) = (Vec::new(), Vec::new());
-        for workload in self.options.workloads() {
-            let ours = self
-                .timings
-                .micros(&self.programs.step(workload.name, threads));
-            let time_of = |rival: &Rival| {
-                self.timings
-                    .fastest(rival.runs(self.options, workload, threads))
+    let (mut rows, mut leads) = (Vec::new(), Vec::new());
+    for race in races {
+        let mut row = vec![race.workload.to_owned()];
+        for threads in options.threads() {
+            let ours = timings.micros(&on(&race.ours, threads));
+            let time_of = |rival| {
+                timings.fastest(
+                    options
+                        .threads_up_to(threads)
+                        .map(|threads| on(rival, threads)),
+                )
             };
-            let mut row = vec![workload.name.to_owned(), amount(ours)];
-            row.extend(self.rivals.iter().map(time_of).map(amount));
-            let target = workload.targets.get(threads - 1);
-            match self
+            let times = race
                 .rivals
                 .iter()
-                .min_by(|a, b| time_of(a).total_cmp(&time_of(b)))
-            {
-                Some(fastest) => {
-                    let speed_up = time_of(fastest) / ours;
-                    row.push(table::at_least(speed_up, target.copied().unwrap_or(1.0)));
-                    leads.push(Lead {
-                        workload: workload.name,
-                        threads,
-                        speed_up,
-                        over: fastest.label,
-                    });
-                }
-                None => row.push("–".to_owned()),
-            }
-            row.push(target.map_or("–".to_owned(), |target| format!("{target}×")));
-            let gflops = workload.flops as f64 / ours / 1e3;
-            row.push(table::percent(
-                gflops / (self.peak(workload.dtype)? * threads as f64),
-            ));
-            rows.push(row);
+                .map(|(peer, rival)| (peer.label(), time_of(rival)));
+            let Some((over, theirs)) = times.min_by(|a, b| a.1.total_cmp(&b.1)) else {
+                row.extend([amount(ours), "–".into(), "–".into()]);
+                continue;
+            };
+            row.extend([
+                amount(ours),
+                format!("{over} {}", amount(theirs)),
+                table::times(theirs / ours),
+            ]);
+            leads.push(Lead {
+                workload: race.workload,
+                threads,
+                speed_up: theirs / ours,
+                over,
+            });
         }
-        let title = table::count(threads, "thread");
-        let mut header = vec![title.as_str(), "torch-lite"];
-        header.extend(self.rivals.iter().map(|rival| rival.label));
-        header.extend(["Speed-up", "Target", "Share of peak"]);
-        table::print(&header, &rows);
-        Ok(leads)
+        rows.push(row);
     }
+
+    let field = |run, name: &str| timings.line(run)[name].as_str().unwrap_or("unknown");
+    let versions = runs
+        .iter()
+        .map(|run| format!("{} {}", field(run, "peer"), field(run, "version")));
+    let versions = chart::distinct(versions).join(", ");
+    table::heading(title, &format!("{explanation} Programs: {versions}."));
+    let counts: Vec<_> = options
+        .threads()
+        .map(|threads| table::count(threads, "thread"))
+        .collect();
+    let columns = counts
+        .iter()
+        .flat_map(|count| [count, "Fastest peer", "Speed-up"]);
+    table::print(
+        &["Workload"].into_iter().chain(columns).collect::<Vec<_>>(),
+        &rows,
+    );
+    Ok(leads)
 }
