@@ -59,7 +59,7 @@ pub mod internal {
     pub use crate::op::{Comparison, ConvOptions, Fold, Op};
     pub use crate::parallel::{GRAIN, for_each_part, task_count};
     pub use crate::pool::{AvgPool, MaxPool};
-    pub use crate::recurrent::{Recurrent, RecurrentGrads};
+    pub use crate::recurrent::{Recurrent, RecurrentGrads, RecurrentOutputs, RecurrentSaved};
     pub use crate::reduce::{column_sums, l2_norm, sum_of_squares};
     pub use crate::resample::{Interpolation, Resample, Sampling};
     pub use crate::shape::{MAX_RANK, Reduced, Shape};

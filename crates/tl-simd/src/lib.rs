@@ -60,7 +60,7 @@ pub mod internal {
     pub use crate::extreme::{extreme, extreme_of_rows};
     pub use crate::gemm::{
         Addend, Lhs, Matrix, Output, Rhs, SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, TileEpilogue,
-        UnpackedRhs, add_row_product, density, matmul_depthwise, matmul_dots, matmul_sparse,
+        UnpackedRhs, density, matmul_depthwise, matmul_dots, matmul_rows, matmul_sparse,
         matmul_tiles, pack, panel_vectors, sparse_panel_vectors,
     };
     pub use crate::norm::{

@@ -1,25 +1,33 @@
 //! The backward pass.
 //!
-//! It goes back through a block of steps at a time. The gates' gradients of a block are still in
-//! cache when the products for the weights and the input read them, and their memory doesn't grow
-//! with the sequence.
+//! A task goes back through a block of steps, and then multiplies the gradients of their gates by what
+//! the weights had been multiplied by: the operands. An operand is a row of the input, a 1 for the biases,
+//! and the hidden state before the step. Each group sums its own gradient, which is transposed.
 
 use std::ops::Range;
 
-use tl_mem::Block;
+use tl_mem::{Block, Scratch};
 use tl_simd::Float;
 use tl_simd::internal::{
-    Addend, Binary, CellGrads, Map, MapInput, Matrix, Output, binary, cell_grads, sum_rows,
+    Addend, CellGrads, Matrix, Output, Rhs, cell_grads, matmul_tiles, transpose,
 };
 
-use super::step_product::StepProduct;
-use super::{Plan, Recurrent, in_turn, row, row_mut};
-use crate::Result;
-use crate::parallel::{GRAIN, even_part, for_each_part};
+use super::step_product::{StepProduct, Strips, pack_both};
+use super::{Plan, Recurrent, Steps, load_state, rows_of};
 use crate::view::{Dense, View};
+use crate::{Result, partials};
 
-/// The least rows in a block, over all its steps: a full depth for the products.
-const BLOCK_ROWS: usize = 256;
+/// What the forward pass read and wrote.
+pub struct RecurrentSaved<'a, T> {
+    /// Its input.
+    pub input: View<'a, T>,
+    /// The hidden state that it started from, unless that was zero.
+    pub hidden: Option<View<'a, T>>,
+    /// Its output.
+    pub output: &'a [T],
+    /// Its gates.
+    pub gates: &'a [T],
+}
 
 /// The gradients to write, of those that are wanted. Each is contiguous.
 pub struct RecurrentGrads<'a, T> {
@@ -36,196 +44,346 @@ pub struct RecurrentGrads<'a, T> {
 /// What the tasks share.
 struct Pass<'a, T> {
     op: &'a Recurrent<'a, T>,
-    plan: Plan,
-    saved: &'a [T],
-    /// The output's gradient, and the distances between its steps and between its samples.
-    grad_output: (Dense<'a, T>, [usize; 2]),
-    recurrence: StepProduct<'a, T>,
+    plan: &'a Plan,
+    input: Steps<'a, T>,
+    initial: Option<Dense<'a, T>>,
+    saved: &'a RecurrentSaved<'a, T>,
+    grad_output: Steps<'a, T>,
+    /// For the gradients of the input and of the hidden state.
+    products: [StepProduct<'a, T>; 2],
+    packed: [&'a [T]; 2],
+    /// The distance between rows of the gates' gradients.
+    stride: usize,
+    wants_initial: bool,
     negligible: T,
 }
 
+/// A group of samples, and its part of the gradients.
+struct Task<'a, T> {
+    group: Range<usize>,
+    state: [&'a mut [T]; 2],
+    input: Option<Output<'a, T>>,
+    /// A row of all gates for each feature, for each of the two biases, and for each unit.
+    params: Option<&'a mut [T]>,
+}
+
 impl<T: Float> Recurrent<'_, T> {
-    /// Writes `grads`, given what [`forward`](Self::forward) saved, and the gradients of its output
-    /// and its last states. Absent ones are zero.
+    /// Writes `grads`, given those of the output and of the last states. Absent ones are zero.
     pub fn backward(
         &self,
-        saved: &[T],
+        saved: &RecurrentSaved<'_, T>,
         grad_output: Option<View<'_, T>>,
         grad_last: [Option<View<'_, T>>; 2],
-        mut grads: RecurrentGrads<'_, T>,
+        grads: RecurrentGrads<'_, T>,
     ) -> Result<()> {
-        if self.input.layout.numel() == 0 {
+        if self.batch == 0 {
             let params = grads.weights.into_iter().chain(grads.biases);
             params.flatten().for_each(|grad| grad.fill(T::ZERO));
             return Ok(());
         }
-        let (plan, cell) = (self.plan(), self.cell);
+        let (plan, weights) = (&self.plan(), self.dense_weights()?);
         let Plan {
-            steps,
             batch,
             features,
             units,
+            gates,
+            block_steps,
             ..
-        } = plan;
-        let [gates, grads_len, saved_len] =
-            [cell.gates(), cell.grad_slots(), cell.saved_slots()].map(|slots| slots * units);
-        let (input, weight_hh) = (
-            self.input_without_padding(&plan)?,
-            self.weight_hh.dense(&[0, 1])?,
-        );
+        } = *plan;
+        let products = [(0, features, block_steps), (1, units, 1)].map(|(side, cols, steps)| {
+            StepProduct::new(
+                Matrix::row_major(&weights[side], gates, cols, cols),
+                steps,
+                false,
+                plan,
+            )
+        });
+        let packed = pack_both([
+            grads.input.is_some().then_some(&products[0]),
+            Some(&products[1]),
+        ])?;
         let pass = Pass {
             op: self,
             plan,
+            input: Steps::new(saved.input)?,
+            initial: saved
+                .hidden
+                .map(|hidden| hidden.dense(&[0, 1]))
+                .transpose()?,
             saved,
-            grad_output: with_contiguous_rows(grad_output, units)?,
-            recurrence: StepProduct::new(
-                Matrix::row_major(&weight_hh, gates, units, units),
-                &plan,
-            )?,
+            grad_output: match grad_output {
+                Some(grad) => Steps::new(grad)?,
+                None => Steps {
+                    values: Dense::Owned(Block::zeroed(units)?),
+                    strides: [0, 0],
+                },
+            },
+            packed: packed
+                .split_at(packed.len() - products[1].packed_len())
+                .into(),
+            products,
+            stride: padded_stride::<T>(self.cell.grad_slots() * units),
+            wants_initial: grads.initial[0].is_some(),
             negligible: negligible(self.machine.strict),
         };
 
-        // A large weight's gradient is added to less often.
-        let block_steps = even_part(steps, BLOCK_ROWS.max(2 * units).div_ceil(batch), 1);
-        let mut block = Block::new((block_steps * batch).saturating_mul(grads_len))?;
-        let mut bias_sums = Block::zeroed(grads_len)?;
-        let mut state = plan.join_state(cell, grad_last)?;
-        let sides = [0, grads_len - gates];
-        for (done, index) in in_turn(steps.div_ceil(block_steps), !self.reverse).enumerate() {
-            let steps = index * block_steps..steps.min((index + 1) * block_steps);
-            let (first_row, rows) = (steps.start * batch, steps.len() * batch);
-            let block = &mut block[..rows * grads_len];
-            pass.run_block(steps, &mut state, block);
-
-            let for_gates =
-                sides.map(|side| Matrix::row_major(&block[side..], rows, gates, grads_len));
-            let factors = [
-                Matrix::row_major(&input[first_row * features..], rows, features, features),
-                Matrix::row_major(&saved[first_row * saved_len..], rows, units, saved_len),
-            ];
-            for (side, grad) in grads.weights.iter_mut().enumerate() {
-                let operands = [for_gates[side].transposed(), factors[side]];
-                match grad {
-                    Some(grad) if done == 0 => self.gemm(operands, None, grad)?,
-                    Some(grad) => self.add_product(operands, grad)?,
-                    None => {}
-                }
-            }
-            if grads.biases.iter().any(Option::is_some) {
-                sum_rows(block, grads_len, rows, &mut bias_sums);
-            }
-            if let Some(grad) = &mut grads.input {
-                let grad = &mut grad[first_row * features..][..rows * features];
-                self.gemm([for_gates[0], self.weight_ih.matrix()], None, grad)?;
-            }
+        let mut state = Block::new(self.cell.state_slots() * batch * units)?;
+        let (hidden, cell) = state.split_at_mut(batch * units);
+        load_state(grad_last[0], hidden);
+        load_state(grad_last[1], cell);
+        let wants_params = grads
+            .weights
+            .iter()
+            .chain(&grads.biases)
+            .any(Option::is_some);
+        let params_len = (features + 2 + units) * gates;
+        let mut params = Block::new(usize::from(wants_params) * plan.groups().len() * params_len)?;
+        let mut scratch = Scratch::new(
+            plan.threads,
+            block_steps * plan.samples * (pass.stride + pass.operand_len()),
+        )?;
+        {
+            let mut inputs = grads.input.map(|grad| plan.divide_steps(grad, features));
+            let mut params = params.chunks_mut(params_len);
+            let states = plan.divide(hidden, units).zip(plan.divide(cell, units));
+            let tasks = plan.groups().zip(states).map(|(group, state)| Task {
+                group,
+                state: state.into(),
+                input: inputs.as_mut().and_then(Iterator::next),
+                params: params.next(),
+            });
+            tl_par::for_each_with(scratch.parts(), tasks, |scratch, mut task| {
+                pass.run(&mut task, scratch)
+            });
         }
-        for (grad, side) in grads.biases.into_iter().zip(sides) {
+
+        if wants_params {
+            partials::add_up(&mut params, params_len);
+        }
+        let ([weight_ih, weight_hh], [bias_ih, bias_hh]) = (grads.weights, grads.biases);
+        let mut first = 0;
+        for (grad, rows) in [
+            (weight_ih, features),
+            (bias_ih, 1),
+            (bias_hh, 1),
+            (weight_hh, units),
+        ] {
             if let Some(grad) = grad {
-                grad.copy_from_slice(&bias_sums[side..][..gates]);
+                transpose(&params[first * gates..], gates, grad, rows, rows, gates);
+            }
+            first += rows;
+        }
+        for (grad, state) in grads.initial.into_iter().zip([hidden, cell]) {
+            if let Some(grad) = grad {
+                grad.copy_from_slice(state);
             }
         }
-        plan.split_state(cell, &state, grads.initial);
-        Ok(())
-    }
-
-    /// The input with zeros for its padding, where a NaN would spoil the weight's gradient.
-    fn input_without_padding(&self, plan: &Plan) -> Result<Dense<'_, T>> {
-        if self.lengths.is_none() {
-            return self.input.dense(&[0, 1, 2]);
-        }
-        let mut input = Block::new(self.input.layout.numel())?;
-        self.input.copy_to(&[0, 1, 2], &mut input);
-        for (index, row) in input.chunks_exact_mut(plan.features).enumerate() {
-            if self.is_padding(index / plan.batch, index % plan.batch) {
-                row.fill(T::ZERO);
-            }
-        }
-        Ok(Dense::Owned(input))
-    }
-
-    /// `sums += lhs × rhs`
-    fn add_product(&self, operands: [Matrix<'_, T>; 2], sums: &mut [T]) -> Result<()> {
-        let mut product = Block::new(sums.len())?;
-        self.gemm(operands, None, &mut product)?;
-        for_each_part(sums, GRAIN, 1, |start, sums| {
-            let terms = MapInput::Slice(&product[start..][..sums.len()]);
-            binary(Binary::Add, &mut Map::flat([MapInput::Output, terms], sums));
-        });
         Ok(())
     }
 }
 
 impl<T: Float> Pass<'_, T> {
-    /// Carries the `state`'s gradient back through `steps`, and writes those of their gates to `block`.
-    fn run_block(&self, steps: Range<usize>, state: &mut [T], block: &mut [T]) {
-        let (cell, Plan { units, samples, .. }) = (self.op.cell, self.plan);
-        let states = state.chunks_mut(samples * cell.state_slots() * units);
-        let tasks = states.zip(self.plan.divide(block, cell.grad_slots() * units));
-        tl_par::for_each(
-            tasks.enumerate(),
-            |(task, (state, mut block)): (_, (_, Output<'_, T>))| {
-                for i in in_turn(steps.len(), !self.op.reverse) {
-                    self.step(steps.start + i, task * samples, state, block.row(i));
-                }
-            },
-        );
+    fn operand_len(&self) -> usize {
+        self.plan.features + 1 + self.plan.units
     }
 
-    /// One step of the samples from `first` on.
-    fn step(&self, step: usize, first: usize, state: &mut [T], for_gates: &mut [T]) {
-        let (cell, Plan { batch, units, .. }) = (self.op.cell, self.plan);
-        let slots = [
-            cell.gates(),
-            cell.grad_slots(),
-            cell.state_slots(),
-            cell.saved_slots(),
-        ];
-        let [gates, grads_len, state_len, saved_len] = slots.map(|slots| slots * units);
-        let (count, (grad_output, strides)) = (state.len() / state_len, &self.grad_output);
-        for (i, sample) in (first..first + count).enumerate() {
-            let gates = row_mut(for_gates, i, grads_len);
-            if self.op.is_padding(step, sample) {
-                gates.fill(T::ZERO);
+    /// Where a row of the gates' gradients has those for the input's terms, and for the hidden state's.
+    fn sides(&self) -> [usize; 2] {
+        [
+            0,
+            self.op.cell.grad_slots() * self.plan.units - self.plan.gates,
+        ]
+    }
+
+    fn run(&self, task: &mut Task<'_, T>, scratch: &mut [T]) {
+        let (
+            Plan {
+                steps,
+                features,
+                block_steps,
+                ..
+            },
+            count,
+        ) = (*self.plan, task.group.len());
+        let (stride, operand_len) = (self.stride, self.operand_len());
+        let (for_gates, operands) = scratch.split_at_mut(block_steps * count * stride);
+        // Whole vectors are read past a row's end, where a subnormal number would be slow.
+        for_gates.fill(T::ZERO);
+        for block in self.plan.blocks(block_steps) {
+            let turns = block.clone().map(|done| steps - 1 - done);
+            for (i, turn) in turns.clone().enumerate() {
+                let operands = rows_of(operands, &(i..i + 1), count * operand_len);
+                self.gather(turn, task.group.clone(), operands);
+                self.step(turn, task, operands, &mut for_gates[i * count * stride..]);
+            }
+            let rows = block.len() * count;
+            if let Some(params) = &mut task.params {
+                let addend = if block.start == 0 {
+                    Addend::Zero
+                } else {
+                    Addend::Output
+                };
+                self.sum_params(
+                    Matrix::row_major(operands, rows, operand_len, operand_len),
+                    for_gates,
+                    addend,
+                    params,
+                );
+            }
+            if let Some(input) = &mut task.input {
+                let (lhs, grads) = (
+                    Matrix::row_major(for_gates, rows, self.plan.gates, stride),
+                    &mut *operands,
+                );
+                self.products[0].run(lhs, self.packed[0], Addend::Zero, grads, features);
+                for (turn, grads) in turns.zip(grads.chunks(count * features)) {
+                    input.row(self.op.step_at(turn)).copy_from_slice(grads);
+                }
+            }
+        }
+    }
+
+    /// Writes a step's operands. Those of padding are zero, since a NaN there would spoil the sums.
+    fn gather(&self, turn: usize, group: Range<usize>, operands: &mut [T]) {
+        let (
+            op,
+            Plan {
+                batch,
+                features,
+                units,
+                ..
+            },
+        ) = (self.op, *self.plan);
+        let (step, before) = (
+            op.step_at(turn),
+            turn.checked_sub(1).map(|turn| op.step_at(turn)),
+        );
+        for (sample, operand) in group.zip(operands.chunks_exact_mut(self.operand_len())) {
+            if op.is_padding(step, sample) {
+                operand.fill(T::ZERO);
                 continue;
             }
-            let mut grads = CellGrads {
-                saved: row(self.saved, step * batch + sample, saved_len),
-                output: &grad_output[step * strides[0] + sample * strides[1]..][..units],
-                state: row_mut(state, i, state_len),
+            operand[..features].copy_from_slice(&self.input.at(step, sample)[..features]);
+            operand[features] = T::narrowed(1.0);
+            let hidden = &mut operand[features + 1..];
+            match (
+                before.filter(|&before| !op.is_padding(before, sample)),
+                &self.initial,
+            ) {
+                (Some(before), _) => hidden.copy_from_slice(
+                    &self.saved.output[(before * batch + sample) * units..][..units],
+                ),
+                (None, Some(initial)) => {
+                    hidden.copy_from_slice(&initial[sample * units..][..units])
+                }
+                (None, None) => hidden.fill(T::ZERO),
+            }
+        }
+    }
+
+    /// Carries the state's gradient back through a step, and writes those of its gates.
+    fn step(&self, turn: usize, task: &mut Task<'_, T>, operands: &[T], for_gates: &mut [T]) {
+        let (
+            op,
+            Plan {
+                steps,
+                features,
+                units,
                 gates,
+                ..
+            },
+        ) = (self.op, *self.plan);
+        let (step, group, [hidden, cell]) = (op.step_at(turn), &task.group, &mut task.state);
+        let (stride, operand_len) = (self.stride, self.operand_len());
+        let first_saved = group.start * steps + turn * group.len();
+        for (rows, is_padding) in op.runs(step, group.clone()) {
+            let for_gates = rows_of(for_gates, &rows, stride);
+            if is_padding {
+                for_gates.fill(T::ZERO);
+                continue;
+            }
+            let matrix = |values, stride| Matrix::row_major(values, rows.len(), units, stride);
+            let mut grads = CellGrads {
+                old_hidden: matrix(
+                    &operands[rows.start * operand_len + features + 1..],
+                    operand_len,
+                ),
+                saved: &self.saved.gates
+                    [(first_saved + rows.start) * op.cell.saved_slots() * units..],
+                output: matrix(
+                    self.grad_output.at(step, group.start + rows.start),
+                    self.grad_output.strides[1],
+                ),
+                hidden: rows_of(hidden, &rows, units),
+                cell: rows_of(cell, &rows, units),
+                gates: (for_gates, stride),
                 negligible: self.negligible,
             };
-            cell_grads(cell, &mut grads);
+            cell_grads(op.cell, &mut grads);
         }
-        if let Some(running) = self.op.trimmed(step, first..first + count) {
-            let skipped = running.start - first;
-            let for_terms = &for_gates[skipped * grads_len + grads_len - gates..];
-            let for_terms = Matrix::row_major(for_terms, running.len(), gates, grads_len);
-            self.recurrence.run(
-                for_terms,
+        if let Some(rows) = op
+            .trimmed(step, group.clone())
+            .filter(|_| turn > 0 || self.wants_initial)
+        {
+            let lhs = Matrix::row_major(
+                &for_gates[rows.start * stride + self.sides()[1]..],
+                rows.len(),
+                gates,
+                stride,
+            );
+            self.products[1].run(
+                lhs,
+                self.packed[1],
                 Addend::Output,
-                &mut state[skipped * state_len..],
-                state_len,
+                &mut hidden[rows.start * units..],
+                units,
+            );
+        }
+    }
+
+    /// `params = addend + operandsᵀ × for_gates`, for the input's side and the hidden state's.
+    fn sum_params(
+        &self,
+        operands: Matrix<'_, T>,
+        for_gates: &[T],
+        addend: Addend<'_, T>,
+        params: &mut [T],
+    ) {
+        let (
+            Plan {
+                features,
+                units,
+                gates,
+                machine,
+                ..
+            },
+            depth,
+        ) = (*self.plan, operands.size[0]);
+        // Both sides include the 1 that lies between them.
+        let sides = [(0, 0, features + 1), (features, features + 1, 1 + units)];
+        for ((first, first_param, rows), side) in sides.into_iter().zip(self.sides()) {
+            let lhs = operands.part([0, first], [depth, rows]).transposed().into();
+            let sums = Output::matrix(&mut params[first_param * gates..], rows, gates, gates);
+            Strips::new::<T>([rows, gates], depth, machine.tile_vectors(), &machine).for_each(
+                sums,
+                |col, sums| {
+                    matmul_tiles(
+                        &lhs,
+                        Rhs::Rows(&for_gates[side + col..], self.stride),
+                        addend.into(),
+                        sums,
+                    );
+                },
             );
         }
     }
 }
 
-/// `[steps, batch, units]` values, or zeros, and their first two strides. The last is 1.
-fn with_contiguous_rows<T: Float>(
-    view: Option<View<'_, T>>,
-    units: usize,
-) -> Result<(Dense<'_, T>, [usize; 2])> {
-    let Some(view) = view else {
-        return Ok((Dense::Owned(Block::zeroed(units)?), [0, 0]));
-    };
-    Ok(match *view.layout.strides() {
-        [step, sample, 1] => (Dense::Borrowed(view.data), [step, sample]),
-        _ => (
-            view.dense(&[0, 1, 2])?,
-            [view.layout.shape()[1] * units, units],
-        ),
-    })
+/// A distance between rows of `len` values that leaves room for a last whole vector, and is an odd
+/// number of cache lines, so that a panel's rows fall in different sets of the cache.
+fn padded_stride<T>(len: usize) -> usize {
+    let line = 64 / size_of::<T>();
+    ((len.div_ceil(line) + 1) | 1) * line
 }
 
 /// A gradient that fades over many steps is dropped at this size, before its products become

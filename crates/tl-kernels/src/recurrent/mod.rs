@@ -1,28 +1,25 @@
 //! A recurrent cell over a batch of sequences, in one direction.
 //!
-//! Samples don't depend on each other, so each task takes some of them through many steps, and the
-//! threads needn't meet in between. All that is kept for each step is stored time-major.
+//! Samples don't depend on each other, so a task takes a group of them through all steps, and the
+//! threads needn't meet in between. Products that no step has to wait for are done for a block of steps
+//! at a time, whose gates are still in cache.
 
 mod backward;
 mod forward;
+mod plan;
 mod step_product;
 
 use std::ops::Range;
 
-pub use backward::RecurrentGrads;
-use tl_mem::Block;
+pub use backward::{RecurrentGrads, RecurrentSaved};
+pub use forward::RecurrentOutputs;
 use tl_simd::Float;
-use tl_simd::internal::{Cell, Matrix, Output};
+use tl_simd::internal::Cell;
 
+use self::plan::Plan;
 use crate::Result;
-use crate::epilogue::Epilogue;
-use crate::gemm::Gemm;
 use crate::machine::Machine;
-use crate::parallel::even_part;
-use crate::view::View;
-
-/// The samples in a task: enough to fill a tile, and few enough that their gates stay in cache.
-const TASK_SAMPLES: Range<usize> = 4..48;
+use crate::view::{Dense, View};
 
 /// What both passes read. There is at least one step, one feature and one unit.
 #[derive(Clone, Copy)]
@@ -31,61 +28,42 @@ pub struct Recurrent<'a, T> {
     pub cell: Cell,
     /// Whether each sequence is read from its last step to its first.
     pub reverse: bool,
-    /// `[steps, batch, features]`
-    pub input: View<'a, T>,
-    /// `[gates * units, features]`
-    pub weight_ih: View<'a, T>,
-    /// `[gates * units, units]`
-    pub weight_hh: View<'a, T>,
+    /// The length of the longest sequence.
+    pub steps: usize,
+    /// The number of sequences.
+    pub batch: usize,
+    /// The input's, `[gates * units, features]`, and the hidden state's, `[gates * units, units]`.
+    pub weights: [View<'a, T>; 2],
     /// The steps in each sequence. The others are padding, which leaves the state as it is.
     pub lengths: Option<&'a [i64]>,
     /// Where it runs.
     pub machine: Machine,
 }
 
-/// The sizes of a pass, and how its work is divided.
-#[derive(Clone, Copy)]
-struct Plan {
-    steps: usize,
-    batch: usize,
-    features: usize,
-    units: usize,
-    /// The samples in a task.
-    samples: usize,
-    /// Where a step's products run. It has several threads only if there is one task.
-    machine: Machine,
-}
-
-impl<T: Float> Recurrent<'_, T> {
+impl<'a, T: Float> Recurrent<'a, T> {
     fn plan(&self) -> Plan {
-        let (shape, machine) = (self.input.layout.shape(), self.machine);
-        let [steps, batch, features] = [shape[0], shape[1], shape[2]];
-        let weight_bytes = self.weight_bytes();
-        let cycles = (weight_bytes / machine.vector_bytes / 2).saturating_mul(steps * batch);
-        let share = batch.div_ceil(machine.tasks(cycles).min(machine.cores));
-        let weights_are_cached = weight_bytes <= machine.l2 / 2;
-        // Few samples don't repay each thread's reading all of a large weight, so that is divided instead.
-        let samples = match weights_are_cached || share >= TASK_SAMPLES.end {
-            true => even_part(batch, share.clamp(TASK_SAMPLES.start, TASK_SAMPLES.end), 2),
-            false => batch,
-        };
-        Plan {
-            steps,
-            batch,
-            features,
-            units: self.weight_hh.layout.shape()[1],
-            samples,
-            machine: if samples < batch {
-                machine.single_threaded()
-            } else {
-                machine
-            },
-        }
+        let [features, units] = self.weights.map(|weight| weight.layout.shape()[1]);
+        Plan::new::<T>(
+            self.cell,
+            [self.steps, self.batch, features, units],
+            self.machine,
+        )
     }
 
-    fn weight_bytes(&self) -> usize {
-        let [ih, hh] = [self.weight_ih, self.weight_hh].map(|weight| weight.layout.numel());
-        ih.saturating_add(hh).saturating_mul(size_of::<T>())
+    fn dense_weights(&self) -> Result<[Dense<'a, T>; 2]> {
+        Ok([
+            self.weights[0].dense(&[0, 1])?,
+            self.weights[1].dense(&[0, 1])?,
+        ])
+    }
+
+    /// The step that is taken after `turn` others.
+    fn step_at(&self, turn: usize) -> usize {
+        if self.reverse {
+            self.steps - 1 - turn
+        } else {
+            turn
+        }
     }
 
     fn is_padding(&self, step: usize, sample: usize) -> bool {
@@ -93,92 +71,70 @@ impl<T: Float> Recurrent<'_, T> {
             .is_some_and(|lengths| step as i64 >= lengths[sample])
     }
 
-    /// `samples` without those at either end for which `step` is padding.
-    fn trimmed(&self, step: usize, mut samples: Range<usize>) -> Option<Range<usize>> {
-        let is_running = |&sample: &usize| !self.is_padding(step, sample);
-        let first = samples.find(is_running)?;
-        Some(first..samples.rfind(is_running).unwrap_or(first) + 1)
+    /// Cuts a group into runs of rows for which `step` is padding or isn't, and says which.
+    fn runs(&self, step: usize, group: Range<usize>) -> impl Iterator<Item = (Range<usize>, bool)> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let (start, len) = (end, group.len());
+            let is_padding = |row| self.is_padding(step, group.start + row);
+            let kind = (start < len).then(|| is_padding(start))?;
+            let change = self
+                .lengths
+                .and_then(|_| (start..len).find(|&row| is_padding(row) != kind));
+            end = change.unwrap_or(len);
+            Some((start..end, kind))
+        })
     }
 
-    /// Writes `lhs × rhs + bias`, on all threads.
-    fn gemm(
-        &self,
-        operands @ [lhs, rhs]: [Matrix<'_, T>; 2],
-        bias: Option<&[T]>,
-        output: &mut [T],
-    ) -> Result<()> {
-        let epilogue = Epilogue {
-            bias,
-            ..Epilogue::default()
-        };
-        Gemm::plan(lhs, rhs, self.machine).run(operands, None, epilogue, output)
-    }
-}
-
-impl Plan {
-    /// Divides `[steps, batch, width]` among the tasks. Each gets a row for each step.
-    fn divide<'a, T>(
-        &self,
-        values: &'a mut [T],
-        width: usize,
-    ) -> impl Iterator<Item = Output<'a, T>> + use<'a, T> {
-        let (steps, step_len) = (values.len() / (self.batch * width), self.batch * width);
-        let parts =
-            Output::matrix(values, steps, step_len, step_len).grid(steps, self.samples * width);
-        parts.map(|(_, part)| part)
-    }
-
-    /// Joins `[batch, units]` parts into `[batch, slots, units]`, with zeros for absent ones.
-    fn join_state<T: Float>(
-        &self,
-        cell: Cell,
-        parts: [Option<View<'_, T>>; 2],
-    ) -> Result<Block<T>> {
-        let mut state = Block::new(self.batch * cell.state_slots() * self.units)?;
-        for (slot, part) in parts.into_iter().take(cell.state_slots()).enumerate() {
-            let part = part.map(|part| part.dense(&[0, 1])).transpose()?;
-            let rows = state
-                .chunks_exact_mut(self.units)
-                .skip(slot)
-                .step_by(cell.state_slots());
-            for (sample, row) in rows.enumerate() {
-                match &part {
-                    Some(part) => row.copy_from_slice(&part[sample * self.units..][..self.units]),
-                    None => row.fill(T::ZERO),
-                }
-            }
-        }
-        Ok(state)
-    }
-
-    /// Undoes [`join_state`](Self::join_state), for the parts that are wanted.
-    fn split_state<T: Float>(&self, cell: Cell, state: &[T], parts: [Option<&mut [T]>; 2]) {
-        for (slot, part) in parts.into_iter().enumerate() {
-            let rows = state
-                .chunks_exact(self.units)
-                .skip(slot)
-                .step_by(cell.state_slots());
-            for (to, from) in part
-                .unwrap_or_default()
-                .chunks_exact_mut(self.units)
-                .zip(rows)
-            {
-                to.copy_from_slice(from);
-            }
-        }
+    /// A group's rows, without those at either end for which `step` is padding.
+    fn trimmed(&self, step: usize, group: Range<usize>) -> Option<Range<usize>> {
+        let is_running = |row: &usize| !self.is_padding(step, group.start + row);
+        let mut rows = 0..group.len();
+        let first = rows.find(is_running)?;
+        Some(first..rows.rfind(is_running).unwrap_or(first) + 1)
     }
 }
 
-/// `0..len`, or with `descending` the other way.
-fn in_turn(len: usize, descending: bool) -> impl Iterator<Item = usize> {
-    (0..len).map(move |i| if descending { len - 1 - i } else { i })
+/// Values of `[steps, batch, width]` whose rows are contiguous.
+struct Steps<'a, T> {
+    values: Dense<'a, T>,
+    /// The distances between steps and between samples.
+    strides: [usize; 2],
 }
 
-/// Row `index` of a row-major matrix.
-fn row<T>(values: &[T], index: usize, width: usize) -> &[T] {
-    &values[index * width..][..width]
+impl<'a, T: Float> Steps<'a, T> {
+    fn new(view: View<'a, T>) -> Result<Self> {
+        let (shape, strides) = (view.layout.shape(), view.layout.strides());
+        Ok(match strides[2] == 1 || shape[2] == 1 {
+            true => Self {
+                values: Dense::Borrowed(view.data),
+                strides: [strides[0], strides[1]],
+            },
+            false => Self {
+                values: view.dense(&[0, 1, 2])?,
+                strides: [shape[1] * shape[2], shape[2]],
+            },
+        })
+    }
+
+    /// The values from this row on.
+    fn at(&self, step: usize, sample: usize) -> &[T] {
+        &self.values[step * self.strides[0] + sample * self.strides[1]..]
+    }
 }
 
-fn row_mut<T>(values: &mut [T], index: usize, width: usize) -> &mut [T] {
-    &mut values[index * width..][..width]
+/// Sets `state` to a `[batch, units]` view, or to zeros.
+fn load_state<T: Float>(view: Option<View<'_, T>>, state: &mut [T]) {
+    match view {
+        Some(view) => view.copy_to(&[0, 1], state),
+        None => state.fill(T::ZERO),
+    }
+}
+
+/// Some rows of a row-major matrix, or nothing if that is absent.
+fn rows_of<'a, T>(values: &'a mut [T], rows: &Range<usize>, width: usize) -> &'a mut [T] {
+    match values.is_empty() {
+        true => values,
+        false => &mut values[rows.start * width..rows.end * width],
+    }
 }

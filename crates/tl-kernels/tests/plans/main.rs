@@ -3,6 +3,7 @@
 mod conv;
 mod fusion;
 mod gemm;
+mod recurrent;
 
 use tl_kernels::internal::{Algorithm, Machine};
 use tl_simd::Float;

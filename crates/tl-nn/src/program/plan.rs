@@ -1,6 +1,6 @@
 //! The steps of a program, where each finds its inputs, and when their results are dropped.
 
-use tl_kernels::internal::Shape;
+use tl_kernels::internal::{Op, Shape};
 use tl_mem::internal::PoolVec;
 use tl_tensor::internal::{Trace, TracedOp, uninit};
 use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
@@ -8,6 +8,7 @@ use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 use super::fusion::{Fused, fused};
 use super::product::Product;
 use super::weight_cache::WeightCache;
+use crate::recurrent::pack_weights;
 
 pub(super) struct Plan {
     /// Contiguous.
@@ -98,7 +99,11 @@ impl Plan {
                 }
                 None => Kernel::Op(node.clone()),
             };
-            steps.push(step(&node, kernel, names));
+            let mut main = step(&node, kernel, names);
+            main.inputs.extend(
+                recurrent_weights(&node, &trace)?.map(|packed| Some(Source::Constant(packed))),
+            );
+            steps.push(main);
             steps.extend(
                 views
                     .iter()
@@ -182,6 +187,18 @@ impl Plan {
             }
         }
     }
+}
+
+/// A recurrent op's weights, packed, if they are constants.
+fn recurrent_weights(node: &TracedOp, trace: &Trace) -> Result<Option<Tensor>> {
+    let (Op::Recurrent { .. }, &[Some(input), Some(ih), Some(hh), ..]) =
+        (&node.op, &node.inputs[..])
+    else {
+        return Ok(None);
+    };
+    let [ih, hh] = [ih, hh].map(|weight| trace.values[weight].constant.as_ref());
+    let pack = |(ih, hh)| pack_weights(&node.op, &trace.values[input].shape, [ih, hh]);
+    ih.zip(hh).map(pack).transpose()
 }
 
 impl Source {

@@ -7,6 +7,7 @@ mod table;
 
 pub use lengths::Lengths;
 pub(crate) use sequence::{Sequence, State};
+pub(crate) use table::pack_weights;
 use tl_kernels::internal::Cell;
 use tl_tensor::{Result, Tensor};
 

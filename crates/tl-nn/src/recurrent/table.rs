@@ -1,6 +1,8 @@
 //! A whole sequence as one op: allocating, saving, and calling the kernels.
 
-use tl_kernels::internal::{Cell, Machine, Op, Recurrent, RecurrentGrads, View};
+use tl_kernels::internal::{
+    Cell, Machine, Op, Recurrent, RecurrentGrads, RecurrentOutputs, RecurrentSaved, View,
+};
 use tl_tensor::internal::{
     Backward, Forward, OpTable, Real, data, data_mut, uninit, view, with_real,
 };
@@ -14,6 +16,7 @@ const RECURRENT: OpTable = OpTable {
     recorded_backward,
 };
 
+/// In a program, the result of [`pack_weights`] follows them as one more.
 const INPUTS: usize = 8;
 
 impl<'a> Sequence<'a> {
@@ -83,13 +86,33 @@ impl<'a> Sequence<'a> {
         Ok(Recurrent {
             cell: self.cell,
             reverse: self.reverse,
-            input: view(self.input)?,
-            weight_ih: view(self.weights[0])?,
-            weight_hh: view(self.weights[1])?,
+            steps: self.input.shape()[0],
+            batch: self.input.shape()[1],
+            weights: [view(self.weights[0])?, view(self.weights[1])?],
             lengths: lengths.map(data).transpose()?,
             machine: Machine::current(),
         })
     }
+}
+
+/// The weights of a recurrent `op`, laid out for all inputs of `shape`.
+pub(crate) fn pack_weights(op: &Op, shape: &[usize], [ih, hh]: [&Tensor; 2]) -> Result<Tensor> {
+    let Op::Recurrent { cell, reverse } = *op else {
+        unreachable!()
+    };
+    with_real!(cell.name(), ih.dtype(), T => {
+        let kernel = Recurrent::<T> {
+            cell,
+            reverse,
+            steps: shape[0],
+            batch: shape[1],
+            weights: [view(ih)?, view(hh)?],
+            lengths: None,
+            machine: Machine::current(),
+        };
+        let packed = kernel.pack()?;
+        Tensor::from_slice(&packed, [packed.len()])
+    })
 }
 
 fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
@@ -102,28 +125,34 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
     );
     let new_if =
         |wanted: bool, shape: &[usize]| wanted.then(|| uninit(shape, input.dtype())).transpose();
-    let mut output = uninit(&[steps, batch, units], input.dtype())?;
-    let mut last = [
+    let mut outputs = [
+        new_if(true, &[steps, batch, units])?,
         new_if(true, &[batch, units])?,
         new_if(cell == Cell::Lstm, &[batch, units])?,
+        new_if(
+            ctx.is_recorded(),
+            &[steps * batch, cell.saved_slots(), units],
+        )?,
     ];
-    let mut saved = new_if(
-        ctx.is_recorded(),
-        &[steps, batch, cell.saved_slots(), units],
-    )?;
-    with_real!(cell.name(), input.dtype(), T => Ok(sequence.kernel::<T>(lengths.as_ref())?.forward(
-        views(sequence.biases)?,
-        views(sequence.initial)?,
-        data_mut(&mut output)?,
-        slices(&mut last)?,
-        saved.as_mut().map(data_mut).transpose()?,
-    )?))?;
+    with_real!(cell.name(), input.dtype(), T => {
+        let [output, h, c, gates] = slices(&mut outputs)?.map(Option::unwrap_or_default);
+        Ok(sequence.kernel::<T>(lengths.as_ref())?.forward(
+            view(input)?,
+            ctx.optional(INPUTS).map(data).transpose()?,
+            views(sequence.biases)?,
+            views(sequence.initial)?,
+            RecurrentOutputs { output, last: [h, c], gates },
+        )?)
+    })?;
+    let [Some(output), h, c, gates] = outputs else {
+        unreachable!()
+    };
     ctx.save_inputs(0..INPUTS)?;
-    saved.map_or(Ok(()), |saved| ctx.save_extra(&saved))?;
-    for part in last.into_iter().flatten() {
+    gates.map_or(Ok(()), |gates| ctx.save_extra(&gates))?;
+    for part in [h, c].into_iter().flatten() {
         ctx.push_output(part, false)?;
     }
-    Ok(output)
+    ctx.save_output(output)
 }
 
 fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
@@ -145,8 +174,14 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     }
     with_real!(cell.name(), dtype, T => {
         let [input, weight_ih, weight_hh, bias_ih, bias_hh, h, c, _] = slices(&mut grads)?;
+        let saved = RecurrentSaved {
+            input: view(sequence.input)?,
+            hidden: sequence.initial[0].map(view).transpose()?,
+            output: data(ctx.output(0))?,
+            gates: data(ctx.extra(0))?,
+        };
         Ok(sequence.kernel::<T>(lengths.as_ref())?.backward(
-            data(ctx.extra(0))?,
+            &saved,
             grad_output.as_ref().map(view).transpose()?,
             views([grad_hidden.as_ref(), grad_cell.as_ref()])?,
             RecurrentGrads { input, weights: [weight_ih, weight_hh], biases: [bias_ih, bias_hh], initial: [h, c] },

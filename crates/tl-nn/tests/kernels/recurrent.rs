@@ -115,6 +115,16 @@ impl Case {
         let (output, expected) = (self.fused(&ours)?, self.plain(&exact)?);
         assert_close(&output, &values(&expected), &format!("{self:?}"));
         assert_eq!(values(&self.fused(&inputs)?), values(&output), "{self:?}");
+        let program = Program::compile(&[&inputs[0]], |x| {
+            let mut inputs = inputs.clone();
+            inputs[0] = x[0].clone();
+            Ok([self.fused(&inputs)?])
+        })?;
+        assert_close(
+            &program.run(&[&inputs[0]])?[0],
+            &values(&expected),
+            &format!("compiled {self:?}"),
+        );
         let upstream = draw.view(output.shape());
         let grads = output.backward_with(&upstream)?;
         let expected = expected.backward_with(&upstream.to_dtype(DType::F64)?)?;
@@ -170,9 +180,59 @@ fn long_sequences_large_batches_and_wide_layers_match_the_equations() {
                 [3, 101, 4, 9],
                 [6, 1, 3, 150],
                 [2, 9, 260, 70],
+                [3, 2, 3, 270],
             ] {
                 check(draw, cell, sizes);
             }
+        }
+    });
+}
+
+#[test]
+fn saturated_gates_are_exact_and_nan_stays() {
+    each_kernel(|draw| {
+        let tensor = |values: &[f64], shape: &[usize]| {
+            Tensor::from_slice(values, shape)
+                .unwrap()
+                .to_dtype(draw.dtype)
+                .unwrap()
+        };
+        // The input drives the update gate alone, and the candidate is 0, so the output is that gate.
+        let (weight_ih, weight_hh) = (
+            tensor(&[0.0, 1.0, 0.0], &[3, 1]),
+            tensor(&[0.0; 3], &[3, 1]),
+        );
+        let gate = |x: &[f64]| {
+            let (input, state) = (
+                tensor(x, &[1, x.len(), 1]),
+                tensor(&vec![1.0; x.len()], &[x.len(), 1]),
+            );
+            values(
+                &gru(
+                    &input,
+                    Some(&state),
+                    &weight_ih,
+                    &weight_hh,
+                    RecurrentOptions::new(),
+                )
+                .unwrap()
+                .0,
+            )
+        };
+        assert_eq!(
+            gate(&[-1e30, -800.0, 0.0, 50.0, 1e30]),
+            [0.0, 0.0, 0.5, 1.0, 1.0]
+        );
+        assert!(gate(&[f64::NAN])[0].is_nan());
+        let epsilon = if draw.dtype == DType::F32 {
+            f32::EPSILON.into()
+        } else {
+            f64::EPSILON
+        };
+        let inputs: Vec<f64> = (-1280..1280).map(|i| f64::from(i) / 16.0).collect();
+        for (x, y) in inputs.iter().zip(gate(&inputs)) {
+            let error = (y * (1.0 + (-x).exp()) - 1.0).abs();
+            assert!(error < (4.0 + x.abs()) * epsilon, "sigmoid({x}) is {y}");
         }
     });
 }

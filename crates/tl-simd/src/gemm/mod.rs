@@ -13,7 +13,7 @@ pub use dots::matmul_dots;
 pub use output::Output;
 pub use pack::{pack, panel_vectors};
 pub use product::{matmul_depthwise, matmul_tiles};
-pub use single_row::add_row_product;
+pub use single_row::matmul_rows;
 pub use sparse::{
     SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, UnpackedRhs, density, matmul_sparse, sparse_panel_vectors,
 };

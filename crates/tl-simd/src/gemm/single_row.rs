@@ -1,43 +1,64 @@
-//! The product of one row and a matrix, of which a tile would compute several copies.
+//! Products of one row at a time, of which a tile would compute several copies.
 
-use super::Matrix;
+use super::{Addend, Matrix, Output};
 use crate::Float;
 use crate::transpose::span;
 use crate::vectors::Vectors;
 
 dispatch! {
-    /// `sums += row × rhs`, where the rows of `rhs` are contiguous. Dividing the columns differently
-    /// never changes a bit. Panics if the sizes disagree or `rhs` is too short.
-    pub fn add_row_product(row: &[T], rhs: Matrix<'_, T>, sums: &mut [T]) = add_row_product_on;
+    /// `output = addend + lhs × rhs`, where the rows of both are contiguous. Dividing the output
+    /// differently never changes a bit. Panics if the sizes disagree or a slice is too short.
+    pub fn matmul_rows(lhs: &Matrix<'_, T>, rhs: &Matrix<'_, T>, addend: Addend<'_, T>, output: &mut Output<'_, T>) = matmul_rows_on;
 }
 
 #[inline(always)]
-fn add_row_product_on<T: Float, V: Vectors<T>>(
+fn matmul_rows_on<T: Float, V: Vectors<T>>(
     v: V,
-    row: &[T],
-    rhs: Matrix<'_, T>,
-    sums: &mut [T],
+    lhs: &Matrix<'_, T>,
+    rhs: &Matrix<'_, T>,
+    addend: Addend<'_, T>,
+    output: &mut Output<'_, T>,
 ) {
     let ([depth, cols], [stride, col_stride]) = (rhs.size, rhs.strides);
-    assert!(row.len() == depth && sums.len() == cols);
+    assert!(lhs.size[1] == depth && output.size() == [lhs.size[0], cols]);
     assert!(col_stride == 1 && span(depth, stride, cols) <= rhs.data.len());
-    let mut col = 0;
-    while col < cols {
-        let (first, sums) = (rhs.data.as_ptr().wrapping_add(col), &mut sums[col..]);
-        // SAFETY: every row of `rhs` has as many values from `col` on as `sums` has.
-        col += unsafe {
-            match sums.len() / V::LANES {
-                8.. => add_strip::<T, V, 8>(v, row, first, stride, sums),
-                4.. => add_strip::<T, V, 4>(v, row, first, stride, sums),
-                2.. => add_strip::<T, V, 2>(v, row, first, stride, sums),
-                _ => add_strip::<T, V, 1>(v, row, first, stride, sums),
+    for index in 0..lhs.size[0] {
+        let (row, sums) = (
+            &lhs.data[index * lhs.strides[0]..][..depth],
+            output.row(index),
+        );
+        let bias = match addend {
+            Addend::ColumnBias(bias) => Some(&bias[..cols]),
+            Addend::Output => None,
+            Addend::Zero => {
+                sums.fill(T::ZERO);
+                None
+            }
+            Addend::RowBias(bias) => {
+                sums.fill(bias[index]);
+                None
             }
         };
+        let mut col = 0;
+        while col < cols {
+            let first = rhs.data.as_ptr().wrapping_add(col);
+            let (bias, sums) = (bias.map(|bias| &bias[col..]), &mut sums[col..]);
+            // SAFETY: every row of `rhs` has as many values from `col` on as `sums` has.
+            col += unsafe {
+                match sums.len() / V::LANES {
+                    8.. => add_strip::<T, V, 8>(v, row, first, stride, bias, sums),
+                    6.. => add_strip::<T, V, 6>(v, row, first, stride, bias, sums),
+                    4.. => add_strip::<T, V, 4>(v, row, first, stride, bias, sums),
+                    2.. => add_strip::<T, V, 2>(v, row, first, stride, bias, sums),
+                    _ => add_strip::<T, V, 1>(v, row, first, stride, bias, sums),
+                }
+            };
+        }
     }
 }
 
-/// Adds to the first `WIDTH` vectors of `sums`, and returns how many columns that is. Only a lone
-/// vector may be incomplete.
+/// Adds to the first `WIDTH` vectors of `sums`, or to a `bias` in their place, and returns how many
+/// columns that is. Only a lone vector may be incomplete.
 ///
 /// # Safety
 ///
@@ -48,11 +69,12 @@ unsafe fn add_strip<T: Float, V: Vectors<T>, const WIDTH: usize>(
     row: &[T],
     mut rhs: *const T,
     stride: usize,
+    bias: Option<&[T]>,
     sums: &mut [T],
 ) -> usize {
     let mut totals = [v.zero(); WIDTH];
     for (i, total) in totals.iter_mut().enumerate() {
-        *total = v.load(&sums[i * V::LANES..]);
+        *total = v.load(&bias.unwrap_or(sums)[i * V::LANES..]);
     }
     for &factor in row {
         for (i, total) in totals.iter_mut().enumerate() {

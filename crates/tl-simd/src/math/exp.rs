@@ -108,6 +108,18 @@ pub(crate) fn sigmoid<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     v.div(one, v.add(one, exp(v, v.neg(x))))
 }
 
+/// [`sigmoid`] in half the steps, and a few units less exact.
+#[inline(always)]
+pub(crate) fn quick_sigmoid<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    // At the lower bound the power's exponent is that of infinity, so the result is 0.
+    let x = v.max_or_second(
+        v.constant(by_type::<T, _>(-88.7, -709.7)),
+        at_most(v, x, 40.0),
+    );
+    let one = v.constant(1.0);
+    v.div(one, v.add(one, moderate_exp2(v, x, -LOG2_E)))
+}
+
 #[inline(always)]
 pub(crate) fn tanh<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     let magnitude = v.abs(x);
