@@ -1,5 +1,6 @@
 //! The nets of `peers/nets.py`. From one seed they draw PyTorch's weights and batches.
 
+mod forecaster;
 mod pinn;
 
 use tl_nn::prelude::*;
@@ -22,7 +23,11 @@ pub struct Net {
 }
 
 /// Each net under its name.
-pub const NETS: &[(&str, Net)] = &[("pinn", pinn::NET)];
+pub const NETS: &[(&str, Net)] = &[
+    ("lstm", forecaster::LSTM),
+    ("gru", forecaster::GRU),
+    ("pinn", pinn::NET),
+];
 
 impl Net {
     /// A step of AdamW on the batch of the given index, which returns the loss.
