@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::cell::Cell;
+use std::num::NonZero;
 use std::ptr::NonNull;
 
 use allocator_api2::alloc::{self, Allocator};
@@ -44,6 +45,10 @@ unsafe impl Allocator for InPool {
             layout.align() <= ALIGN,
             "pool memory is aligned to 64 bytes at most"
         );
+        if layout.size() == 0 {
+            let aligned = NonNull::without_provenance(NonZero::new(ALIGN).expect("it is 64"));
+            return Ok(NonNull::slice_from_raw_parts(aligned, 0));
+        }
         let offset = trailer_offset(layout);
         let allocation = Allocation::array::<u8>(offset + size_of::<Allocation>(), Kind::Objects)
             .map_err(|error| {
@@ -58,6 +63,10 @@ unsafe impl Allocator for InPool {
 
     #[inline]
     unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
+        // A `Box` of a zero-sized value never allocates, but does come here.
+        if layout.size() == 0 {
+            return;
+        }
         // SAFETY: the caller passes the block's own size, so `allocate` wrote the trailer here.
         drop(unsafe {
             start

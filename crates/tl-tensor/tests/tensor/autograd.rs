@@ -89,6 +89,28 @@ impl CustomOp for Sum {
 }
 
 #[test]
+fn a_custom_op_and_an_owner_may_have_no_fields() -> Result<()> {
+    struct Double;
+    impl CustomOp for Double {
+        fn name(&self) -> &'static str {
+            "double"
+        }
+
+        fn forward(&mut self, _: &mut ForwardContext, inputs: &[&Tensor]) -> Result<Tensor> {
+            inputs[0].try_mul(2.0)
+        }
+
+        fn backward(&self, ctx: &mut BackwardContext, grad: Tensor) -> Result<()> {
+            ctx.set_grad(0, grad * 2.0)
+        }
+    }
+    let x = leaf(&[3.0], &[]);
+    assert_eq!(grad(&Double.apply(&[&x])?.backward()?, &x), [2.0]);
+    assert_eq!(Tensor::from_owner([0f32; 0], [0])?.numel(), 0);
+    Ok(())
+}
+
+#[test]
 fn deep_graphs_are_walked_and_dropped_on_a_small_stack() {
     let steps: [fn(Tensor) -> Tensor; 3] = [
         |y| y + 1.0,
