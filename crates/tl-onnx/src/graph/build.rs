@@ -36,6 +36,10 @@ pub(crate) fn build(
         data,
         ..Builder::default()
     };
+    // Before version 4, every initializer is an input too.
+    if model.ir_version >= 4 {
+        weights::lift_constants(main);
+    }
     let mut scope = Scope::default();
     let inputs = builder.inputs(main, &mut scope)?;
     let mut graph = builder.graph(main, &mut scope)?;

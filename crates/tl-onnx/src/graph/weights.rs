@@ -5,9 +5,39 @@ use std::collections::HashSet;
 use tl_nn::{Param, Result, Tensor};
 
 use super::{Graph, Id, Source};
+use crate::ops::is_default_domain;
+use crate::proto::{AttributeProto, GraphProto, TensorProto};
 
 /// Additive masks hold minus this or less, and of trained values only a bias might.
 const MASK_MAGNITUDE: f64 = 1e4;
+
+/// Makes initializers of a graph's Constant nodes if it has none, as PaddlePaddle's hold their weights in those.
+pub(super) fn lift_constants(graph: &mut GraphProto) {
+    if !graph.initializer.is_empty() {
+        return;
+    }
+    let inputs: HashSet<_> = graph.input.iter().map(|input| &input.name).collect();
+    graph.node.retain_mut(|node| {
+        let is_constant =
+            node.op_type == "Constant" && is_default_domain(&node.domain) && node.input.is_empty();
+        let ([name], [attribute], true) = (&node.output[..], &mut node.attribute[..], is_constant)
+        else {
+            return true;
+        };
+        let is_plain = attribute.name == "value" && attribute.r#type == AttributeProto::TENSOR;
+        let Some(tensor) = attribute
+            .t
+            .take_if(|tensor| is_plain && !tensor.dims.is_empty() && !inputs.contains(name))
+        else {
+            return true;
+        };
+        graph.initializer.push(TensorProto {
+            name: name.clone(),
+            ..*tensor
+        });
+        false
+    });
+}
 
 /// Turns the weights among `initializers` from constants into parameters.
 pub(super) fn extract<'a>(

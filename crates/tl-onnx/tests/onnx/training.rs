@@ -2,6 +2,7 @@
 
 use tl_nn::prelude::*;
 use tl_onnx::Model;
+use tl_onnx::internal::AttributeProto;
 
 use crate::cases::{fixtures, tensors};
 use crate::support::{Graph, assert_close, list, named, random, values};
@@ -37,6 +38,37 @@ fn statistics_scalars_and_masks_are_no_parameters() {
     let mut names: Vec<_> = state.names().collect();
     names.sort();
     assert_eq!(names, ["beta", "bias", "gamma", "head", "kernel"]);
+}
+
+#[test]
+fn without_initializers_the_constants_are_the_weights() -> Result<()> {
+    let mut graph = Graph::new("w = Constant; y = MatMul x w").constant("w", random(&[3, 2], 0));
+    let t = graph.0.initializer.pop().map(Box::new);
+    let value = AttributeProto {
+        name: "value".into(),
+        r#type: AttributeProto::TENSOR,
+        t,
+        ..AttributeProto::default()
+    };
+    graph.0.node[0].attribute.push(value);
+    let saved = graph.load()?.to_bytes()?;
+    assert_close(
+        Model::from_bytes(&saved)?.state_dict().get("w").unwrap(),
+        &random(&[3, 2], 0),
+    );
+    Ok(())
+}
+
+#[test]
+fn the_arc_tangent_has_a_gradient() -> Result<()> {
+    let x = random(&[5], 0).requires_grad()?;
+    let grads = Graph::new("y = Atan x")
+        .load()?
+        .forward(&x, &mut Mode::eval())?
+        .sum_all()?
+        .backward()?;
+    assert_close(grads.get(&x).unwrap(), &(x.square()? + 1.0).reciprocal()?);
+    Ok(())
 }
 
 #[test]
