@@ -2,15 +2,14 @@
 
 use tl_simd::Float;
 use tl_simd::internal::{
-    Addend, Binary, Map, MapInput, Output, Ternary, TileEpilogue, Unary, binary, ternary, unary,
+    Addend, Binary, Map, MapInput, Output, TileEpilogue, Unary, binary, unary,
 };
 
-/// `output = activation(sums * scale + bias + residual)`, where each part is optional.
+/// `output = activation(sums + bias + residual)`, where each part is optional. A constant scale is
+/// folded into the weights instead.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a, T> {
-    /// A factor for each column, or output channel.
-    pub scale: Option<&'a [T]>,
-    /// A term for each column.
+    /// A term for each column, or output channel.
     pub bias: Option<&'a [T]>,
     /// A row-major matrix of the output's size, and the distance between its rows.
     pub residual: Option<(&'a [T], usize)>,
@@ -22,12 +21,9 @@ impl<'a, T: Float> Epilogue<'a, T> {
     /// The part that a micro-kernel can apply in registers, and the rest.
     #[inline]
     pub(crate) fn split(mut self) -> (TileEpilogue<'a, T>, Self) {
-        let (is_unscaled, ends_in_tile) = (
-            self.scale.is_none(),
-            self.scale.is_none() && self.residual.is_none(),
-        );
-        let bias = self.bias.take_if(|_| is_unscaled);
-        let bounds = match self.activation.filter(|_| ends_in_tile) {
+        let bias = self.bias.take();
+        // The residual is added afterwards, and the activation has to wait for it.
+        let bounds = match self.activation.filter(|_| self.residual.is_none()) {
             Some(Unary::Relu) => Some([0.0, f64::INFINITY]),
             Some(Unary::Clamp(low, high)) => Some([low, high]),
             _ => None,
@@ -44,10 +40,7 @@ impl<'a, T: Float> Epilogue<'a, T> {
     #[inline]
     pub(crate) fn apply(&self, [row, col]: [usize; 2], sums: &mut Output<'_, T>) {
         let [rows, cols] = sums.size();
-        if self.scale.or(self.bias).is_none()
-            && self.residual.is_none()
-            && self.activation.is_none()
-        {
+        if self.bias.is_none() && self.residual.is_none() && self.activation.is_none() {
             return;
         }
         match sums.as_slice() {
@@ -62,20 +55,7 @@ impl<'a, T: Float> Epilogue<'a, T> {
         let residual = self
             .residual
             .map(|(values, stride)| MapInput::Rows(&values[row * stride + col..], stride));
-        let mut terms = bias.into_iter().chain(residual);
-        if let Some(scale) = self.scale {
-            let term = terms.next().unwrap_or(MapInput::Scalar(T::ZERO));
-            let operands = [MapInput::Output, per_column(scale), term];
-            ternary(
-                Ternary::MulAdd,
-                &mut Map {
-                    operands,
-                    cols,
-                    output,
-                },
-            );
-        }
-        for term in terms {
+        for term in bias.into_iter().chain(residual) {
             let operands = [MapInput::Output, term];
             binary(
                 Binary::Add,

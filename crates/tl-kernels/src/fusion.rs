@@ -9,6 +9,20 @@ use crate::op::Op;
 /// It takes the inputs of `first`. To fuse a longer chain, apply this to the result and the next op.
 pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
     use Op::{Conv, GroupNorm, Linear, MaxPool, Permute, Reshape, Unary};
+    // Dilated, a window can lie wholly in the padding. Its maximum is −∞, which a later ReLU would change.
+    if let (
+        Unary(Relu)
+        | Conv {
+            activation: Some(_),
+            ..
+        },
+        MaxPool { window, .. },
+    ) = (first, second)
+        && window.dilation != [1; 2]
+        && window.padding != [0; 2]
+    {
+        return None;
+    }
     Some(match (*first, *second) {
         // An activation joins the epilogue.
         (Linear { activation: None }, Unary(f)) => Linear {

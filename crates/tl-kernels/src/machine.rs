@@ -95,7 +95,8 @@ impl Machine {
 
     /// The first column and the width of each strip of `cols`, about `width` wide.
     ///
-    /// The last takes a lone vector too, so that packing each strip gives the same panels as packing all.
+    /// A remainder of one vector or less joins the last strip, as it joins the last panels in `pack`. So
+    /// every strip starts where a panel does.
     pub(crate) fn strips<T>(
         &self,
         cols: usize,

@@ -37,9 +37,7 @@ pub use crate::{
     Adam, AdamW, Anneal, CosineAnnealing, OneCycle, Optimizer, RmsProp, Sgd, StepLr,
     clip_grad_norm, sgd_step, sgd_step_momentum, soft_update,
 };
-pub use crate::{
-    CustomOptimizer, DataLoader, OptimizerRule, ParamGroup, Schedule, StepContext, Warmup,
-};
+pub use crate::{DataLoader, ParamGroup, Warmup};
 
 pub use crate::linear::{
     linear, linear_backward, linear_backward_input, linear_backward_weight, linear_forward,

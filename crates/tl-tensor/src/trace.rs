@@ -11,7 +11,7 @@ use std::{iter, mem};
 use tl_kernels::internal::{Layout, Op, Shape};
 use tl_mem::internal::PoolVec;
 
-use crate::autograd::{Forward, Input, Kernel};
+use crate::autograd::{Forward, Input, Kernel, Role};
 use crate::dtype::DType;
 use crate::error::{Error, Result, bail, error};
 use crate::tensor::Tensor;
@@ -60,11 +60,12 @@ impl Trace {
         if inputs.iter().any(|input| is_traced(input)) {
             bail!(InvalidArgument, "an example input belongs to another trace");
         }
-        let tracer = Tracer::default();
+        let open = Closing(Tracer::default());
+        let tracer = &open.0;
         let outputs = tracer.run(inputs, function);
         let Recording {
             mut trace, fault, ..
-        } = mem::replace(&mut *tracer.lock(), Recording::closed());
+        } = tracer.close();
         trace.outputs = outputs?;
         if let Some(fault) = fault {
             return Err(fault);
@@ -121,7 +122,23 @@ impl TracedOp {
 /// Whether the tensor depends on the inputs of a trace, so that its elements can't be read.
 #[inline]
 pub fn is_traced(tensor: &Tensor) -> bool {
-    tensor.storage.as_traced().is_some()
+    open_placeholder(tensor).is_some()
+}
+
+/// Placeholders that outlive their trace act as plain tensors.
+#[inline]
+fn open_placeholder(tensor: &Tensor) -> Option<&Placeholder> {
+    let (_, placeholder) = tensor.storage.as_traced()?;
+    (!placeholder.tracer.lock().is_closed).then_some(placeholder)
+}
+
+/// Closes a trace even if its function panics.
+struct Closing(Tracer);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
 /// What stands for a value while it is traced.
@@ -154,17 +171,7 @@ struct Recording {
     trace: Trace,
     /// The first thing that couldn't be traced.
     fault: Option<Error>,
-    /// Placeholders that outlive their trace act as plain tensors.
     is_closed: bool,
-}
-
-impl Recording {
-    fn closed() -> Self {
-        Self {
-            is_closed: true,
-            ..Self::default()
-        }
-    }
 }
 
 /// An open trace, which its placeholders share.
@@ -175,11 +182,11 @@ impl Tracer {
     /// The trace that any of these inputs belongs to.
     #[inline]
     pub fn of(inputs: &[Input<'_>]) -> Option<Self> {
-        let mut placeholders = inputs
+        let placeholder = inputs
             .iter()
             .flatten()
-            .filter_map(|input| input.storage.as_traced());
-        Some(placeholders.next()?.1.tracer.clone())
+            .find_map(|input| open_placeholder(input))?;
+        Some(placeholder.tracer.clone())
     }
 
     /// Runs `kernel` on the values behind the placeholders, and appends the op to the trace.
@@ -199,9 +206,6 @@ impl Tracer {
             .map(|input| input.as_ref().map(Cow::Borrowed))
             .collect();
         let mut first = kernel(op, &mut ctx.with_inputs(&mut borrowed))?;
-        if self.lock().is_closed {
-            return Ok(first);
-        }
         let inputs = given
             .iter()
             .map(|input| input.as_ref().map(|input| self.index_of(input)).transpose());
@@ -211,21 +215,23 @@ impl Tracer {
             inputs: inputs.collect::<Result<_>>()?,
             outputs: Vec::new(),
         };
-        let mut known: Vec<_> = given.into_iter().flatten().collect();
+        let mut outputs = Vec::new();
         for output in iter::once(&mut first).chain(ctx.rest.iter_mut()) {
             node.outputs.push(self.wrap_value(output)?);
-            known.push(output.detach());
+            outputs.push(output.detach());
         }
         self.lock().trace.nodes.push(node);
         // A derivative that is traced in turn must find placeholders among what the op saved.
-        for saved in ctx.saved_mut().filter(|saved| !is_traced(saved)) {
-            let mut matches = known
-                .iter()
-                .filter(|tensor| behind(tensor).is_same_view(saved));
-            match (matches.next(), matches.next()) {
-                (Some(tensor), None) => *saved = tensor.detach(),
-                (Some(a), Some(b)) if a.is_same_view(b) => *saved = a.detach(),
-                _ => self.wrap(saved, None)?,
+        for (role, saved) in ctx.saved_mut().filter(|(_, saved)| !is_traced(saved)) {
+            let is_it = |tensor: &&Tensor| behind(tensor).is_same_view(saved);
+            let known = match *role {
+                Role::Input(index) => given.get(index).and_then(Option::as_ref).filter(is_it),
+                Role::Output(index) => outputs.get(index).filter(is_it),
+                Role::Extra => None,
+            };
+            match known {
+                Some(tensor) => *saved = tensor.detach(),
+                None => self.wrap(saved, None)?,
             }
         }
         Ok(first)
@@ -238,7 +244,7 @@ impl Tracer {
     ) -> Result<Vec<usize>> {
         let mut placeholders = Vec::new();
         for input in inputs {
-            let mut input = input.row_major()?;
+            let mut input = behind(input).row_major()?;
             self.wrap_value(&mut input)?;
             placeholders.push(input);
         }
@@ -249,8 +255,9 @@ impl Tracer {
     }
 
     fn index_of(&self, tensor: &Tensor) -> Result<usize> {
-        let Some((_, placeholder)) = tensor.storage.as_traced() else {
-            return Ok(self.lock().trace.constant(tensor));
+        let Some(placeholder) = open_placeholder(tensor) else {
+            let constant = behind(tensor);
+            return Ok(self.lock().trace.constant(&constant));
         };
         let fault = match placeholder.value {
             _ if !Arc::ptr_eq(&self.0, &placeholder.tracer.0) => {
@@ -277,6 +284,14 @@ impl Tracer {
         Ok(())
     }
 
+    fn close(&self) -> Recording {
+        let closed = Recording {
+            is_closed: true,
+            ..Recording::default()
+        };
+        mem::replace(&mut *self.lock(), closed)
+    }
+
     fn fail(&self, fault: Error) -> Result<()> {
         let mut recording = self.lock();
         match recording.is_closed {
@@ -293,7 +308,7 @@ impl Tracer {
 /// The tensor with the values behind its placeholder, if it has one.
 fn behind(tensor: &Tensor) -> Tensor {
     let mut tensor = tensor.clone();
-    if let Some((values, _)) = tensor.storage.as_traced() {
+    while let Some((values, _)) = tensor.storage.as_traced() {
         tensor.storage = values.clone();
     }
     tensor

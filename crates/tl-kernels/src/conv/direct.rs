@@ -107,7 +107,7 @@ impl Conv {
                 matmul_tiles(&lhs, weights.get(0), epilogue, output)
             }
             _ => {
-                let strip = &weights.values[first_channel * self.patch_len()..];
+                let strip_weights = &weights.values[first_channel * self.patch_len()..];
                 for (first, pixels) in parts(pixels, even_part(pixels, PIXELS_AT_ONCE, 6)) {
                     let lhs = Lhs {
                         rows: lhs.rows.part(first..first + pixels).1,
@@ -116,7 +116,7 @@ impl Conv {
                     multiply_packed(
                         &self.machine,
                         &lhs,
-                        strip,
+                        strip_weights,
                         epilogue,
                         &mut output.part(first..first + pixels, 0..cols),
                     );

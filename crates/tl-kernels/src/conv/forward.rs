@@ -43,10 +43,10 @@ impl Conv {
             winograd.as_ref().map_or(self.cycles(), Winograd::cycles),
             weights,
         );
-        let (pieces, strip) = match &winograd {
+        let (pieces, strip_width) = match &winograd {
             Some(winograd) => winograd.divide(tasks),
             None => {
-                let across = self.strips_for(tasks, weights);
+                let across = self.strip_count(tasks, weights);
                 (
                     self.pieces(height, self.most_rows(), tasks / across),
                     channels.div_ceil(across),
@@ -60,7 +60,7 @@ impl Conv {
             epilogue,
             [pieces.samples_each, pieces.rows_each],
         )?;
-        let strips = self.machine.strips::<T>(channels, strip);
+        let strips = self.machine.strips::<T>(channels, strip_width);
         let threads = self
             .machine
             .threads
@@ -115,7 +115,7 @@ impl Conv {
         } else {
             2 * self.machine.l1
         };
-        let most_rows = (unpooled_bytes / (row_len * size_of::<T>() * step)).max(2);
+        let most_rows = (unpooled_bytes / (row_len * size_of::<T>()).saturating_mul(step)).max(2);
         let pieces = self.pieces(pooled_height, most_rows, self.tasks(self.cycles(), weights));
         let pieces = pieces.aligned(if is_winograd { 2 } else { 1 });
         let rows_each = match pieces.samples_each {
@@ -176,7 +176,7 @@ impl Conv {
     }
 
     /// Into how many strips to cut the channels. With few pixels, threads do better to divide the weights.
-    fn strips_for<T>(&self, tasks: usize, weights: &PackedWeights<T>) -> usize {
+    fn strip_count<T>(&self, tasks: usize, weights: &PackedWeights<T>) -> usize {
         let (cores, panels) = (
             self.machine.cores,
             self.out_channels.div_ceil(self.tile_cols()),
@@ -192,11 +192,11 @@ impl Conv {
     /// The most rows in a piece, so that its padded input stays in L2.
     fn most_rows(&self) -> usize {
         let row_bytes = self.padded_layout(self.in_channels).row_stride * self.value_bytes;
-        let fitting = self.machine.l2 / 8 / (row_bytes * self.windows.stride[0]).max(1);
+        let fitting = self.machine.l2 / 8 / row_bytes.saturating_mul(self.windows.stride[0]).max(1);
         (PIECE_PIXELS / self.windows.output[1]).min(fitting.max(4))
     }
 
-    /// Cuts an output of `height` rows, pooled or not, into at least `tasks` pieces of at most `most_rows`.
+    /// Cuts an output of `height` rows, pooled or not, into about `tasks` pieces of at most `most_rows`.
     fn pieces(&self, height: usize, most_rows: usize, tasks: usize) -> Pieces {
         Pieces::new(
             self.batch,

@@ -76,7 +76,7 @@ impl Conv {
         self.out_channels / self.groups
     }
 
-    /// The cells of the kernel, which are called taps.
+    /// The positions in the kernel, which are called taps.
     fn taps(&self) -> usize {
         self.windows.kernel[0] * self.windows.kernel[1]
     }

@@ -27,16 +27,18 @@ impl Conv {
         }
     }
 
-    /// Channels-last `images` with zeros around each. With `spare`, a whole vector can be read at any value.
+    /// Channels-last `images` with zeros around each. With `reads_whole_vectors`, a whole vector can be read at any value.
     pub(super) fn padded<'a, T: Float>(
         &self,
         images: Dense<'a, T>,
-        spare: bool,
+        reads_whole_vectors: bool,
     ) -> Result<Dense<'a, T>> {
         let (layout, lanes) = (self.padded_layout(self.in_channels), self.lanes());
         let len = self.batch * layout.image_len;
         if layout.is_unpadded()
-            && (!spare || self.in_channels.is_multiple_of(lanes) || images.len() >= len + lanes)
+            && (!reads_whole_vectors
+                || self.in_channels.is_multiple_of(lanes)
+                || images.len() >= len + lanes)
         {
             return Ok(images);
         }
@@ -153,7 +155,7 @@ impl PaddedLayout {
         Ok(starts)
     }
 
-    /// Where a cell of the kernel lies, from the patch's start. Cells are counted row by row.
+    /// Where a tap lies, from the patch's start. Taps are counted row by row.
     pub fn tap(&self, tap: usize) -> usize {
         let Windows {
             kernel: [_, width],

@@ -104,7 +104,7 @@ impl Conv {
 
     /// Whether skipping zeros can pay, with as many as ReLU may leave.
     pub(super) fn may_skip_zeros(&self, pass: ConvPass) -> bool {
-        self.may_beat(pass, self.dense_cycles(pass))
+        self.skipping_may_beat(pass, self.dense_cycles(pass))
             && (matches!(pass, ConvPass::InputGrad) || self.plan_winograd(pass).is_none())
     }
 
@@ -128,8 +128,10 @@ impl Conv {
         let gathers = cycles.is_some_and(|cycles| {
             // Scattering gives each image to one thread, so few images are better gathered.
             let cycles = if self.batch < 4 { cycles / 2 } else { cycles };
-            let pays =
-                || cycles <= self.scatter_cycles() && !self.may_beat(ConvPass::InputGrad, cycles);
+            let pays = || {
+                cycles <= self.scatter_cycles()
+                    && !self.skipping_may_beat(ConvPass::InputGrad, cycles)
+            };
             self.machine
                 .forced
                 .map_or_else(pays, |forced| forced == gather)
@@ -162,7 +164,8 @@ impl Conv {
         (self.batch * self.pixels() * vectors).saturating_mul(self.group_outputs() / 2 + adding)
     }
 
-    fn may_beat(&self, pass: ConvPass, dense_cycles: usize) -> bool {
+    /// Whether skipping zeros would beat `dense_cycles`, with as many as ReLU usually leaves.
+    fn skipping_may_beat(&self, pass: ConvPass, dense_cycles: usize) -> bool {
         const DENSITY_AFTER_RELU: f32 = 0.4;
         let pays = || {
             !(self.machine.strict || self.machine.packs_once)

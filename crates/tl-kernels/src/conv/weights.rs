@@ -19,7 +19,7 @@ const CONTIGUOUS: [usize; 4] = [0, 1, 2, 3];
 /// Rhs matrices of equal size, one after the other. Any number of threads may share them.
 pub struct PackedWeights<T> {
     pub(super) values: Block<T>,
-    each: usize,
+    matrix_len: usize,
     /// The distance between rows, if they aren't in panels.
     row_stride: Option<usize>,
     /// What they were packed for.
@@ -30,7 +30,7 @@ pub struct PackedWeights<T> {
 
 impl<T> PackedWeights<T> {
     pub(super) fn get(&self, index: usize) -> Rhs<'_, T> {
-        let values = &self.values[index * self.each..];
+        let values = &self.values[index * self.matrix_len..];
         match self.row_stride {
             Some(stride) => Rhs::Rows(values, stride),
             None => Rhs::Packed(values),
@@ -39,8 +39,8 @@ impl<T> PackedWeights<T> {
 }
 
 impl Conv {
-    /// Packs `weight` for a forward pass by `algorithm`: a matrix per group, with a row for each tap
-    /// and input channel.
+    /// Packs `weight` as `algorithm` reads it. For `Tiles` that is a matrix per group, with a row for each
+    /// tap and input channel.
     pub fn pack<T: Float>(
         &self,
         weight: View<'_, T>,
@@ -61,13 +61,13 @@ impl Conv {
                 let values = winograd.pack(&weight.dense(&CHANNELS_LAST)?, is_flipped)?;
                 PackedWeights {
                     values,
-                    each: 0,
+                    matrix_len: 0,
                     row_stride: None,
                     algorithm,
                     is_flipped,
                 }
             }
-            // The patches are read in the opposite order instead.
+            // These are never flipped: `Patches` reverses the taps instead.
             None => self.pack_direct(weight, algorithm)?,
         };
         Ok(PackedWeights {
@@ -143,7 +143,7 @@ impl Conv {
         transpose(filters, len, &mut values, stride, channels, len);
         Ok(PackedWeights {
             values,
-            each: stride,
+            matrix_len: stride,
             row_stride: Some(stride),
             algorithm,
             is_flipped: false,
@@ -157,31 +157,32 @@ impl Conv {
         matrix: &(dyn Fn(usize) -> Matrix<'a, T> + Sync),
     ) -> Result<PackedWeights<T>> {
         let [depth, cols] = matrix(0).size;
-        let each = depth * cols.next_multiple_of(self.lanes());
-        let mut values = Block::new(count * each)?;
-        let tasks = self.machine.tasks(count * each / 3);
+        let matrix_len = depth * cols.next_multiple_of(self.lanes());
+        let mut values = Block::new(count * matrix_len)?;
+        let tasks = self.machine.tasks(count * matrix_len / 3);
         // A task packs whole panels. The last takes the rest too, as the last two panels' widths are balanced.
         let share = cols
             .div_ceil(tasks.div_ceil(count))
             .next_multiple_of(self.tile_cols());
         let shares = (cols / share).max(1);
-        let parts = values
-            .chunks_exact_mut(each)
-            .enumerate()
-            .flat_map(|(index, mut rest)| {
-                (0..shares).map(move |part| {
-                    let (width, len) = match part + 1 < shares {
-                        true => (share, share * depth),
-                        false => (cols - part * share, rest.len()),
-                    };
-                    let packed;
-                    (packed, rest) = mem::take(&mut rest).split_at_mut(len);
-                    (
-                        matrix(index).part([0, part * share], [depth, width]),
-                        packed,
-                    )
-                })
-            });
+        let parts =
+            values
+                .chunks_exact_mut(matrix_len)
+                .enumerate()
+                .flat_map(|(index, mut rest)| {
+                    (0..shares).map(move |part| {
+                        let (width, len) = match part + 1 < shares {
+                            true => (share, share * depth),
+                            false => (cols - part * share, rest.len()),
+                        };
+                        let packed;
+                        (packed, rest) = mem::take(&mut rest).split_at_mut(len);
+                        (
+                            matrix(index).part([0, part * share], [depth, width]),
+                            packed,
+                        )
+                    })
+                });
         if tasks > 1 {
             tl_par::for_each(parts, |(columns, packed)| pack(columns, packed));
         } else {
@@ -189,7 +190,7 @@ impl Conv {
         }
         Ok(PackedWeights {
             values,
-            each,
+            matrix_len,
             row_stride: None,
             algorithm,
             is_flipped: false,

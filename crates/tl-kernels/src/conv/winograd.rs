@@ -50,7 +50,7 @@ impl<'a> Winograd<'a> {
         let (conv, points) = (self.conv, self.points());
         let [inputs, outputs] =
             [conv.in_channels, conv.out_channels].map(|channels| channels.div_ceil(conv.lanes()));
-        // A vector of a point takes about four cycles to transform, and a row of a tile three to start and end.
+        // Transforming a vector of one point takes about four cycles, and storing the micro-kernel's sums three.
         let per_point = outputs * (conv.in_channels / 2 + 3) + 4 * (inputs + outputs);
         let cycles = (self.tiles().max(4) * points).saturating_mul(per_point);
         cycles.saturating_add(conv.weight_cycles(conv.weight_bytes() / 9 * points, cycles))

@@ -106,11 +106,9 @@ pub(crate) fn multiply_packed<T: Float>(
     let ([rows, cols], depth) = (output.size(), lhs.depth.count());
     let lanes = machine.vector_bytes / size_of::<T>();
     // A KC×NR block stays in L1, which leaves that cache's line buffers to the prefetches.
-    let kc = even_part(
-        depth,
-        SMALL_L1 * 3 / 4 / (machine.tile_vectors() * machine.vector_bytes),
-        8,
-    );
+    let fitting = SMALL_L1 * 3 / 4 / (machine.tile_vectors() * machine.vector_bytes);
+    // The blocks' sums are added one after another, so very many would lose accuracy.
+    let kc = even_part(depth, fitting.max(depth.isqrt()), 8);
     let mut col = 0;
     while col < cols {
         let width = lanes * panel_vectors(machine.registers, (cols - col).div_ceil(lanes));

@@ -81,12 +81,12 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
     let mut result = vec![T::narrowed(f64::NAN); expected.len()];
     match pass {
         ConvPass::Forward => {
-            let (scale, residual) = (numbers::<T>(conv.out_channels, 5), &values[2]);
+            let (bias, residual) = (numbers::<T>(conv.out_channels, 5), &values[2]);
             for (i, sum) in expected.iter_mut().enumerate() {
-                *sum = *sum * scale[i % scale.len()].widened() + residual[i].widened();
+                *sum += bias[i % bias.len()].widened() + residual[i].widened();
             }
             let epilogue = Epilogue {
-                scale: Some(&scale),
+                bias: Some(&bias),
                 residual: Some((residual, conv.out_channels)),
                 ..Epilogue::default()
             };

@@ -36,11 +36,7 @@ fn check<T: Float>(machine: Machine, [rows, depth, cols]: [usize; 3], column_maj
             .sum()
     };
     let sums: Vec<f64> = (0..rows * cols).map(sum).collect();
-    let (scale, bias, residual) = (
-        numbers::<T>(cols, 2),
-        numbers::<T>(cols, 3),
-        numbers::<T>(rows * (cols + 1), 4),
-    );
+    let (bias, residual) = (numbers::<T>(cols, 3), numbers::<T>(rows * (cols + 1), 4));
 
     let plan = Gemm::plan(lhs, rhs, machine);
     assert_eq!(Some(plan.algorithm_for(&lhs)), machine.forced);
@@ -48,7 +44,6 @@ fn check<T: Float>(machine: Machine, [rows, depth, cols]: [usize; 3], column_maj
     for parts in 0..16 {
         let has = |part: usize| parts >> part & 1 == 1;
         let epilogue = Epilogue {
-            scale: has(0).then_some(&scale[..]),
             bias: has(1).then_some(&bias[..]),
             residual: has(2).then_some((&residual[..], cols + 1)),
             activation: has(3).then_some(if has(0) { Unary::Abs } else { Unary::Relu }),
@@ -61,9 +56,7 @@ fn check<T: Float>(machine: Machine, [rows, depth, cols]: [usize; 3], column_maj
                     otherwise
                 }
             };
-            let sum = sum * part(0, &scale, i % cols, 1.0)
-                + part(1, &bias, i % cols, 0.0)
-                + part(2, &residual, i + i / cols, 0.0);
+            let sum = sum + part(1, &bias, i % cols, 0.0) + part(2, &residual, i + i / cols, 0.0);
             match epilogue.activation {
                 Some(Unary::Abs) => sum.abs(),
                 Some(_) => sum.max(0.0),

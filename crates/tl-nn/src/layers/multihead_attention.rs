@@ -29,7 +29,7 @@ pub(super) const NAME: &str = "MultiheadAttention";
 /// let (x, memory) = (Tensor::randn([2, 5, 16], DType::F32, rng)?, Tensor::randn([2, 3, 16], DType::F32, rng)?);
 /// let padding = Tensor::from_slice(&[false, false, false, false, false, true], [2, 3])?;
 /// let masks = AttentionMasks::new().key_padding_mask(&padding);
-/// let (y, weights) = layer.forward_with_weights(&x, &memory, &memory, masks, &mut Mode::eval())?;
+/// let (y, weights) = layer.forward_and_weights(&x, &memory, &memory, masks, &mut Mode::eval())?;
 /// assert_eq!((y.shape(), weights.shape()), (&[2, 5, 16][..], &[2, 4, 5, 3][..]));
 /// assert_eq!(weights.get::<f32>([1, 0, 0, 2])?, 0.0);
 /// # Ok::<(), Error>(())
@@ -93,7 +93,7 @@ impl MultiheadAttention {
     /// As [`forward_with`](Self::forward_with), and also returns each head's attention weights after
     /// dropout: `[batch, heads, queries, keys]`. Their `mean(-3)` is what PyTorch returns by default.
     /// This is slower, and needs memory for all of them.
-    pub fn forward_with_weights(
+    pub fn forward_and_weights(
         &self,
         query: &Tensor,
         key: &Tensor,

@@ -14,7 +14,7 @@ use crate::{
 ///
 /// let rng = &mut Rng::new(0);
 /// let layer = TransformerEncoderLayer::builder(16, 4).dim_feedforward(32).norm_first(true).build(rng)?;
-/// let encoder = TransformerEncoder::new(layer, 3).norm(LayerNorm::new([16])?);
+/// let encoder = TransformerEncoder::new(layer, 3).with_norm(LayerNorm::new([16])?);
 /// assert!(encoder.state_dict().get("layers.2.self_attn.in_proj_weight").is_some());
 /// assert_eq!(encoder.predict(&Tensor::randn([5, 2, 16], DType::F32, rng)?)?.shape(), [5, 2, 16]);
 /// # Ok::<(), Error>(())
@@ -38,7 +38,7 @@ impl TransformerEncoder {
 
     /// Adds a norm after the last layer.
     #[must_use]
-    pub fn norm(mut self, norm: LayerNorm) -> Self {
+    pub fn with_norm(mut self, norm: LayerNorm) -> Self {
         self.norm = Some(norm);
         self
     }
@@ -84,7 +84,7 @@ impl TransformerDecoder {
 
     /// Adds a norm after the last layer.
     #[must_use]
-    pub fn norm(mut self, norm: LayerNorm) -> Self {
+    pub fn with_norm(mut self, norm: LayerNorm) -> Self {
         self.norm = Some(norm);
         self
     }

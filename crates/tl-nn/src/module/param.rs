@@ -103,6 +103,12 @@ impl Deref for Param {
     }
 }
 
+impl<'a> From<&'a Param> for Option<&'a Tensor> {
+    fn from(param: &'a Param) -> Self {
+        Some(param)
+    }
+}
+
 impl Clone for Param {
     fn clone(&self) -> Self {
         let mut clone = Self::with_new_id(self.tensor.detach());

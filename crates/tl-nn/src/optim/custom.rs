@@ -17,6 +17,7 @@ use crate::{Module, Param};
 ///
 /// ```
 /// use tl_nn::prelude::*;
+/// use tl_nn::{CustomOptimizer, OptimizerRule, StepContext};
 ///
 /// #[derive(Debug)]
 /// struct Adagrad;
@@ -89,7 +90,7 @@ impl StepContext {
     }
 
     /// Which of this parameter's updates it is, counted from 1.
-    pub fn number(&self) -> u64 {
+    pub fn step(&self) -> u64 {
         self.number
     }
 }
@@ -119,6 +120,11 @@ impl<R: OptimizerRule> CustomOptimizer<R> {
             },
             state: State::default(),
         }
+    }
+
+    /// The rule, whose own fields aren't part of the saved state.
+    pub fn rule_mut(&mut self) -> &mut R {
+        &mut self.custom
     }
 
     /// What the rule gets as [`StepContext::weight_decay`]. Default: 0.

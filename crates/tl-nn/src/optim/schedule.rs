@@ -82,14 +82,25 @@ impl<S: Schedule> Warmup<S> {
         self.start_factor = start_factor;
         Ok(self)
     }
-}
 
-impl<S: Schedule> Schedule for Warmup<S> {
-    fn lr(&self, step: usize) -> f64 {
+    /// The learning rate of `step`, counted from 0.
+    pub fn lr(&self, step: usize) -> f64 {
         if step >= self.steps {
             return self.schedule.lr(step - self.steps);
         }
         let progress = step as f64 / self.steps as f64;
         self.schedule.lr(0) * Anneal::Linear.between(self.start_factor, 1.0, progress)
+    }
+}
+
+impl<S: Schedule> Schedule for Warmup<S> {
+    fn lr(&self, step: usize) -> f64 {
+        Warmup::lr(self, step)
+    }
+}
+
+impl Schedule for Box<dyn Schedule> {
+    fn lr(&self, step: usize) -> f64 {
+        (**self).lr(step)
     }
 }

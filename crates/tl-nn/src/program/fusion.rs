@@ -16,7 +16,7 @@ pub(super) struct Fused {
     pub names: Vec<&'static str>,
     /// If it is a linear layer or a convolution with constant parameters.
     pub product: Option<Parameters>,
-    /// Views of the result, which an activation may have been moved in front of.
+    /// Reshapes and permutes that run after this step. An activation that follows them is applied before them.
     pub views: Vec<TracedOp>,
 }
 
@@ -131,7 +131,7 @@ impl Fused {
             .as_ref()
             .is_some_and(|product| product.residual.is_some());
         let may_follow =
-            matches!(next.op, Op::Unary(_)) || !(has_residual || !self.views.is_empty());
+            matches!(next.op, Op::Unary(_)) || (!has_residual && self.views.is_empty());
         let Some(op) = fuse(&self.node.op, &next.op).filter(|_| may_follow) else {
             return false;
         };
@@ -186,7 +186,7 @@ impl Fused {
     }
 }
 
-/// If `node` is `x * scale + shift` with finite constants for each channel of its input at `position`, those in f64.
+/// If `node` is `x * scale + shift` with moderate constants for each channel of its input at `position`, those in f64.
 fn scale_and_shift(
     trace: &Trace,
     node: &TracedOp,
@@ -236,15 +236,15 @@ fn scale_and_shift(
         }
         _ => return Ok(None),
     };
-    let is_finite = |values: &Tensor| {
-        Ok::<_, tl_tensor::Error>(
-            values
-                .to_vec::<f64>()?
-                .iter()
-                .all(|value| value.is_finite()),
-        )
+    // Moved into the weights, a larger factor could overflow where the two steps wouldn't. NaN fails too.
+    let is_moderate = |values: &Tensor| {
+        values
+            .abs()?
+            .amax(..)?
+            .item::<f64>()
+            .map(|largest| largest < 1e9)
     };
-    Ok((is_finite(&scale)? && is_finite(&shift)?).then_some([scale, shift]))
+    Ok((is_moderate(&scale)? && is_moderate(&shift)?).then_some([scale, shift]))
 }
 
 fn constant<'a>(trace: &'a Trace, node: &TracedOp, index: usize) -> Option<&'a Tensor> {

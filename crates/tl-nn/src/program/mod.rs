@@ -9,7 +9,7 @@ mod runner;
 mod weight_cache;
 mod workspace;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use tl_mem::internal::PoolVec;
 use tl_tensor::internal::{Trace, prefixed, tensor_list};
@@ -45,10 +45,11 @@ const WORKSPACES: usize = 64;
 /// assert!(error.item::<f32>()? < 1e-6);
 /// # Ok::<(), Error>(())
 /// ```
+#[derive(Clone)]
 pub struct Program {
     plan: Arc<Plan>,
     /// A call takes the first that is free, so none waits for another.
-    workspaces: Box<[Mutex<Workspace>]>,
+    workspaces: Arc<[Mutex<Workspace>]>,
 }
 
 impl Program {
@@ -65,7 +66,8 @@ impl Program {
 
     /// Compiles a function of any number of tensors, for inputs of the shapes and dtypes of `examples`.
     ///
-    /// It may branch and loop on shapes, and it may call [`grad`](crate::grad).
+    /// It may branch and loop on shapes, and it may call [`grad`](crate::grad), except through a convolution,
+    /// a pooling, a recurrent layer or an index op.
     ///
     /// # Errors
     ///
@@ -113,11 +115,7 @@ impl Program {
         for output in &self.plan.outputs {
             outputs.push(output.allocate()?)?;
         }
-        match self
-            .workspaces
-            .iter()
-            .find_map(|workspace| workspace.try_lock().ok())
-        {
+        match self.workspaces.iter().find_map(claim) {
             Some(mut workspace) => workspace.run(&self.plan, &inputs, &mut outputs, None)?,
             None => Workspace::default().run(&self.plan, &inputs, &mut outputs, None)?,
         }
@@ -148,5 +146,19 @@ impl Program {
     /// In a browser, which gives Rust no clock.
     pub fn profile(&self) -> Result<Profile> {
         Profile::measure(self.plan.clone())
+    }
+}
+
+/// The workspace, unless another call has it. One that a panic interrupted starts afresh.
+fn claim(slot: &Mutex<Workspace>) -> Option<MutexGuard<'_, Workspace>> {
+    match slot.try_lock() {
+        Ok(workspace) => Some(workspace),
+        Err(TryLockError::WouldBlock) => None,
+        Err(TryLockError::Poisoned(poisoned)) => {
+            let mut workspace = poisoned.into_inner();
+            *workspace = Workspace::default();
+            slot.clear_poison();
+            Some(workspace)
+        }
     }
 }

@@ -3,7 +3,7 @@
 use tl_kernels::internal::{Op, Shape};
 use tl_mem::internal::PoolVec;
 use tl_tensor::internal::{Trace, TracedOp, uninit};
-use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
+use tl_tensor::{DType, Error, ErrorKind, Result, Tensor, strict_numerics};
 
 use super::fusion::{Fused, fused};
 use super::product::Product;
@@ -17,6 +17,8 @@ pub(super) struct Plan {
     pub outputs: Vec<Output>,
     /// The number of places for results.
     pub slots: usize,
+    /// Whether it was planned with strict numerics.
+    pub is_strict: bool,
 }
 
 pub(super) struct Step {
@@ -123,6 +125,7 @@ impl Plan {
             steps,
             outputs: trace.outputs.iter().map(output).collect(),
             slots: trace.values.len(),
+            is_strict: strict_numerics(),
         };
         plan.mark_last_uses();
         Ok(plan)

@@ -112,7 +112,6 @@ impl Product {
                 .transpose()?,
         );
         let epilogue = Epilogue {
-            scale: None,
             bias: self.bias.as_ref().map(data::<T>).transpose()?,
             residual: residual
                 .as_deref()

@@ -14,6 +14,7 @@ use super::workspace::Workspace;
 const PROFILED: Duration = Duration::from_millis(200);
 
 /// The time of each step of a [`Program`], at its quickest. It displays as a table.
+#[derive(Clone)]
 pub struct Profile {
     plan: Arc<Plan>,
     times: Vec<Duration>,

@@ -15,7 +15,7 @@ use crate::check;
 ///
 /// It computes on the calling thread alone. Unless they fail, its methods other than
 /// [`carry`](Self::carry) make no allocation, take no lock and make no system call. Make it and drop it
-/// outside the real-time thread.
+/// outside the real-time thread, and after any call of `set_strict_numerics`.
 ///
 /// ```
 /// use tl_nn::prelude::*;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use tl_mem::internal::{Arena, PoolVec};
 use tl_tensor::internal::{Input, copy_to};
-use tl_tensor::{Result, Tensor, no_grad, num_threads, strict_numerics};
+use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad, num_threads, strict_numerics};
 
 use super::plan::{Kernel, Plan, Source, Step};
 
@@ -29,6 +29,10 @@ impl Workspace {
         observer: Observer<'_>,
     ) -> Result<()> {
         let (slots, settings) = (&mut self.slots, (num_threads(), strict_numerics()));
+        if settings.1 && !plan.is_strict {
+            let message = "the program was compiled without strict numerics; compile it again";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
         slots.resize(plan.slots, None);
         let run = || {
             no_grad(|| {

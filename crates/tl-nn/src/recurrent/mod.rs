@@ -51,11 +51,11 @@ impl<'a> RecurrentOptions<'a> {
 
     setters! {
         /// The bias that goes with `weight_ih`, with one element for each of its rows.
-        bias_ih: &'a Tensor = Some;
+        bias_ih: impl Into<Option<&'a Tensor>> = Into::into;
         /// The bias that goes with `weight_hh`.
-        bias_hh: &'a Tensor = Some;
+        bias_hh: impl Into<Option<&'a Tensor>> = Into::into;
         /// The number of steps in each sequence: integers of shape `[batch]`. See [`Lengths`].
-        lengths: &'a Tensor = Some;
+        lengths: impl Into<Option<&'a Tensor>> = Into::into;
         /// Whether each sequence is read from its last step to its first. The output keeps the input's order.
         reverse: bool;
     }

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering;
 
 use counting::ALLOCATIONS;
 use tl_nn::prelude::*;
+use tl_nn::{CustomOptimizer, OptimizerRule, StepContext};
 
 const BATCH: usize = 64;
 const SIDE: usize = 20;

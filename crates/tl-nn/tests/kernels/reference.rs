@@ -1,10 +1,14 @@
 //! The textbook definitions, one element at a time in f64.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use tl_nn::prelude::*;
 
 use crate::support::values;
 
 /// An output, and the gradients that an upstream gradient gives.
+#[derive(Clone)]
 pub struct Expected {
     pub output: Vec<f64>,
     pub grad_input: Vec<f64>,
@@ -15,12 +19,35 @@ pub struct Expected {
 /// Calls `term(output, input, weight)` with flat indices for each product of a linear map.
 type Terms<'a> = &'a dyn Fn(&mut dyn FnMut(usize, usize, usize));
 
+/// Every instruction set is given the same numbers, and these loops are slow, so results are remembered.
 fn bilinear(
-    [x, w, b, g]: [&Tensor; 4],
+    tensors: [&Tensor; 4],
+    settings: &str,
     channel_of: impl Fn(usize) -> usize,
     terms: Terms<'_>,
 ) -> Expected {
-    let [x, w, b, g] = [x, w, b, g].map(values);
+    type Known = HashMap<String, ([Vec<f64>; 4], Expected)>;
+    thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
+    let (inputs, shapes) = (tensors.map(values), tensors.map(Tensor::shape));
+    let key = format!(
+        "{settings} {shapes:?} {} {:?}",
+        tensors[0].dtype(),
+        inputs[3].first()
+    );
+    KNOWN.with_borrow_mut(|known| {
+        if known.get(&key).is_none_or(|(seen, _)| *seen != inputs) {
+            let expected = sum_terms(&inputs, channel_of, terms);
+            known.insert(key.clone(), (inputs, expected));
+        }
+        known[&key].1.clone()
+    })
+}
+
+fn sum_terms(
+    [x, w, b, g]: &[Vec<f64>; 4],
+    channel_of: impl Fn(usize) -> usize,
+    terms: Terms<'_>,
+) -> Expected {
     let mut expected = Expected {
         output: (0..g.len()).map(|at| b[channel_of(at)]).collect(),
         grad_input: vec![0.0; x.len()],
@@ -30,10 +57,17 @@ fn bilinear(
     for (at, grad) in g.iter().enumerate() {
         expected.grad_bias[channel_of(at)] += grad;
     }
+    // Indexing a slice takes no call, even unoptimised.
+    let (x, w, g) = (&x[..], &w[..], &g[..]);
+    let (y, dx, dw) = (
+        &mut expected.output[..],
+        &mut expected.grad_input[..],
+        &mut expected.grad_weight[..],
+    );
     terms(&mut |output, input, weight| {
-        expected.output[output] += x[input] * w[weight];
-        expected.grad_input[input] += g[output] * w[weight];
-        expected.grad_weight[weight] += g[output] * x[input];
+        y[output] += x[input] * w[weight];
+        dx[input] += g[output] * w[weight];
+        dw[weight] += g[output] * x[input];
     });
     expected
 }
@@ -43,7 +77,7 @@ pub fn linear(tensors: [&Tensor; 4]) -> Expected {
     let &[outputs, inputs] = tensors[1].shape() else {
         panic!("not a matrix")
     };
-    bilinear(tensors, |at| at % outputs, &|term| {
+    bilinear(tensors, "", |at| at % outputs, &|term| {
         for at in 0..tensors[3].numel() {
             for k in 0..inputs {
                 term(at, at / outputs * inputs + k, at % outputs * inputs + k);
@@ -117,25 +151,30 @@ impl Geometry {
 pub fn conv(tensors: [&Tensor; 4], geometry: &Geometry) -> Expected {
     let (x, w, g) = (tensors[0].shape(), tensors[1].shape(), tensors[3].shape());
     let (pixels, windows, taps, groups) = (x[2] * x[3], g[2] * g[3], w[2] * w[3], x[1] / w[1]);
-    bilinear(tensors, |at| at / windows % w[0], &|term| {
-        for window in 0..windows {
-            let cells = geometry.cells(window, &g[2..], &x[2..]);
-            for plane in 0..g[0] * g[1] {
-                let (sample, out) = (plane / w[0], plane % w[0]);
-                let first_input = sample * x[1] + out / (w[0] / groups) * w[1];
-                for input in 0..w[1] {
-                    for &(tap, pixel) in &cells {
-                        let weight = (out * w[1] + input) * taps + tap;
-                        term(
-                            plane * windows + window,
-                            (first_input + input) * pixels + pixel,
-                            weight,
-                        );
+    bilinear(
+        tensors,
+        &format!("{geometry:?}"),
+        |at| at / windows % w[0],
+        &|term| {
+            for window in 0..windows {
+                let cells = geometry.cells(window, &g[2..], &x[2..]);
+                for plane in 0..g[0] * g[1] {
+                    let (sample, out) = (plane / w[0], plane % w[0]);
+                    let first_input = sample * x[1] + out / (w[0] / groups) * w[1];
+                    for input in 0..w[1] {
+                        for &(tap, pixel) in &cells {
+                            let weight = (out * w[1] + input) * taps + tap;
+                            term(
+                                plane * windows + window,
+                                (first_input + input) * pixels + pixel,
+                                weight,
+                            );
+                        }
                     }
                 }
             }
-        }
-    })
+        },
+    )
 }
 
 /// The maxima, their indices and the input's gradient.

@@ -1,6 +1,7 @@
 //! Parameter groups, warm-up, and optimizers with a rule of the user's.
 
 use tl_nn::prelude::*;
+use tl_nn::{CustomOptimizer, OptimizerRule, StepContext};
 
 use crate::support::*;
 

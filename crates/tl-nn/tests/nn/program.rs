@@ -300,3 +300,48 @@ fn a_profile_has_a_line_for_each_step() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn state_left_by_a_refused_trace_is_a_constant_in_the_next() -> Result<()> {
+    let x = Tensor::ones([2], DType::F32)?;
+    let state = RefCell::new(x.clone());
+    let accumulate = |x: &[Tensor]| {
+        let sum = state.borrow().try_add(&x[0])?;
+        state.replace(sum.clone());
+        Ok([sum])
+    };
+    for _ in 0..2 {
+        assert!(Program::compile(&[&x], accumulate).is_err());
+    }
+    let program = Program::compile(&[&x], |x| Ok([state.borrow().try_add(&x[0])?]))?;
+    assert_eq!(program.predict(&(&x * 5.0))?.to_vec::<f32>()?, [8.0, 8.0]);
+    Ok(())
+}
+
+#[test]
+fn one_example_may_stand_for_two_inputs() -> Result<()> {
+    let (zeros, twos) = (
+        Tensor::zeros([2], DType::F32)?,
+        Tensor::full([2], 2, DType::F32)?,
+    );
+    let program = Program::compile(&[&zeros, &zeros], |x| {
+        let a = x[0].detach().requires_grad()?;
+        Ok([grad(&(&a * &a * &x[1]).sum_all()?, &a)?])
+    })?;
+    assert_eq!(
+        program.run(&[&twos, &(&twos + 1.0)])?[0].to_vec::<f32>()?,
+        [12.0, 12.0]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_factor_that_would_overflow_the_weights_isnt_folded() -> Result<()> {
+    let (weight, x) = (
+        Tensor::full([1, 1], 4, DType::F32)?,
+        Tensor::zeros([1, 1], DType::F32)?,
+    );
+    let program = Program::compile(&[&x], |x| Ok([linear(&x[0], &weight, None)? * 1e38]))?;
+    assert_eq!(program.predict(&x)?.item::<f32>()?, 0.0);
+    Ok(())
+}

@@ -90,8 +90,7 @@ fn weights_without_a_batch() -> Result<()> {
             let masks = AttentionMasks::new()
                 .attn_mask(&mask)
                 .key_padding_mask(&padding);
-            let (output, weights) =
-                model.forward_with_weights(&x, &memory, &memory, masks, mode)?;
+            let (output, weights) = model.forward_and_weights(&x, &memory, &memory, masks, mode)?;
             Tensor::cat(&[output.flatten(0)?, weights.flatten(0)?], 0)
         },
     )
@@ -118,7 +117,7 @@ fn an_encoder_with_every_option() -> Result<()> {
         .norm_first(true)
         .bias(false);
     let build = |rng: &mut Rng| {
-        Ok(TransformerEncoder::new(layer.build(rng)?, 2).norm(LayerNorm::new([4])?))
+        Ok(TransformerEncoder::new(layer.build(rng)?, 2).with_norm(LayerNorm::new([4])?))
     };
     check("encoder", build, |model, mode| {
         let (x, padding) = (rand(&[2, 5, 4], mode)?, padding()?);

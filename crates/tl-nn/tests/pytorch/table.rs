@@ -1,5 +1,7 @@
 //! Every op, as `benches/peers/op_table.py` has it in PyTorch. The benchmarks time these lines too.
 
+use std::sync::LazyLock;
+
 use tl_nn::TensorList;
 use tl_nn::prelude::*;
 
@@ -59,6 +61,14 @@ fn with_state((output, state): (Tensor, Tensor)) -> Result<Tensor> {
 fn with_states((output, (h, c)): (Tensor, (Tensor, Tensor))) -> Result<Tensor> {
     with_state((with_state((output, h))?, c))
 }
+
+/// Made once, since making it allocates.
+static NORM_AND_SILU: LazyLock<Sequential> = LazyLock::new(|| {
+    let norm = GroupNorm::builder(2, 4).eps(0.1).affine(false).build();
+    Sequential::new()
+        .then(norm.expect("the settings are valid"))
+        .then(Silu)
+});
 
 table! { mode;
 
@@ -336,7 +346,7 @@ table! { mode;
     "rms_norm plain" [x] => rms_norm(x, &x.shape()[1..], None, Some(0.1)),
     "group_norm" [x, y, z] => group_norm(x, 2, Some(y), Some(z), 1e-5),
     "group_norm channels last" [x] => group_norm(&x.permute([0, 3, 1, 2])?, 3, None, None, 0.1),
-    "group_norm and silu" [x] => Sequential::new().then(GroupNorm::builder(2, 4).eps(0.1).affine(false).build()?).then(Silu).forward(x, mode),
+    "group_norm and silu" [x] => NORM_AND_SILU.forward(x, mode),
     "instance_norm" [x, y, z] => instance_norm(x, Some(y), Some(z), 0.1),
     "embedding" [x, y] => embedding(x, y, None),
     "embedding padding" [x, y] => embedding(x, y, Some(2)),

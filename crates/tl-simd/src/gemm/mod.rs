@@ -106,7 +106,7 @@ pub enum Rhs<'a, T> {
 pub enum Addend<'a, T> {
     /// Nothing.
     Zero,
-    /// One value per column.
+    /// One value per column. It may end within the last vector, whose other lanes then count as zero.
     ColumnBias(&'a [T]),
     /// One value per row.
     RowBias(&'a [T]),

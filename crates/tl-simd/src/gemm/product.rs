@@ -15,6 +15,9 @@ const ROW_GROUP: usize = 48;
 const LONGEST_CHAIN: usize = 4608;
 const CHAIN_PIECE: usize = 512;
 
+/// The sums in a 6×2 tile, for a guess at how many tiles will run.
+const TYPICAL_TILE_VECTORS: usize = 12;
+
 /// A matrix that spans no more than this is taken to be in L2, and isn't prefetched.
 const CACHED_BYTES: usize = 256 << 10;
 
@@ -109,9 +112,10 @@ fn product<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
         .map(|step| step.wrapping_mul(ROW_GROUP));
 
     let prefetcher = match rhs {
-        Rhs::PackedWithNext(_, next) => {
-            Some(Prefetcher::new(next, rows * padded / (12 * V::LANES)))
-        }
+        Rhs::PackedWithNext(_, next) => Some(Prefetcher::new(
+            next,
+            rows * padded / (TYPICAL_TILE_VECTORS * V::LANES),
+        )),
         _ => None,
     };
     let group_rows = if DEPTHWISE && cols > 4 * V::LANES {

@@ -1,6 +1,6 @@
 //! The micro-kernel: an MR×NR tile of accumulators, kept in registers over the whole depth.
 //!
-//! Each sum is one chain of multiply-adds in the order of the depth, whichever tile it falls in. So
+//! The order of each sum depends on the depth alone, whichever tile it falls in. So
 //! dividing the output differently never changes a bit.
 
 use std::ops::Range;
@@ -71,11 +71,11 @@ pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
 ) {
     macro_rules! tiles {
         ($height:literal x $vectors:literal, $rows:expr) => {{
-            let strip: Range<usize> = $rows;
-            if !strip.is_empty() {
-                // SAFETY: the caller's promise; `strip` is part of `rows`.
+            let part: Range<usize> = $rows;
+            if !part.is_empty() {
+                // SAFETY: the caller's promise; `part` is part of `rows`.
                 outline!(v, micro_kernel, unsafe {
-                    tile_strip::<T, V, $height, $vectors, DEPTHWISE>(v, panel, strip)
+                    tiles_down_panel::<T, V, $height, $vectors, DEPTHWISE>(v, panel, part)
                 });
             }
         }};
@@ -111,7 +111,7 @@ pub(super) unsafe fn cover<T: Float, V: Vectors<T>, const DEPTHWISE: bool>(
 ///
 /// The panel must be valid for `rows` and `WIDTH` vectors.
 #[inline(always)]
-unsafe fn tile_strip<
+unsafe fn tiles_down_panel<
     T: Float,
     V: Vectors<T>,
     const HEIGHT: usize,

@@ -18,7 +18,7 @@ use crate::vectors::Vectors;
 /// They are aligned to the image, so that a pixel's value doesn't depend on which rows are taken.
 #[derive(Clone, Debug)]
 pub struct Tiling {
-    /// The output pixels along a tile's side: 4, or 2.
+    /// The output pixels along a tile's side: 4 or 2, or 3 for a kernel's gradient.
     pub side: usize,
     /// The rows of each output image that are covered.
     pub rows: Range<usize>,

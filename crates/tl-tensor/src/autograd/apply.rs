@@ -165,14 +165,12 @@ impl<'a, 't> Forward<'a, 't> {
         }
     }
 
-    pub(crate) fn saved_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
+    pub(crate) fn saved_mut(&mut self) -> impl Iterator<Item = &mut (Role, Tensor)> {
         let saved = self
             .node
             .as_deref_mut()
             .and_then(|node| node.saved_mut().as_mut());
-        saved
-            .into_iter()
-            .flat_map(|saved| saved.tensors.iter_mut().map(|(_, tensor)| tensor))
+        saved.into_iter().flat_map(|saved| saved.tensors.iter_mut())
     }
 
     /// An input that the op always has.

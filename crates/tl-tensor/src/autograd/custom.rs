@@ -104,7 +104,7 @@ impl<O: CustomOp> CustomBackward for O {
             );
         }
         let grad = ctx.grad();
-        CustomOp::backward(self, &mut BackwardContext(ctx), grad)
+        CustomOp::backward(self, &mut BackwardContext { ctx }, grad)
     }
 }
 
@@ -182,20 +182,22 @@ impl Debug for ForwardContext<'_> {
 }
 
 /// What [`CustomOp::backward`] reads from and writes to.
-pub struct BackwardContext<'a>(Backward<'a>);
+pub struct BackwardContext<'a> {
+    ctx: Backward<'a>,
+}
 
 impl<'a> BackwardContext<'a> {
     /// Whether input `index` exists and needs a gradient.
     #[inline]
     pub fn needs_grad(&self, index: usize) -> bool {
-        self.0.needs_grad(index)
+        self.ctx.needs_grad(index)
     }
 
     /// A tensor given to [`ForwardContext::save`], counted from 0.
     pub fn saved(&self, index: usize) -> Result<&'a Tensor> {
-        match self.0.tensors.get(index) {
+        match self.ctx.tensors.get(index) {
             Some((Role::Extra, tensor))
-                if self.0.is_recorded() && tensor.dtype().is_floating_point() =>
+                if self.ctx.is_recorded() && tensor.dtype().is_floating_point() =>
             {
                 bail!(
                     Autograd,
@@ -207,7 +209,7 @@ impl<'a> BackwardContext<'a> {
             None => bail!(
                 InvalidArgument,
                 "asked for saved tensor {index}, but forward saved {}",
-                self.0.tensors.len()
+                self.ctx.tensors.len()
             ),
         }
     }
@@ -216,7 +218,7 @@ impl<'a> BackwardContext<'a> {
     ///
     /// It is ignored if the input needs none, and added if the input has had one.
     pub fn set_grad(&mut self, index: usize, grad: Tensor) -> Result<()> {
-        self.0.set_grad(index, grad)
+        self.ctx.set_grad(index, grad)
     }
 }
 

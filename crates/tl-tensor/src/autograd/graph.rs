@@ -111,6 +111,10 @@ impl Edge {
 /// Enough for an input, a weight and a bias.
 const INLINE_EDGES: usize = 3;
 
+#[allow(
+    clippy::large_enum_variant,
+    reason = "most nodes need no second block for their edges"
+)]
 pub(super) enum Edges {
     Inline([Edge; INLINE_EDGES], usize),
     Spilled(PoolVec<Edge>),
@@ -146,7 +150,7 @@ impl Edges {
 
 /// What a saved tensor is to its node.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Input(usize),
     Output(usize),
     /// Something else that the forward pass computed, such as an argmax.

@@ -22,7 +22,7 @@ pub use custom::{BackwardContext, CustomOp, ForwardContext};
 pub use grad::{grad, grad_with};
 pub use gradients::{Gradients, scale_gradients, set_gradient};
 pub use graph::LeafId;
-pub(crate) use graph::Link;
+pub(crate) use graph::{Link, Role};
 
 use crate::error::{Result, bail};
 use crate::tensor::Tensor;
