@@ -92,7 +92,7 @@ fn orders(run: Run, inputs: &[Tensor], step: f64) -> Result<Vec<Order>> {
         objective = Tensor::zeros([], DType::F64)?;
         for ((grad, direction), leaf) in grads.iter().zip(&directions).zip(&leaves) {
             // The zeros keep a leaf in the graph once its gradient is constant.
-            objective = objective + (grad * direction + leaf.square()? * 0.0).sum_all()?;
+            objective += (grad * direction + leaf.square()? * 0.0).sum_all()?;
         }
     }
     Ok(orders)
