@@ -2,6 +2,8 @@
 
 mod forecaster;
 mod pinn;
+mod resnet;
+mod unet;
 
 use tl_nn::prelude::*;
 
@@ -26,6 +28,8 @@ pub struct Net {
 pub const NETS: &[(&str, Net)] = &[
     ("lstm", forecaster::LSTM),
     ("gru", forecaster::GRU),
+    ("resnet", resnet::NET),
+    ("unet", unet::NET),
     ("pinn", pinn::NET),
 ];
 
