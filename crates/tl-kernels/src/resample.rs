@@ -7,6 +7,9 @@ use tl_simd::internal::{Blend, blend_rows};
 use crate::Result;
 use crate::parallel::for_each_part;
 
+/// Images go through both passes a few at a time, so that this much between the passes stays in L2.
+const BETWEEN_VALUES: usize = 1 << 16;
+
 /// How images are resized. Each pair is for the height, then the width.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interpolation {
@@ -64,18 +67,30 @@ impl<T: Float> Resample<T> {
     pub fn run(&self, [batch, channels]: [usize; 2], images: &[T], output: &mut [T]) -> Result<()> {
         let ([down, across], [height, width]) = (&self.axes, self.output());
         // The pass along the width has the shorter vectors, so it gets the smaller height.
-        match (down.is_identity(), across.is_identity()) {
-            (true, _) => across.run(images, channels, output),
-            (_, true) => down.run(images, width * channels, output),
-            _ if down.inputs <= height => {
-                let mut between = Block::new(batch * down.inputs * width * channels)?;
-                across.run(images, channels, &mut between);
-                down.run(&between, width * channels, output);
-            }
-            _ => {
-                let mut between = Block::new(batch * height * across.inputs * channels)?;
-                down.run(images, across.inputs * channels, &mut between);
-                across.run(&between, channels, output);
+        let (passes, between_len) = match down.inputs <= height {
+            true => (
+                [(across, channels), (down, width * channels)],
+                down.inputs * width * channels,
+            ),
+            false => (
+                [(down, across.inputs * channels), (across, channels)],
+                height * across.inputs * channels,
+            ),
+        };
+        let [(first, first_cols), (second, second_cols)] = passes;
+        if first.is_identity() {
+            second.run(images, second_cols, output);
+        } else if second.is_identity() {
+            first.run(images, first_cols, output);
+        } else {
+            let count = (BETWEEN_VALUES / between_len).clamp(1, batch.max(1));
+            let (mut between, image_len) =
+                (Block::new(count * between_len)?, height * width * channels);
+            let inputs = images.chunks(count * down.inputs * across.inputs * channels);
+            for (input, output) in inputs.zip(output.chunks_mut(count * image_len)) {
+                let between = &mut between[..output.len() / image_len * between_len];
+                first.run(input, first_cols, between);
+                second.run(between, second_cols, output);
             }
         }
         Ok(())

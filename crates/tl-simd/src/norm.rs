@@ -2,7 +2,7 @@
 //!
 //! Squares are always taken around a centre, so a large mean costs no digits.
 
-use crate::vectors::Vectors;
+use crate::vectors::{Vectors, prefetch};
 use crate::{Float, row};
 
 dispatch! {
@@ -66,6 +66,11 @@ fn centered_column_sums_on<T: Float, V: Vectors<T>>(
                     (v.load(&firsts[at.clone()]), v.load(&seconds[at.clone()]));
                 let mut start = at.start;
                 while start < x.len() {
+                    // The CPU doesn't foresee the next band from this walk down the columns.
+                    prefetch(x.as_ptr().wrapping_add(start + band_len), 1);
+                    if let Some(weights) = weights {
+                        prefetch(weights.as_ptr().wrapping_add(start + band_len), 1);
+                    }
                     // Lanes past the last column hold the next row, and are never stored.
                     let centered = v.sub(v.load(&x[start..]), center);
                     let weight = match weights {

@@ -57,18 +57,33 @@ fn blend_rows_on<T: Float, V: Vectors<T>>(
         }
         for (result, &[row, start, end]) in results.chunks_exact_mut(cols).zip(bands) {
             let (weights, rows) = (&blend.weights[start..end], &matrix[row * cols..]);
-            row::for_each_vector(
-                v,
-                cols,
-                #[inline(always)]
-                |at| {
+            macro_rules! fill {
+                (|$at:ident| $value:expr) => {
+                    row::for_each_vector(
+                        v,
+                        cols,
+                        #[inline(always)]
+                        |$at| {
+                            let value = $value;
+                            v.store(&mut result[$at], value);
+                        },
+                    )
+                };
+            }
+            match *weights {
+                [a] => fill!(|at| v.mul(v.splat(a), v.load(&rows[..cols][at.clone()]))),
+                [a, b] => fill!(|at| {
+                    let second = v.mul(v.splat(b), v.load(&rows[cols..][..cols][at.clone()]));
+                    v.mul_add(v.splat(a), v.load(&rows[..cols][at.clone()]), second)
+                }),
+                _ => fill!(|at| {
                     let mut sum = v.zero();
                     for (i, &weight) in weights.iter().enumerate() {
                         sum = v.mul_add(v.splat(weight), v.load(&rows[i * cols + at.start..]), sum);
                     }
-                    v.store(&mut result[at], sum);
-                },
-            );
+                    sum
+                }),
+            }
         }
     }
 }

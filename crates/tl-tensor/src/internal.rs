@@ -22,5 +22,7 @@ pub use crate::ops::operators::TakesF32OnTheLeft;
 pub use crate::ops::split::tensor_list;
 pub use crate::random::{child_rng, draw_seed, dropout_mask, follows_torch};
 pub use crate::shape::broadcast_shape;
-pub use crate::tensor::{bytes, bytes_mut, data, data_mut, dim_order, is_same_view, view};
+pub use crate::tensor::{
+    bytes, bytes_mut, data, data_mut, dim_order, is_same_view, is_writable, view,
+};
 pub use crate::trace::{Trace, TracedOp, TracedValue, is_traced};

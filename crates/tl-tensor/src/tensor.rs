@@ -288,6 +288,11 @@ pub fn data_mut<T: Element>(tensor: &mut Tensor) -> Result<&mut [T]> {
     Ok(cast_slice_mut(tensor.dense_bytes_mut()))
 }
 
+/// Whether [`data_mut`] would work in place.
+pub fn is_writable(tensor: &mut Tensor) -> bool {
+    tensor.is_writable()
+}
+
 /// The elements with their layout, as kernels take them.
 #[inline]
 pub fn view<T: Element>(tensor: &Tensor) -> Result<View<'_, T>> {

@@ -75,12 +75,16 @@ impl Tiling {
         }
     }
 
-    /// For each line of each set, the `value` of its set and channel.
-    pub fn spread<T: Float>(&self, value: impl Fn(usize, usize) -> f64) -> Result<Block<T>> {
+    /// A value for each line of each set. `fill` writes a set's value for each channel.
+    pub fn spread<T: Float>(&self, fill: &dyn Fn(usize, &mut [T])) -> Result<Block<T>> {
         let (mut values, (width, period)) = (Block::new(self.sets * self.lines())?, self.widths());
         for (set, values) in values.chunks_exact_mut(self.lines().max(1)).enumerate() {
-            for (channel, lines) in values[..period].chunks_exact_mut(width).enumerate() {
-                lines.fill(T::narrowed(value(set, channel)));
+            fill(set, &mut values[..self.channels]);
+            if width > 1 {
+                for channel in (0..self.channels).rev() {
+                    let value = values[channel];
+                    values[channel * width..][..width].fill(value);
+                }
             }
             (period..values.len())
                 .step_by(period)
@@ -106,38 +110,46 @@ impl Tiling {
         output: &mut [T],
         cycles: usize,
         f: Visit<'_, T>,
-    ) -> Result<Block<[f64; 2]>> {
+    ) -> Result<[Block<f64>; 2]> {
         let mut partials = Block::<T>::new(self.count() * self.sums_per_tile())?;
         self.run(output, &mut partials, cycles, f);
 
-        let all_lines = self.sets * self.lines();
-        let mut of_lines = Block::<f64>::zeroed(2 * all_lines)?;
+        let mut totals = [
+            Block::zeroed(self.sets * self.lines())?,
+            Block::zeroed(self.sets * self.lines())?,
+        ];
         for (index, sums) in partials
             .chunks_exact(self.sums_per_tile().max(1))
             .enumerate()
         {
             let lines = self.tile(index).lines;
-            for (totals, sums) in of_lines
-                .chunks_exact_mut(all_lines)
-                .zip(sums.chunks(lines.len()))
-            {
+            for (totals, sums) in totals.iter_mut().zip(sums.chunks(lines.len())) {
                 totals[lines.clone()]
                     .iter_mut()
                     .zip(sums)
                     .for_each(|(total, sum)| *total += sum.widened());
             }
         }
+        let [firsts, seconds] = totals;
+        Ok([self.by_channel(firsts)?, self.by_channel(seconds)?])
+    }
 
+    /// Adds up the lines of each channel.
+    fn by_channel(&self, sums: Block<f64>) -> Result<Block<f64>> {
+        if self.lines() == self.channels {
+            return Ok(sums);
+        }
         let (mut totals, (width, period)) = (
-            Block::<[f64; 2]>::zeroed(self.sets * self.channels)?,
+            Block::<f64>::zeroed(self.sets * self.channels)?,
             self.widths(),
         );
-        for (set, totals) in totals.chunks_exact_mut(self.channels.max(1)).enumerate() {
-            for start in (set * self.lines()..(set + 1) * self.lines()).step_by(period.max(1)) {
-                for (which, sums) in of_lines.chunks_exact(all_lines).enumerate() {
-                    for (total, lines) in totals.iter_mut().zip(sums[start..].chunks_exact(width)) {
-                        total[which] += lines.iter().sum::<f64>();
-                    }
+        for (totals, sums) in totals
+            .chunks_exact_mut(self.channels)
+            .zip(sums.chunks(self.lines().max(1)))
+        {
+            for sums in sums.chunks_exact(period) {
+                for (total, lines) in totals.iter_mut().zip(sums.chunks_exact(width)) {
+                    *total += lines.iter().sum::<f64>();
                 }
             }
         }

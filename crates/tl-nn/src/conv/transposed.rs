@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use tl_kernels::internal::{ConvOptions, Op};
-use tl_tensor::internal::{Backward, Forward, OpTable};
+use tl_kernels::internal::{CHANNELS_LAST, ConvOptions, Op};
+use tl_tensor::internal::{Backward, Forward, OpTable, in_order};
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
 use super::recorded::{input_grad, plain, weight_grad};
@@ -111,7 +111,11 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     else {
         unreachable!()
     };
-    let (grad, input, weight) = (ctx.grad(), ctx.input(0), ctx.input(1));
+    let (mut grad, input, weight) = (ctx.grad(), ctx.input(0), ctx.input(1));
+    if !ctx.is_recorded() {
+        // Each of the three would otherwise copy a view, such as a part of the gradient of `cat`.
+        grad = in_order(&grad, &CHANNELS_LAST)?;
+    }
     ctx.set_grad_with(2, || grad.sum([0, 2, 3]))?;
     ctx.set_grad_with(1, || {
         weight_grad(

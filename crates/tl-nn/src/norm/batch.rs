@@ -67,7 +67,12 @@ pub fn batch_norm_backward(
     )?;
     let (mean, variance) = running.unzip();
     let (norm, statistics) = prepared(OP, input, [Some(weight), None, mean, variance], eps)?;
-    let grads = norm.backward(statistics.each_ref(), running.is_none(), grad_output, true)?;
+    let grads = norm.backward(
+        statistics.each_ref(),
+        running.is_none(),
+        grad_output.detach(),
+        true,
+    )?;
     grads.store(write, grad_weight, grad_bias)
 }
 
@@ -136,7 +141,7 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         ],
         eps,
     )?;
-    norm.backward(statistics.each_ref(), is_own, &grad, ctx.needs_grad(0))?
+    norm.backward(statistics.each_ref(), is_own, grad, ctx.needs_grad(0))?
         .send(ctx)
 }
 

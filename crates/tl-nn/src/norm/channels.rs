@@ -2,7 +2,7 @@
 
 use tl_kernels::internal::{ChannelNorm, Shape, Unary};
 use tl_tensor::internal::{
-    Real, data, data_mut, dim_order, in_order, uninit, uninit_in_order, with_real,
+    Real, data, data_mut, dim_order, in_order, is_writable, uninit, uninit_in_order, with_real,
 };
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
@@ -98,20 +98,23 @@ impl<'a> Norm<'a> {
         &self,
         [mean, variance]: [&Tensor; 2],
         is_own: bool,
-        grad: &Tensor,
+        grad: Tensor,
         for_input: bool,
     ) -> Result<Grads> {
-        let (grad, [mut weight, mut bias]) = (
-            in_order(grad, &self.order)?,
-            self.pair(self.input.shape()[1])?,
-        );
-        let mut input = (for_input || self.settings.activation.is_some())
-            .then(|| self.like_input())
-            .transpose()?;
-        with_real!(self.op, grad.dtype(), T => {
+        let mut dense = in_order(&grad, &self.order)?;
+        drop(grad);
+        let (grad, mut input) = match (self.settings.activation, for_input, is_writable(&mut dense))
+        {
+            (None, false, _) => (Some(dense), None),
+            // Overwriting the gradient saves bringing another tensor into the cache.
+            (None, true, true) => (None, Some(dense)),
+            _ => (Some(dense), Some(self.like_input()?)),
+        };
+        let [mut weight, mut bias] = self.pair(self.input.shape()[1])?;
+        with_real!(self.op, self.input.dtype(), T => {
             self.kernel::<T>()?.backward(
                 ([data(mean)?, data(variance)?], is_own),
-                data(&grad)?,
+                grad.as_ref().map(data).transpose()?,
                 [data_mut(&mut weight)?, data_mut(&mut bias)?],
                 input.as_mut().map(data_mut).transpose()?.unwrap_or_default(),
             )?;

@@ -121,7 +121,7 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     norm.backward(
         [ctx.extra(0), ctx.extra(1)],
         true,
-        &ctx.grad(),
+        ctx.grad(),
         ctx.needs_grad(0),
     )?
     .send(ctx)
