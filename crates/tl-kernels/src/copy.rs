@@ -1,9 +1,10 @@
 //! Copying any view into dense memory.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use tl_simd::internal::transpose;
 
 use crate::layout::Layout;
-use crate::parallel::{GRAIN, for_each_part};
+use crate::parallel::{GRAIN, for_each_part, parts};
 use crate::walk::Walk;
 
 /// A matrix of fewer values doesn't repay the call that transposes it.
@@ -21,19 +22,27 @@ pub fn copy_dense(src: &[u8], layout: &Layout, size: usize, order: &[usize], dst
             .map(|&dim| (layout.shape()[dim], [layout.strides()[dim]])),
     );
     match size {
-        1 => copy_runs::<u8>(&walk, src, dst),
-        2 => copy_runs::<u16>(&walk, cast_slice(src), cast_slice_mut(dst)),
-        4 => copy_words::<f32>(&walk, cast_slice(src), cast_slice_mut(dst)),
-        _ => copy_words::<f64>(&walk, cast_slice(src), cast_slice_mut(dst)),
+        1 => copy::<u8>(&walk, src, dst, transpose_narrow),
+        2 => copy::<u16>(
+            &walk,
+            cast_slice(src),
+            cast_slice_mut(dst),
+            transpose_narrow,
+        ),
+        4 => copy::<f32>(&walk, cast_slice(src), cast_slice_mut(dst), transpose),
+        _ => copy::<f64>(&walk, cast_slice(src), cast_slice_mut(dst), transpose),
     }
 }
 
-fn copy_words<T: tl_simd::Float>(walk: &Walk<1>, src: &[T], dst: &mut [T]) {
+/// Takes a source and its row stride, a destination and its row stride, and the source's rows and columns.
+type Transpose<T> = fn(&[T], usize, &mut [T], usize, usize, usize);
+
+fn copy<T: Copy + Send + Sync>(walk: &Walk<1>, src: &[T], dst: &mut [T], transpose: Transpose<T>) {
     let inner = walk.sizes.len() - 1;
     let strided = walk.strides[inner][0] > 1;
     let worthwhile = |dim: usize| walk.sizes[dim] * walk.sizes[inner] >= MIN_TRANSPOSE;
     match (0..inner).rfind(|&dim| walk.strides[dim] == [1] && worthwhile(dim)) {
-        Some(adjacent) if strided => copy_transposed(walk, adjacent, src, dst),
+        Some(adjacent) if strided => copy_transposed(walk, adjacent, src, dst, transpose),
         _ => copy_runs(walk, src, dst),
     }
 }
@@ -56,7 +65,13 @@ fn copy_runs<T: Copy + Send + Sync>(walk: &Walk<1>, src: &[T], dst: &mut [T]) {
 }
 
 /// Transposes between the innermost loop and the loop `adjacent`, along which `src` has stride 1.
-fn copy_transposed<T: tl_simd::Float>(walk: &Walk<1>, adjacent: usize, src: &[T], dst: &mut [T]) {
+fn copy_transposed<T: Copy + Send + Sync>(
+    walk: &Walk<1>,
+    adjacent: usize,
+    src: &[T],
+    dst: &mut [T],
+    transpose: Transpose<T>,
+) {
     let inner = walk.sizes.len() - 1;
     let (rows, [src_stride]) = walk.dim(inner);
     // A line is what one step of `adjacent` covers in `dst`.
@@ -71,9 +86,56 @@ fn copy_transposed<T: tl_simd::Float>(walk: &Walk<1>, adjacent: usize, src: &[T]
                 for (i, step) in run.enumerate() {
                     let src = &src[outer + offset + i * between_stride..];
                     let dst = &mut part[columns.start * line + step * rows..];
-                    tl_simd::internal::transpose(src, src_stride, dst, line, rows, columns.len());
+                    transpose(src, src_stride, dst, line, rows, columns.len());
                 }
             });
         });
     });
+}
+
+/// [`transpose`] for elements of one or two bytes, through square tiles that stay in cache.
+fn transpose_narrow<T: Copy + Default>(
+    src: &[T],
+    src_stride: usize,
+    dst: &mut [T],
+    dst_stride: usize,
+    rows: usize,
+    cols: usize,
+) {
+    const SIDE: usize = 64;
+    let mut tiles = None;
+    for (top, height) in parts(rows, SIDE) {
+        for (left, width) in parts(cols, SIDE) {
+            let (src, dst) = (
+                &src[top * src_stride + left..],
+                &mut dst[left * dst_stride + top..],
+            );
+            if 4 * height * width < SIDE * SIDE {
+                for col in 0..width {
+                    let column = dst[col * dst_stride..][..height].iter_mut().enumerate();
+                    column.for_each(|(row, slot)| *slot = src[row * src_stride + col]);
+                }
+                continue;
+            }
+            let [tile, spare] = tiles.get_or_insert_with(|| [[T::default(); SIDE * SIDE]; 2]);
+            for row in 0..height {
+                tile[row * SIDE..][..width].copy_from_slice(&src[row * src_stride..][..width]);
+            }
+            // Each riffle rotates the bits of an element's index by one, until row and column have swapped.
+            for _ in 0..SIDE.ilog2() / 2 {
+                riffle(tile, spare);
+                riffle(spare, tile);
+            }
+            for col in 0..width {
+                dst[col * dst_stride..][..height].copy_from_slice(&tile[col * SIDE..][..height]);
+            }
+        }
+    }
+}
+
+/// Interleaves the two halves of `src`, which the compiler vectorises.
+fn riffle<T: Copy, const N: usize>(src: &[T; N], dst: &mut [T; N]) {
+    for i in 0..N / 2 {
+        (dst[2 * i], dst[2 * i + 1]) = (src[i], src[N / 2 + i]);
+    }
 }

@@ -5,7 +5,7 @@ use tl_simd::Float;
 use tl_simd::internal::{Addend, Matrix, Output};
 
 use super::skip_idle_rows::weighted_sum_of_rows;
-use super::{Gemm, with_unit_strides};
+use super::{Gemm, tiny, with_unit_strides};
 use crate::Result;
 use crate::algorithm::Algorithm::{Dots, Tiles, TransposedTiles};
 use crate::epilogue::Epilogue;
@@ -44,6 +44,14 @@ pub fn batched_gemm<T: Float>(
         Machine::current(),
     );
     let [lhs, rhs] = operands(0);
+    // Plain loops round differently, so in strict mode the batch size mustn't choose them.
+    if batch.iter().any(|&size| size > 1)
+        && tiny::is_tiny([lhs.size[0], lhs.size[1], rhs.size[1]])
+        && !machine.strict
+    {
+        tiny::run(views, batch, output);
+        return Ok(());
+    }
     let (rows, cols, plan) = (lhs.size[0], rhs.size[1], Gemm::plan(lhs, rhs, machine));
     let (count, cycles) = (
         output.len() / (rows * cols),

@@ -72,6 +72,14 @@ pub(super) fn split<T: Float>(
     tl_par::for_each_with(scratch.parts(), shares, |scratch, (task, sums)| {
         for (part, sums) in (task * share..).zip(sums.chunks_exact_mut(rows * cols)) {
             let operands = depth_range([lhs, rhs], start(part), start(part + 1));
+            // A tile would compute a lone dot product several times over.
+            if let ([sum], [a, b]) = (&mut *sums, operands)
+                && [a.strides[1], b.strides[0]] == [1; 2]
+                && let Ok(dot) = tl_simd::dot(&a.data[..a.size[1]], &b.data[..a.size[1]])
+            {
+                *sum = dot;
+                continue;
+            }
             let sums = &mut Output::matrix(sums, rows, cols, cols);
             plan.run_cell(
                 plan.algorithm,

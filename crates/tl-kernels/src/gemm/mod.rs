@@ -10,6 +10,7 @@ mod plan;
 mod prepacked;
 mod skip_idle_rows;
 mod skip_zeros;
+mod tiny;
 
 pub use batched::batched_gemm;
 pub use prepacked::PackedMatrix;

@@ -19,6 +19,8 @@ impl MaxPool {
         } = self.windows;
         let [len, count, kernel, stride, padding, dilation] =
             [input, counts, kernel, stride, padding, dilation].map(|sizes| sizes[axis]);
+        // The cells of so many windows stay in L1 from one pass over them to the next.
+        let block_len = (4096 / stride).max(64);
         for_each_part(output, count, kernel, |start, part| {
             vectorized(
                 #[inline(always)]
@@ -27,32 +29,47 @@ impl MaxPool {
                         .chunks_exact_mut(count)
                         .zip(values[start / count * len..].chunks(len))
                     {
-                        maxima.fill(T::narrowed(f64::NEG_INFINITY));
-                        for reach in (0..kernel).map(|cell| cell * dilation) {
-                            // The windows before this one have this cell in the padding.
-                            let first = if reach < padding {
-                                (padding - reach).div_ceil(stride)
-                            } else {
-                                0
-                            };
-                            let cells = signal
-                                .get(first * stride + reach - padding..)
-                                .unwrap_or_default();
-                            let maxima = &mut maxima[first.min(count)..];
-                            // The usual strides are vectorised only as constants.
-                            match stride {
-                                1 => raise::<T, 1>(maxima, cells),
-                                2 => raise::<T, 2>(maxima, cells),
-                                _ => maxima
-                                    .iter_mut()
-                                    .zip(cells.iter().step_by(stride))
-                                    .for_each(|(max, &value)| *max = larger(*max, value)),
-                            }
+                        for (block, maxima) in maxima.chunks_mut(block_len).enumerate() {
+                            pool_block(
+                                signal,
+                                block * block_len,
+                                [kernel, stride, padding, dilation],
+                                maxima,
+                            );
                         }
                     }
                 },
             );
         });
+    }
+}
+
+/// Writes the maxima of the windows from number `first` on.
+#[inline(always)]
+fn pool_block<T: Float>(
+    signal: &[T],
+    first: usize,
+    [kernel, stride, padding, dilation]: [usize; 4],
+    maxima: &mut [T],
+) {
+    maxima.fill(T::narrowed(f64::NEG_INFINITY));
+    for start in (0..kernel).map(|cell| first * stride + cell * dilation) {
+        // So many windows have this cell in the padding.
+        let skipped = if start < padding {
+            (padding - start).div_ceil(stride)
+        } else {
+            0
+        };
+        let cells = signal
+            .get(skipped * stride + start - padding..)
+            .unwrap_or_default();
+        let maxima = maxima.get_mut(skipped..).unwrap_or_default();
+        // The usual strides are vectorised only as constants.
+        match stride {
+            1 => raise::<T, 1>(maxima, cells),
+            2 => raise::<T, 2>(maxima, cells),
+            _ => raise_gathered(maxima, cells, stride),
+        }
     }
 }
 
@@ -71,6 +88,23 @@ fn raise<T: Float, const STRIDE: usize>(maxima: &mut [T], cells: &[T]) {
             *max,
             std::hint::select_unpredictable(last < never, last, step[0]),
         );
+    }
+}
+
+/// As [`raise`], for any stride. Only the copying of the cells is scalar.
+#[inline(always)]
+fn raise_gathered<T: Float>(maxima: &mut [T], cells: &[T], stride: usize) {
+    const BLOCK: usize = 64;
+    let mut gathered = [T::ZERO; BLOCK];
+    for (maxima, cells) in maxima
+        .chunks_mut(BLOCK)
+        .zip(cells.chunks(stride.saturating_mul(BLOCK)))
+    {
+        let gathered = &mut gathered[..cells.len().div_ceil(stride)];
+        for (i, value) in gathered.iter_mut().enumerate() {
+            *value = cells[i * stride];
+        }
+        raise::<T, 1>(maxima, gathered);
     }
 }
 

@@ -144,3 +144,18 @@ fn a_whole_stack_matches_finite_differences() -> Result<()> {
     });
     Ok(())
 }
+
+#[test]
+fn signals_are_pooled_alike_with_and_without_a_graph() -> Result<()> {
+    let mut x = random(&[2, 1, 4403], DType::F32, 1);
+    x.set([1, 0, 7], f64::NAN)?;
+    for (kernel, stride, padding) in [(4, 4, 0), (7, 3, 3), (2, 500, 1)] {
+        let pool = MaxPool1d::new(kernel)
+            .stride(stride)
+            .padding(padding)
+            .ceil_mode(true);
+        let recorded = pool.forward(&x.clone().requires_grad()?, &mut Mode::eval())?;
+        assert_close(&pool.predict(&x)?, &values(&recorded));
+    }
+    Ok(())
+}

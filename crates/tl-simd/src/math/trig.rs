@@ -3,8 +3,8 @@
 use std::f64::consts::FRAC_1_PI;
 
 use super::{INVERSE_FACTORIALS, by_type, or_scalar, parity_sign, polynomial, round_product};
-use crate::Float;
 use crate::vectors::Vectors;
+use crate::{Float, Isa};
 
 /// π in parts. All but the last have 10 or 30 bits, so that their multiples are exact up to [`reach`].
 const PI_F32: [f64; 4] = [
@@ -21,17 +21,35 @@ const PI_F64: [f64; 4] = [
     -2.2702237215044403e-28,
 ];
 
+/// π in whole f32 parts, whose multiples a fused multiply-add doesn't round.
+const PI_F32_FUSED: [f64; 3] = [
+    3.1415927410125732,
+    -8.742277657347586e-08,
+    -3.4302490200117637e-15,
+];
+
 #[inline(always)]
-fn reach<T: Float>() -> f64 {
-    by_type::<T, _>(25e3, 1e7)
+fn is_fused<T: Float, V: Vectors<T>>() -> bool {
+    T::IS_F32 && matches!(V::ISA, Isa::Avx512 | Isa::Avx2 | Isa::Neon)
+}
+
+#[inline(always)]
+fn reach<T: Float, V: Vectors<T>>() -> f64 {
+    by_type::<T, _>(if is_fused::<T, V>() { 4e6 } else { 25e3 }, 1e7)
 }
 
 /// sin(x − nπ), where that argument is within about ±π/2.
 #[inline(always)]
 fn sin_reduced<T: Float, V: Vectors<T>>(v: V, x: V::V, n: V::V) -> V::V {
     let mut r = x;
-    for part in by_type::<T, _>(PI_F32, PI_F64) {
-        r = v.mul_add(n, v.constant(-part), r);
+    if is_fused::<T, V>() {
+        for part in PI_F32_FUSED {
+            r = v.fused_mul_add(n, v.constant(-part), r);
+        }
+    } else {
+        for part in by_type::<T, _>(PI_F32, PI_F64) {
+            r = v.mul_add(n, v.constant(-part), r);
+        }
     }
     let square = v.mul(r, r);
     let series = polynomial(v, square, by_type::<T, _>(6, 10), |i| {
@@ -49,7 +67,7 @@ fn sin_reduced<T: Float, V: Vectors<T>>(v: V, x: V::V, n: V::V) -> V::V {
 pub(crate) fn sin<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     let n = round_product(v, x, FRAC_1_PI);
     let result = v.mul(sin_reduced(v, x, n), parity_sign(v, n));
-    let near = v.less(v.abs(x), v.constant(reach::<T>()));
+    let near = v.less(v.abs(x), v.constant(reach::<T, V>()));
     or_scalar(v, near, result, [x, x], |x, _| x.sin())
 }
 
@@ -61,6 +79,6 @@ pub(crate) fn cos<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     // The series peaks a rounding error away from 1, and cos 0 should be exact.
     let flat = v.less(v.abs(x), v.constant(by_type::<T, _>(2e-4, 1e-8)));
     let result = v.select(flat, v.constant(1.0), result);
-    let near = v.less(v.abs(x), v.constant(reach::<T>()));
+    let near = v.less(v.abs(x), v.constant(reach::<T, V>()));
     or_scalar(v, near, result, [x, x], |x, _| x.cos())
 }

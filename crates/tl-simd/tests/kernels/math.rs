@@ -13,7 +13,7 @@ fn inputs<T: Float>() -> Vec<T> {
     let magnitudes = (-3000..900).map(|i| 10f64.powf(f64::from(i) / 100.0));
     let magnitudes = magnitudes.chain((0..4000).map(|i| f64::from(i) / 331.0));
     let magnitudes =
-        magnitudes.chain((1..200).map(|i| f64::from(i * i) * std::f64::consts::FRAC_PI_2));
+        magnitudes.chain((1..1700).map(|i| f64::from(i * i) * std::f64::consts::FRAC_PI_2));
     let magnitudes = magnitudes.chain([1e-320, 1e-42, 1e38, 1e300, f64::INFINITY, f64::NAN]);
     magnitudes.flat_map(|x| [x, -x]).map(T::narrowed).collect()
 }

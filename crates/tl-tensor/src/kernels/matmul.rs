@@ -1,7 +1,8 @@
 //! Matrix products of f32 or f64 tensors.
 
-use tl_kernels::internal::{Epilogue, Gemm, Machine, Unary, batched_gemm};
+use tl_kernels::internal::{Binary, Epilogue, Gemm, Machine, Unary, batched_gemm};
 
+use super::elementwise::binary;
 use super::reduce::sum_to_shape;
 use crate::create::uninit;
 use crate::error::Result;
@@ -52,6 +53,10 @@ pub(crate) fn matmul(lhs: &Tensor, rhs: &Tensor) -> Result<Tensor> {
 
 /// `lhs × rhs`, summed over the batch dimensions along which `shape` is broadcast to it.
 pub(crate) fn summed_matmul(lhs: &Tensor, rhs: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    // A number times a vector, as in the gradient of a dot product.
+    if [lhs, rhs].iter().any(|x| x.shape().ends_with(&[1, 1])) {
+        return sum_to_shape(binary(Binary::Mul, lhs, rhs)?, shape);
+    }
     let rank = lhs.ndim().max(rhs.ndim());
     let size = |shape: &[usize], dim: usize| {
         (dim + shape.len())

@@ -21,6 +21,8 @@ const ADJACENT_BLOCK: usize = 16_384;
 const ROW_BLOCK: usize = 128;
 /// Up to this many adjacent elements are summed quicker without vectors.
 const SHORT_RUN: usize = 16;
+/// Thin rows are read several at a time, as one row of at most this many elements.
+const WIDE_ROW: usize = 128;
 
 /// Sums over the dimensions along which `shape` was broadcast to make `tensor`, without recording.
 pub(crate) fn sum_to_shape(tensor: Tensor, shape: &[usize]) -> Result<Tensor> {
@@ -167,7 +169,7 @@ fn fold_middle(fold: Fold, mut input: Tensor, mut len: usize, inner: usize) -> R
     let block = if inner == 1 {
         ADJACENT_BLOCK
     } else {
-        ROW_BLOCK
+        ROW_BLOCK * rows_per_wide_row(inner)
     };
     while len > 1 {
         let pass = match input.dtype() {
@@ -184,7 +186,7 @@ fn fold_middle(fold: Fold, mut input: Tensor, mut len: usize, inner: usize) -> R
 }
 
 /// One pass of [`fold_middle`], which leaves a row for each `block` of rows.
-fn fold_blocks<S: Foldable<T>, T: Element>(
+fn fold_blocks<S: Foldable<T>, T: Element + Foldable<T>>(
     fold: Fold,
     input: &Tensor,
     len: usize,
@@ -218,6 +220,8 @@ fn fold_blocks<S: Foldable<T>, T: Element>(
                 let src = &src[first * inner + column..];
                 if inner == 1 {
                     dst[0] = S::fold_run(fold, &src[..rows]);
+                } else if rows_per_wide_row(inner) > 1 && rows * inner >= 4 * WIDE_ROW {
+                    fold_thin_rows(fold, &src[..rows * inner], dst);
                 } else {
                     S::fold_rows(fold, src, inner, rows, dst);
                 }
@@ -226,4 +230,23 @@ fn fold_blocks<S: Foldable<T>, T: Element>(
         },
     );
     Ok(output)
+}
+
+fn rows_per_wide_row(cols: usize) -> usize {
+    match WIDE_ROW / cols {
+        count @ 4.. => 1 << count.ilog2(),
+        _ => 1,
+    }
+}
+
+/// Folds a matrix whose rows are too short to fill vectors.
+fn fold_thin_rows<S: Foldable<T>, T: Foldable<T>>(fold: Fold, matrix: &[S], result: &mut [T]) {
+    let (cols, mut folded) = (result.len(), [T::zeroed(); 2 * WIDE_ROW]);
+    let wide = cols * rows_per_wide_row(cols);
+    let (body, rest) = matrix.split_at(matrix.len() / wide * wide);
+    S::fold_rows(fold, body, wide, body.len() / wide, &mut folded[..wide]);
+    if !rest.is_empty() {
+        S::fold_rows(fold, rest, wide, 1, &mut folded[wide..][..rest.len()]);
+    }
+    T::fold_rows(fold, &folded, cols, (wide + rest.len()) / cols, result);
 }

@@ -9,6 +9,7 @@ mod indexing;
 mod limits;
 mod messages;
 mod npy;
+mod odd_shapes;
 mod ops;
 mod random;
 mod shards;
