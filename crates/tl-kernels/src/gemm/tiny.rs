@@ -74,11 +74,20 @@ fn multiply<T: Float, const DEPTH: usize>(
     for index in 0..slots.len() / (rows * cols) {
         for row in 0..rows {
             let a = &lhs.data[index * steps[0] + row * lhs.strides[0]..];
+            let unrolled: [T; DEPTH] = std::array::from_fn(|k| a[k * lhs.strides[1]]);
+            let factor = |k: usize| {
+                if DEPTH > 0 {
+                    unrolled[k]
+                } else {
+                    a[k * lhs.strides[1]]
+                }
+            };
             for (col, slot) in (0..cols).zip(&mut slots) {
-                let b = &rhs.data[index * steps[1] + col * rhs.strides[1]..];
-                let term = |k: usize| a[k * lhs.strides[1]] * b[k * rhs.strides[0]];
+                let start = index * steps[1] + col * rhs.strides[1];
+                let term = |k: usize| factor(k) * rhs.data[start + k * rhs.strides[0]];
                 *slot = match uses_vectors {
-                    true => tl_simd::dot(&a[..depth], &b[..depth]).expect("the lengths agree"),
+                    true => tl_simd::dot(&a[..depth], &rhs.data[start..][..depth])
+                        .expect("the lengths agree"),
                     false => (1..depth).fold(term(0), |sum, k| sum + term(k)),
                 };
             }

@@ -68,6 +68,7 @@ fn pool_block<T: Float>(
         match stride {
             1 => raise::<T, 1>(maxima, cells),
             2 => raise::<T, 2>(maxima, cells),
+            4 => raise::<T, 4>(maxima, cells),
             _ => raise_gathered(maxima, cells, stride),
         }
     }
@@ -101,9 +102,14 @@ fn raise_gathered<T: Float>(maxima: &mut [T], cells: &[T], stride: usize) {
         .zip(cells.chunks(stride.saturating_mul(BLOCK)))
     {
         let gathered = &mut gathered[..cells.len().div_ceil(stride)];
-        for (i, value) in gathered.iter_mut().enumerate() {
-            *value = cells[i * stride];
+        let steps = cells.chunks_exact(stride);
+        if let Some(&value) = steps.remainder().first() {
+            gathered[steps.len()] = value;
         }
+        gathered
+            .iter_mut()
+            .zip(steps)
+            .for_each(|(value, step)| *value = step[0]);
         raise::<T, 1>(maxima, gathered);
     }
 }

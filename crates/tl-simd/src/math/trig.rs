@@ -1,6 +1,6 @@
 //! Sine and cosine.
 
-use std::f64::consts::FRAC_1_PI;
+use std::f64::consts::{FRAC_1_PI, PI};
 
 use super::{INVERSE_FACTORIALS, by_type, or_scalar, parity_sign, polynomial, round_product};
 use crate::vectors::Vectors;
@@ -68,7 +68,13 @@ pub(crate) fn sin<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     let n = round_product(v, x, FRAC_1_PI);
     let result = v.mul(sin_reduced(v, x, n), parity_sign(v, n));
     let near = v.less(v.abs(x), v.constant(reach::<T, V>()));
-    or_scalar(v, near, result, [x, x], |x, _| x.sin())
+    or_scalar(v, near, result, [x, x], |x, _| {
+        if T::IS_F32 {
+            far_sin(x as f32, 0)
+        } else {
+            x.sin()
+        }
+    })
 }
 
 #[inline(always)]
@@ -80,5 +86,39 @@ pub(crate) fn cos<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
     let flat = v.less(v.abs(x), v.constant(by_type::<T, _>(2e-4, 1e-8)));
     let result = v.select(flat, v.constant(1.0), result);
     let near = v.less(v.abs(x), v.constant(reach::<T, V>()));
-    or_scalar(v, near, result, [x, x], |x, _| x.cos())
+    or_scalar(v, near, result, [x, x], |x, _| {
+        if T::IS_F32 {
+            far_sin(x as f32, 1)
+        } else {
+            x.cos()
+        }
+    })
+}
+
+/// sin(x + quarters · π/2) for an f32 beyond [`reach`], by Payne and Hanek's reduction.
+#[inline(always)]
+fn far_sin(x: f32, quarters: u64) -> f64 {
+    /// ⌊2²⁴⁰ / 2π⌋
+    const TURNS: [u128; 2] = [
+        0x000028be_60db9391_054a7f09_d5f47d4d,
+        0x377036d8_a5664f10_e4107f94_58eaf7ae,
+    ];
+    if !x.is_finite() {
+        return f64::NAN;
+    }
+    // |x| is `mantissa · 2^(shift − 16)`. The bits that the shift drops make whole turns.
+    let (mantissa, shift) = (
+        x.to_bits() & 0x7f_ffff | 0x80_0000,
+        (x.to_bits() >> 23 & 0xff) - 134,
+    );
+    let window = TURNS[0] << shift | TURNS[1] >> (128 - shift);
+    // In units of 2⁻⁶⁴ of a turn.
+    let phase = (window.wrapping_mul(mantissa.into()) >> 64) as u64;
+    let phase = if x < 0.0 { phase.wrapping_neg() } else { phase }.wrapping_add(quarters << 62);
+    let r = (phase << 1) as i64 as f64 * (PI / (1u128 << 64) as f64);
+    let series = (0..6)
+        .rev()
+        .fold(0.0, |sum, i| sum * -(r * r) + INVERSE_FACTORIALS[2 * i + 3]);
+    let is_odd_half_turn = phase.wrapping_add(1 << 62) & 1 << 63;
+    f64::from_bits((r - r * r * r * series).to_bits() ^ is_odd_half_turn)
 }

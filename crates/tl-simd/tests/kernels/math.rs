@@ -10,7 +10,9 @@ crate::on_every_width!(
 
 /// From subnormal to huge, most densely where the functions bend, and at multiples of π/2.
 fn inputs<T: Float>() -> Vec<T> {
-    let magnitudes = (-3000..900).map(|i| 10f64.powf(f64::from(i) / 100.0));
+    let magnitudes = (-3000..900)
+        .chain((900..3850).step_by(10))
+        .map(|i| 10f64.powf(f64::from(i) / 100.0));
     let magnitudes = magnitudes.chain((0..4000).map(|i| f64::from(i) / 331.0));
     let magnitudes =
         magnitudes.chain((1..1700).map(|i| f64::from(i * i) * std::f64::consts::FRAC_PI_2));
