@@ -5,6 +5,7 @@
 //! fails the trace, since the value would be frozen into it.
 
 use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{iter, mem};
 
@@ -19,7 +20,7 @@ use crate::tensor::Tensor;
 /// The ops of a function, in the order in which they ran.
 #[derive(Clone, Default)]
 pub struct Trace {
-    /// The function's inputs come first.
+    /// The function's inputs come first, and then any watched tensors.
     pub values: Vec<TracedValue>,
     /// The ops.
     pub nodes: Vec<TracedOp>,
@@ -57,12 +58,21 @@ impl Trace {
         inputs: &[&Tensor],
         function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<Self> {
+        Self::watching(&[], inputs, function)
+    }
+
+    /// As [`of`](Self::of), but this thread's ops on the `watched` constants are kept too, and not folded.
+    pub fn watching(
+        watched: &[&Tensor],
+        inputs: &[&Tensor],
+        function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
+    ) -> Result<Self> {
         if inputs.iter().any(|input| is_traced(input)) {
             bail!(InvalidArgument, "an example input belongs to another trace");
         }
         let open = Closing(Tracer::default());
         let tracer = &open.0;
-        let outputs = tracer.run(inputs, function);
+        let outputs = tracer.run(watched, inputs, function);
         let Recording {
             mut trace, fault, ..
         } = tracer.close();
@@ -169,9 +179,43 @@ impl Placeholder {
 #[derive(Default)]
 struct Recording {
     trace: Trace,
+    /// Each with the index of its value.
+    watched: Vec<(Tensor, usize)>,
     /// The first thing that couldn't be traced.
     fault: Option<Error>,
     is_closed: bool,
+}
+
+impl Recording {
+    fn find_watched(&self, tensor: &Tensor) -> Option<usize> {
+        let equals = self.watched.iter().filter(|(own, _)| own.is_same_view(tensor));
+        // The clones of a parameter share its storage, but are other leaves.
+        let best = equals.min_by_key(|(own, _)| own.link.id() != tensor.link.id());
+        best.map(|&(_, index)| index)
+    }
+}
+
+thread_local! {
+    /// Whether there is a `WATCHER`. Every op reads this, so it has no destructor.
+    static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
+    static WATCHER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
+}
+
+/// Puts back the thread's earlier watcher when it is dropped.
+struct Watch(Option<Tracer>);
+
+impl Watch {
+    fn by(tracer: Option<Tracer>) -> Self {
+        IS_WATCHING.set(tracer.is_some());
+        Self(WATCHER.replace(tracer))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        IS_WATCHING.set(self.0.is_some());
+        WATCHER.set(self.0.take());
+    }
 }
 
 /// An open trace, which its placeholders share.
@@ -185,13 +229,27 @@ impl Tracer {
         let placeholder = inputs
             .iter()
             .flatten()
-            .find_map(|input| open_placeholder(input))?;
-        Some(placeholder.tracer.clone())
+            .find_map(|input| open_placeholder(input));
+        match placeholder {
+            Some(placeholder) => Some(placeholder.tracer.clone()),
+            None if IS_WATCHING.get() => Self::watcher_of(inputs),
+            None => None,
+        }
+    }
+
+    #[cold]
+    fn watcher_of(inputs: &[Input<'_>]) -> Option<Self> {
+        WATCHER.with_borrow(Clone::clone).filter(|tracer| {
+            let recording = tracer.lock();
+            inputs.iter().flatten().any(|input| recording.find_watched(input).is_some())
+        })
     }
 
     /// Runs `kernel` on the values behind the placeholders, and appends the op to the trace.
     #[cold]
     pub fn forward(&self, op: &Op, kernel: Kernel, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
+        // The kernel's own ops are no part of the trace.
+        let _pause = Watch::by(None);
         let given: Vec<_> = ctx
             .inputs
             .iter()
@@ -239,6 +297,7 @@ impl Tracer {
 
     fn run(
         &self,
+        watched: &[&Tensor],
         inputs: &[&Tensor],
         function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<Vec<usize>> {
@@ -248,6 +307,12 @@ impl Tracer {
             self.wrap_value(&mut input)?;
             placeholders.push(input);
         }
+        for &tensor in watched {
+            let mut recording = self.lock();
+            let index = recording.trace.constant(tensor);
+            recording.watched.push((tensor.clone(), index));
+        }
+        let _watch = Watch::by((!watched.is_empty()).then(|| self.clone()));
         function(&placeholders)?
             .iter()
             .map(|output| self.index_of(output))
@@ -257,7 +322,9 @@ impl Tracer {
     fn index_of(&self, tensor: &Tensor) -> Result<usize> {
         let Some(placeholder) = open_placeholder(tensor) else {
             let constant = behind(tensor);
-            return Ok(self.lock().trace.constant(&constant));
+            let mut recording = self.lock();
+            let watched = recording.find_watched(tensor);
+            return Ok(watched.unwrap_or_else(|| recording.trace.constant(&constant)));
         };
         let fault = match placeholder.value {
             _ if !Arc::ptr_eq(&self.0, &placeholder.tracer.0) => {
