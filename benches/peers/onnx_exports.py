@@ -20,7 +20,9 @@ FEWEST_MODELS = 400
 
 def arrays(data_set: Path, kind: str) -> list[Any]:
     count = len(list(data_set.glob(f"{kind}_*.pb")))
-    return [numpy_helper.to_array(onnx.load_tensor(data_set / f"{kind}_{i}.pb")) for i in range(count)]
+    return [
+        numpy_helper.to_array(onnx.load_tensor(data_set / f"{kind}_{i}.pb")) for i in range(count)
+    ]
 
 
 def check(case: Path) -> None:

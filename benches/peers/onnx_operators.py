@@ -44,14 +44,14 @@ def window(rank: int, dilates: bool) -> dict[str, Any]:
 
 def conv() -> Case:
     rank, groups = random.randint(1, 3), random.randint(1, 2)
-    settings = window(rank, True) | {"group": groups}
+    settings: dict[str, Any] = window(rank, True) | {"group": groups}
     x, weight = floats(2, 2 * groups, *ints(rank, 7, 9)), floats(6, 2, *settings["kernel_shape"])
     return "Conv", [x, weight, floats(6)], settings
 
 
 def conv_transpose() -> Case:
     rank, groups = random.randint(1, 2), random.randint(1, 2)
-    settings = window(rank, True) | {"group": groups}
+    settings: dict[str, Any] = window(rank, True) | {"group": groups}
     if "pads" in settings:
         settings["output_padding"] = [random.randrange(stride) for stride in settings["strides"]]
     x, weight = floats(2, 4, *ints(rank, 5, 7)), floats(4, 3, *settings["kernel_shape"])

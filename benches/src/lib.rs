@@ -16,6 +16,7 @@ use tl_nn::prelude::*;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/inference.md")]
+#[doc = include_str!("../../docs/onnx.md")]
 #[doc = include_str!("../../docs/python.md")]
 struct Docs;
 

@@ -1,6 +1,7 @@
 //! The nets of `peers/nets.py`. From one seed they draw PyTorch's weights and batches.
 
 mod forecaster;
+mod gpt;
 mod pinn;
 mod resnet;
 mod unet;
@@ -26,6 +27,7 @@ pub struct Net {
 
 /// Each net under its name.
 pub const NETS: &[(&str, Net)] = &[
+    ("gpt", gpt::NET),
     ("lstm", forecaster::LSTM),
     ("gru", forecaster::GRU),
     ("resnet", resnet::NET),

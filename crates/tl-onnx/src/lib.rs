@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod export;
 mod file;
 mod graph;
 mod model;
@@ -10,6 +11,7 @@ mod programs;
 mod proto;
 mod value_info;
 
+pub use export::Exporter;
 pub use model::Model;
 pub use value_info::{Size, ValueInfo};
 

@@ -6,7 +6,8 @@ use std::fmt::{self, Debug, Display};
 use std::path::Path;
 use std::sync::Arc;
 
-use tl_nn::{Layer, Mode, Module, Param, Result, Tensor, Visitor, VisitorMut, no_grad};
+use tl_nn::{Layer, Mode, Module, Param, Result, Tensor, TensorList, Visitor, VisitorMut, no_grad};
+use tl_tensor::internal::collect_tensors;
 
 use crate::error::{Text, bail, error, within};
 use crate::file::{self, ExternalData, encode_tensor};
@@ -92,6 +93,14 @@ impl Model {
         &self.network.outputs
     }
 
+    /// An entry of the file's metadata.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        let mut entries = self.proto.metadata_props.iter();
+        entries
+            .find(|entry| entry.key == key)
+            .map(|entry| entry.value.as_str())
+    }
+
     /// Inference: the contiguous [outputs](Self::outputs) for inputs that are given by name, in any order.
     ///
     /// The first call with a set of shapes compiles a [`Program`](tl_nn::Program) for them. The last 16
@@ -101,7 +110,7 @@ impl Model {
     ///
     /// If an input is missing, unknown, or of a dtype or shape that the model doesn't declare, or
     /// if a node fails. The message then names the node.
-    pub fn run(&self, inputs: &[(&str, &Tensor)]) -> Result<Vec<Tensor>> {
+    pub fn run(&self, inputs: &[(&str, &Tensor)]) -> Result<TensorList> {
         self.programs
             .run(&self.in_order(inputs)?, &|inputs, steering| {
                 no_grad(|| {
@@ -119,13 +128,12 @@ impl Model {
         &self,
         inputs: &[(&str, &Tensor)],
         mode: &mut Mode<'_>,
-    ) -> Result<Vec<Tensor>> {
-        self.network.eval(
-            &self.in_order(inputs)?,
-            &self.weights,
-            mode,
-            &Cell::default(),
-        )
+    ) -> Result<TensorList> {
+        let inputs = self.in_order(inputs)?;
+        let outputs = self
+            .network
+            .eval(&inputs, &self.weights, mode, &Cell::default())?;
+        collect_tensors(outputs)
     }
 
     fn in_order<'a>(&self, given: &[(&str, &'a Tensor)]) -> Result<Vec<&'a Tensor>> {
@@ -215,13 +223,11 @@ impl Module for Model {
 
 impl Layer for Model {
     fn forward(&self, x: &Tensor, mode: &mut Mode<'_>) -> Result<Tensor> {
-        Ok(self
-            .forward_all(&[(self.only_input()?, x)], mode)?
-            .remove(0))
+        Ok(self.forward_all(&[(self.only_input()?, x)], mode)?[0].clone())
     }
 
     fn predict(&self, x: &Tensor) -> Result<Tensor> {
-        Ok(self.run(&[(self.only_input()?, x)])?.remove(0))
+        Ok(self.run(&[(self.only_input()?, x)])?[0].clone())
     }
 }
 

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tl_nn::{DType, Program, Result, Tensor, WeightCache};
-use tl_tensor::internal::is_traced;
+use tl_nn::{DType, Program, Result, Tensor, TensorList, WeightCache};
+use tl_tensor::internal::{collect_tensors, is_traced};
 
 use crate::ops::InputSet;
 
@@ -37,8 +37,8 @@ struct Signature {
 }
 
 impl Programs {
-    pub fn run(&self, inputs: &[&Tensor], interpreter: Interpreter) -> Result<Vec<Tensor>> {
-        let interpret = || interpreter(inputs, &Cell::default());
+    pub fn run(&self, inputs: &[&Tensor], interpreter: Interpreter) -> Result<TensorList> {
+        let interpret = || collect_tensors(interpreter(inputs, &Cell::default())?);
         // The caller is compiling or exporting something that contains the model.
         if inputs.iter().any(|input| is_traced(input)) {
             return interpret();
@@ -48,7 +48,7 @@ impl Programs {
         let entry = known.map_or_else(|| self.compile(inputs, interpreter), Ok)?;
         // After an error too, since only the interpreter can name the node.
         let outputs = match entry.program.as_ref().map(|program| program.run(inputs)) {
-            Some(Ok(outputs)) => outputs.into_iter().collect(),
+            Some(Ok(outputs)) => outputs,
             _ => interpret()?,
         };
         if is_new {

@@ -22,8 +22,8 @@ pub struct ValueInfo {
 pub enum Size {
     /// Always this.
     Fixed(usize),
-    /// It may change from call to call. The name, such as `batch`, is empty if the file has none.
-    Dynamic(String),
+    /// It may change from call to call. The file may name it, such as `batch`.
+    Dynamic(Option<String>),
 }
 
 impl ValueInfo {
@@ -78,7 +78,7 @@ impl ValueInfo {
         Ok(Self {
             name: proto.name.clone(),
             dtype: DType::F32,
-            shape: Some(vec![Size::Dynamic(String::new()); 2]),
+            shape: Some(vec![Size::Dynamic(None); 2]),
         })
     }
 
@@ -111,7 +111,7 @@ impl Size {
         // Some exporters write -1 for a size that changes.
         match proto.dim_value.and_then(|size| usize::try_from(size).ok()) {
             Some(size) => Self::Fixed(size),
-            None => Self::Dynamic(proto.dim_param.clone().unwrap_or_default()),
+            None => Self::Dynamic(proto.dim_param.clone().filter(|name| !name.is_empty())),
         }
     }
 }
@@ -133,8 +133,8 @@ impl Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fixed(size) => size.fmt(f),
-            Self::Dynamic(name) if name.is_empty() => f.write_str("?"),
-            Self::Dynamic(name) => Text(name).fmt(f),
+            Self::Dynamic(None) => f.write_str("?"),
+            Self::Dynamic(Some(name)) => Text(name).fmt(f),
         }
     }
 }

@@ -19,7 +19,7 @@ pub use crate::ops::cast::in_f32;
 pub use crate::ops::derivatives::unary_backward;
 pub use crate::ops::operand::{IntoSide, Side};
 pub use crate::ops::operators::TakesF32OnTheLeft;
-pub use crate::ops::split::tensor_list;
+pub use crate::ops::split::{collect_tensors, tensor_list};
 pub use crate::random::{child_rng, draw_seed, dropout_mask, follows_torch};
 pub use crate::shape::broadcast_shape;
 pub use crate::tensor::{

@@ -188,7 +188,10 @@ struct Recording {
 
 impl Recording {
     fn find_watched(&self, tensor: &Tensor) -> Option<usize> {
-        let equals = self.watched.iter().filter(|(own, _)| own.is_same_view(tensor));
+        let equals = self
+            .watched
+            .iter()
+            .filter(|(own, _)| own.is_same_view(tensor));
         // The clones of a parameter share its storage, but are other leaves.
         let best = equals.min_by_key(|(own, _)| own.link.id() != tensor.link.id());
         best.map(|&(_, index)| index)
@@ -241,7 +244,10 @@ impl Tracer {
     fn watcher_of(inputs: &[Input<'_>]) -> Option<Self> {
         WATCHER.with_borrow(Clone::clone).filter(|tracer| {
             let recording = tracer.lock();
-            inputs.iter().flatten().any(|input| recording.find_watched(input).is_some())
+            inputs
+                .iter()
+                .flatten()
+                .any(|input| recording.find_watched(input).is_some())
         })
     }
 

@@ -21,10 +21,7 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
             step().option("--batch-scale", BATCH_SCALE),
         ]
     };
-    let runs: Vec<_> = options
-        .workloads()
-        .flat_map(|workload| variants(workload))
-        .collect();
+    let runs: Vec<_> = options.workloads().flat_map(variants).collect();
     let timings = Timings::measure(options, &runs)?;
     let rows = options.workloads().map(|workload| {
         let [time, handwritten, larger] = variants(workload).map(|run| timings.micros(&run));

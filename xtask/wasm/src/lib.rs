@@ -28,6 +28,7 @@ pub extern "C" fn train(seed: u32) {
     for dtype in [DType::F32, DType::F64] {
         learn(dtype, &mut Rng::new(seed.into())).unwrap();
     }
+    run_onnx().unwrap();
     // What a browser lacks is an error, and not a trap.
     let kind = |error: Error| error.kind();
     assert_eq!(
@@ -65,6 +66,17 @@ fn learn(dtype: DType, rng: &mut Rng) -> Result<()> {
         isa()
     ));
     assert!(right >= 190);
+    Ok(())
+}
+
+/// Loads, compiles and runs a model that has learned sin(3x).
+fn run_onnx() -> Result<()> {
+    let file = include_bytes!("../../../crates/tl-onnx/examples/finetune/sensor.onnx");
+    let x = Tensor::linspace(-1.0, 1.0, 50, DType::F32)?.unsqueeze(1)?;
+    let y = tl_onnx::Model::from_bytes(file)?.predict(&x)?;
+    let error = mse_loss(&y, &(x * 3.0).sin()?)?.item::<f32>()?;
+    print(&format!("ONNX model: mean squared error {error:.5}"));
+    assert!(error < 1e-3);
     Ok(())
 }
 

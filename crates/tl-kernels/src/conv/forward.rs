@@ -215,6 +215,10 @@ struct Pass<'a, T> {
     method: Method<'a>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would allocate in every step"
+)]
 enum Method<'a> {
     Direct(Patches),
     Winograd(Winograd<'a>),

@@ -222,7 +222,7 @@ impl<T: Float> ChannelNorm<'_, T> {
         let scale = tiling.spread(&|set, scale| {
             self.fill_groups(set, scale, |group| T::narrowed(inverse[group]));
             let weights = scale.iter_mut().zip(self.weight.unwrap_or_default());
-            weights.for_each(|(scale, &weight)| *scale = *scale * weight);
+            weights.for_each(|(scale, &weight)| *scale *= weight);
         })?;
         let shift = tiling.spread(&|_, shift| match self.bias {
             Some(bias) => shift.copy_from_slice(&bias[..shift.len()]),

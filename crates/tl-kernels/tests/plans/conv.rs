@@ -137,7 +137,8 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
 #[test]
 fn every_algorithm_matches_plain_loops() {
     use ConvPass::*;
-    let cases: [(Algorithm, &[ConvPass], [usize; 2], usize, usize); 9] = [
+    type Case<'a> = (Algorithm, &'a [ConvPass], [usize; 2], usize, usize);
+    let cases: [Case; 9] = [
         (Tiles, &[Forward, WeightGrad], [13, 37], 1, 1),
         (Tiles, &[Forward, WeightGrad], [15, 21], 3, 2),
         (SkipZeros, &[Forward, InputGrad, WeightGrad], [13, 37], 1, 2),

@@ -26,7 +26,7 @@ fn contending_threads_never_share_a_block_or_exceed_the_limit() {
     let work = |id: u8| {
         let mut kept = Vec::new();
         for round in 0..if cfg!(miri) { 30 } else { 600 } {
-            let len = 1 + (round * 7919 % (600 * KIB) >> (round % 13));
+            let len = 1 + ((round * 7919 % (600 * KIB)) >> (round % 13));
             let mut block = pool.alloc::<u8>(len).unwrap();
             (block[0], block[len - 1]) = (id, id);
             // Every thread allocates between two of this one's turns.

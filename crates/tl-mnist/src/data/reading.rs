@@ -63,9 +63,7 @@ impl Reading {
 
     pub fn open(&self, path: &Path) -> tl_data::Result<DataSource> {
         let repeated = self.preparation.as_ref().map(Preparation::load_options);
-        let options = self
-            .flags
-            .applied_to(repeated.unwrap_or_else(LoadOptions::new));
+        let options = self.flags.applied_to(repeated.unwrap_or_default());
         DataSource::open_with(path, &options)
     }
 

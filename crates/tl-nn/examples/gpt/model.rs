@@ -65,7 +65,7 @@ impl Gpt {
         for block in &self.blocks {
             let (change, present) = block.attend(&x, past.next(), mode)?;
             cache.0.push(present);
-            x = x + change;
+            x += change;
             x = block.feed_forward(&x, mode)? + x;
         }
         // Tied weights: the output layer is the embedding again.

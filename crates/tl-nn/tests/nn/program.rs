@@ -307,7 +307,7 @@ fn state_left_by_a_refused_trace_is_a_constant_in_the_next() -> Result<()> {
     let state = RefCell::new(x.clone());
     let accumulate = |x: &[Tensor]| {
         let sum = state.borrow().try_add(&x[0])?;
-        state.replace(sum.clone());
+        *state.borrow_mut() = sum.clone();
         Ok([sum])
     };
     for _ in 0..2 {

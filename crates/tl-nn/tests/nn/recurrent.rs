@@ -24,7 +24,7 @@ fn digest(values: &[f64]) -> f64 {
 fn check(model: &dyn Module, outputs: &[Tensor], expected: &[f64]) -> Result<()> {
     let mut loss = Tensor::zeros([], F64)?;
     for output in outputs {
-        loss = loss + output.square()?.sum_all()?;
+        loss += output.square()?.sum_all()?;
     }
     let (grads, mut all) = (loss.backward()?, Vec::new());
     model.for_each_param(&mut |_, param| all.extend(values(grads.get(param).unwrap())));

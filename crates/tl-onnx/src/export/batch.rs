@@ -23,16 +23,28 @@ pub(super) fn not_open(cause: impl Display) -> Error {
 
 pub(super) fn merge(graphs: Vec<Graph>, sizes: &[usize; 3], inputs: &Inputs) -> Result<Graph> {
     let outputs = graphs[0].outputs.take();
-    let lists: Vec<_> = graphs.into_iter().map(|graph| graph.steps.into_inner()).collect();
-    if let Some(other) = (1..lists.len()).find(|&other| !have_same_nodes(&lists[0], &lists[other])) {
+    let lists: Vec<_> = graphs
+        .into_iter()
+        .map(|graph| graph.steps.into_inner())
+        .collect();
+    if let Some(other) = (1..lists.len()).find(|&other| !have_same_nodes(&lists[0], &lists[other]))
+    {
         let (first, other) = (sizes[0], sizes[other]);
-        return Err(not_open(format_args!("the model applies other ops to a batch of {other} than to one of {first}")));
+        return Err(not_open(format_args!(
+            "the model applies other ops to a batch of {other} than to one of {first}"
+        )));
     }
     let merged = Graph::default();
     let (input, dim) = inputs.first_batch().expect("there is a batch");
     let bounds = [int("start", dim as i64), int("end", dim as i64 + 1)];
-    let size = merged.value(Step::Input(input), DType::I64).op("Shape", &[], &bounds).squeeze(&[0]);
-    let batch = Batch { size, traced: *sizes };
+    let size = merged
+        .value(Step::Input(input), DType::I64)
+        .op("Shape", &[], &bounds)
+        .squeeze(&[0]);
+    let batch = Batch {
+        size,
+        traced: *sizes,
+    };
     // Where each step has gone. Constants are merged for the node that reads them.
     let mut places = vec![0; lists[0].len()];
     for (index, step) in lists[0].iter().enumerate() {
@@ -43,7 +55,15 @@ pub(super) fn merge(graphs: Vec<Graph>, sizes: &[usize; 3], inputs: &Inputs) -> 
         };
         places[index] = merged.push(step).step;
     }
-    merged.outputs.replace(outputs.iter().map(|id| Id { step: places[id.step], ..*id }).collect());
+    merged.outputs.replace(
+        outputs
+            .iter()
+            .map(|id| Id {
+                step: places[id.step],
+                ..*id
+            })
+            .collect(),
+    );
     Ok(merged)
 }
 
@@ -61,7 +81,9 @@ fn merged_node(node: &Node, lists: &[Vec<Step>], places: &[usize], batch: &Batch
     let mut merged = node.clone();
     for (position, id) in merged.inputs.iter_mut().enumerate() {
         let Some(id) = id else { continue };
-        let [Step::Constant(a), Step::Constant(b), Step::Constant(c)] = [0, 1, 2].map(|list| &lists[list][id.step]) else {
+        let [Step::Constant(a), Step::Constant(b), Step::Constant(c)] =
+            [0, 1, 2].map(|list| &lists[list][id.step])
+        else {
             id.step = places[id.step];
             continue;
         };
@@ -82,16 +104,31 @@ fn merged_node(node: &Node, lists: &[Vec<Step>], places: &[usize], batch: &Batch
 }
 
 /// Refuses a model whose outputs for a batch of `size` aren't the function's, if that takes such a batch.
-pub(super) fn check(model: &Model, function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>, inputs: &Inputs, size: usize) -> Result<()> {
+pub(super) fn check(
+    model: &Model,
+    function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
+    inputs: &Inputs,
+    size: usize,
+) -> Result<()> {
     let batch = inputs.resized(size)?;
-    let Ok(expected) = function(&batch) else { return Ok(()) };
+    let Ok(expected) = function(&batch) else {
+        return Ok(());
+    };
     let named: Vec<_> = inputs.names().zip(&batch).collect();
-    let found = no_grad(|| model.forward_all(&named, &mut Mode::eval()))
-        .map_err(|error| not_open(format_args!("the graph fails on a batch of {size} ({error})")))?;
+    let found = no_grad(|| model.forward_all(&named, &mut Mode::eval())).map_err(|error| {
+        not_open(format_args!(
+            "the graph fails on a batch of {size} ({error})"
+        ))
+    })?;
     for (number, (info, found)) in model.outputs().iter().zip(&found).enumerate() {
-        if !expected.get(number).map_or(Ok(false), |expected| is_near(found, &expected.detach()))? {
+        if !expected
+            .get(number)
+            .map_or(Ok(false), |expected| is_near(found, &expected.detach()))?
+        {
             let name = Text(info.name());
-            return Err(not_open(format_args!("the model computes \"{name}\" in another way for a batch of {size}")));
+            return Err(not_open(format_args!(
+                "the model computes \"{name}\" in another way for a batch of {size}"
+            )));
         }
     }
     Ok(())
@@ -109,7 +146,13 @@ fn is_near(found: &Tensor, expected: &Tensor) -> Result<bool> {
     };
     let [found, expected] = [found, expected].map(|x| x.to_dtype(DType::F64)?.to_vec::<f64>());
     let (found, expected) = (found?, expected?);
-    let scale = expected.iter().filter(|x| x.is_finite()).fold(1.0, |largest, x| x.abs().max(largest));
+    let scale = expected
+        .iter()
+        .filter(|x| x.is_finite())
+        .fold(1.0, |largest, x| x.abs().max(largest));
     // A NaN, as of the variance of one sample, may come out as a number in another formula.
-    Ok(found.iter().zip(&expected).all(|(a, b)| a == b || b.is_nan() || (a - b).abs() <= tolerance * scale))
+    Ok(found
+        .iter()
+        .zip(&expected)
+        .all(|(a, b)| a == b || b.is_nan() || (a - b).abs() <= tolerance * scale))
 }

@@ -43,11 +43,18 @@ impl Graph {
     pub fn push(&self, step: Step) -> Id {
         let mut steps = self.steps.borrow_mut();
         steps.push(step);
-        Id { step: steps.len() - 1, output: 0 }
+        Id {
+            step: steps.len() - 1,
+            output: 0,
+        }
     }
 
     pub fn value(&self, step: Step, dtype: DType) -> Value<'_> {
-        Value { graph: self, id: self.push(step), dtype }
+        Value {
+            graph: self,
+            id: self.push(step),
+            dtype,
+        }
     }
 
     pub fn constant(&self, tensor: &Tensor) -> Value<'_> {
@@ -56,7 +63,10 @@ impl Graph {
 
     /// A constant of `dtype`, converted from `tensor`.
     pub fn converted(&self, tensor: Result<Tensor>, dtype: DType) -> Value<'_> {
-        self.value(Step::Constant(tensor.and_then(|tensor| tensor.to_dtype(dtype))), dtype)
+        self.value(
+            Step::Constant(tensor.and_then(|tensor| tensor.to_dtype(dtype))),
+            dtype,
+        )
     }
 
     pub fn full(&self, shape: &[usize], number: f64, dtype: DType) -> Value<'_> {
@@ -81,19 +91,31 @@ fn signed(list: &[usize]) -> Vec<i64> {
 }
 
 pub(super) fn int(name: &str, value: i64) -> AttributeProto {
-    AttributeProto { i: Some(value), ..attribute(name, AttributeProto::INT) }
+    AttributeProto {
+        i: Some(value),
+        ..attribute(name, AttributeProto::INT)
+    }
 }
 
 pub(super) fn ints(name: &str, list: &[usize]) -> AttributeProto {
-    AttributeProto { ints: signed(list), ..attribute(name, AttributeProto::INTS) }
+    AttributeProto {
+        ints: signed(list),
+        ..attribute(name, AttributeProto::INTS)
+    }
 }
 
 pub(super) fn float(name: &str, value: f64) -> AttributeProto {
-    AttributeProto { f: Some(value as f32), ..attribute(name, AttributeProto::FLOAT) }
+    AttributeProto {
+        f: Some(value as f32),
+        ..attribute(name, AttributeProto::FLOAT)
+    }
 }
 
 pub(super) fn string(name: &str, value: &str) -> AttributeProto {
-    AttributeProto { s: Some(value.into()), ..attribute(name, AttributeProto::STRING) }
+    AttributeProto {
+        s: Some(value.into()),
+        ..attribute(name, AttributeProto::STRING)
+    }
 }
 
 pub(super) fn axis(dim: usize) -> AttributeProto {
@@ -101,7 +123,11 @@ pub(super) fn axis(dim: usize) -> AttributeProto {
 }
 
 pub(super) fn attribute(name: &str, r#type: i32) -> AttributeProto {
-    AttributeProto { name: name.into(), r#type, ..AttributeProto::default() }
+    AttributeProto {
+        name: name.into(),
+        r#type,
+        ..AttributeProto::default()
+    }
 }
 
 /// A tensor in a [`Graph`]. Each method adds the nodes that compute its result.

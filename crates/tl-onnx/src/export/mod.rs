@@ -84,7 +84,12 @@ impl Exporter {
     }
 
     /// Adds an input whose batch is the dimension `batch_dim`. With `None`, all its sizes are fixed.
-    pub fn input_with(mut self, name: impl Into<String>, example: &Tensor, batch_dim: impl Into<Option<usize>>) -> Self {
+    pub fn input_with(
+        mut self,
+        name: impl Into<String>,
+        example: &Tensor,
+        batch_dim: impl Into<Option<usize>>,
+    ) -> Self {
         self.inputs.push(name.into(), example, batch_dim.into());
         self
     }
@@ -100,7 +105,9 @@ impl Exporter {
     /// They can then be fine-tuned. Any other tensor that doesn't depend on the inputs becomes a constant.
     pub fn parameters(mut self, module: &(impl Module + ?Sized)) -> Self {
         let named = &mut self.parameters;
-        module.for_each_param(&mut |name, param| named.push((name.to_string(), Tensor::clone(param))));
+        module.for_each_param(&mut |name, param| {
+            named.push((name.to_string(), Tensor::clone(param)))
+        });
         module.for_each_buffer(&mut |name, buffer| named.push((name.to_string(), buffer.get())));
         self
     }
@@ -119,7 +126,10 @@ impl Exporter {
     ///
     /// If the function can't be [traced](tl_nn::Program::compile), computes a loss, or depends on the batch
     /// size in a way that the graph can't follow, as a loop over the samples does.
-    pub fn export<Outputs: IntoIterator<Item = Tensor>>(&self, function: impl Fn(&[Tensor]) -> Result<Outputs>) -> Result<Model> {
+    pub fn export<Outputs: IntoIterator<Item = Tensor>>(
+        &self,
+        function: impl Fn(&[Tensor]) -> Result<Outputs>,
+    ) -> Result<Model> {
         let model = self.build(&|inputs| Ok(function(inputs)?.into_iter().collect()));
         model.map_err(within("ONNX export"))
     }
@@ -130,17 +140,27 @@ impl Exporter {
     ///
     /// As for [`export`](Self::export), and unless there is one input.
     pub fn export_layer(&self, model: &(impl Layer + ?Sized)) -> Result<Model> {
-        let exporter = Self { parameters: Vec::new(), ..self.clone() };
+        let exporter = Self {
+            parameters: Vec::new(),
+            ..self.clone()
+        };
         exporter.parameters(model).export(|inputs| match inputs {
             [x] => no_grad(|| Ok([model.forward(x, &mut Mode::eval())?])),
-            _ => bail!(InvalidArgument, "a `Layer` has one input, got {}", inputs.len()),
+            _ => bail!(
+                InvalidArgument,
+                "a `Layer` has one input, got {}",
+                inputs.len()
+            ),
         })
     }
 
     fn build(&self, function: Function) -> Result<Model> {
         let Some(own_size) = self.inputs.batch_size()? else {
             let trace = self.trace(self.inputs.examples(), function)?;
-            return self.model(&ops::translate(&trace, self.inputs.len(), self.parameters.len())?, &[(0, &trace)]);
+            return self.model(
+                &ops::translate(&trace, self.inputs.len(), self.parameters.len())?,
+                &[(0, &trace)],
+            );
         };
         let sizes = self.inputs.sizes_to_trace();
         let trace = |size| match self.trace(self.inputs.resized(size)?, function) {
@@ -148,10 +168,15 @@ impl Exporter {
             Err(error) => {
                 // A fault that the examples have too is not one of the batch size.
                 self.trace(self.inputs.examples(), function)?;
-                Err(batch::not_open(format_args!("the model fails on a batch of {size} ({error})")))
+                Err(batch::not_open(format_args!(
+                    "the model fails on a batch of {size} ({error})"
+                )))
             }
         };
-        let traces = sizes.iter().map(|&size| trace(size)).collect::<Result<Vec<_>>>()?;
+        let traces = sizes
+            .iter()
+            .map(|&size| trace(size))
+            .collect::<Result<Vec<_>>>()?;
         let translate = |trace| ops::translate(trace, self.inputs.len(), self.parameters.len());
         let graphs = traces.iter().map(translate).collect::<Result<Vec<_>>>()?;
         let merged = batch::merge(graphs, &sizes, &self.inputs)?;
@@ -181,12 +206,26 @@ impl Exporter {
         let outputs = self.output_names(traces[0].1.outputs.len())?;
         let mut seen = HashSet::new();
         let parameters = self.parameters.iter().map(|(name, _)| name.as_str());
-        for name in self.inputs.names().chain(outputs.iter().map(String::as_str)).chain(parameters) {
+        for name in self
+            .inputs
+            .names()
+            .chain(outputs.iter().map(String::as_str))
+            .chain(parameters)
+        {
             if name.is_empty() || !seen.insert(name) {
-                bail!(InvalidArgument, "expected a name of its own for each input, output and parameter, got \"{}\"", Text(name));
+                bail!(
+                    InvalidArgument,
+                    "expected a name of its own for each input, output and parameter, got \"{}\"",
+                    Text(name)
+                );
             }
         }
-        let file = write::File { inputs: self.inputs.names().collect(), outputs, parameters: &self.parameters, metadata: &self.metadata };
+        let file = write::File {
+            inputs: self.inputs.names().collect(),
+            outputs,
+            parameters: &self.parameters,
+            metadata: &self.metadata,
+        };
         Model::new(file.proto(graph, traces)?, ExternalData::default())
     }
 
@@ -194,9 +233,15 @@ impl Exporter {
         match (&self.outputs, count) {
             (_, 0) => bail!(InvalidArgument, "the function returns no tensor"),
             (Some(names), _) if names.len() == count => Ok(names.clone()),
-            (Some(names), _) => bail!(InvalidArgument, "{} outputs are named, but the function returns {count}", names.len()),
+            (Some(names), _) => bail!(
+                InvalidArgument,
+                "{} outputs are named, but the function returns {count}",
+                names.len()
+            ),
             (None, 1) => Ok(vec!["output".into()]),
-            (None, _) => Ok((0..count).map(|number| format!("output_{number}")).collect()),
+            (None, _) => Ok((0..count)
+                .map(|number| format!("output_{number}"))
+                .collect()),
         }
     }
 }

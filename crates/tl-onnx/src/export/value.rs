@@ -28,18 +28,42 @@ impl<'g> Operand<'g> for f64 {
 
 impl<'g> Value<'g> {
     /// The results of a node with this first input. They are taken to have its dtype.
-    pub fn node(self, op: &'static str, others: &[Option<Self>], attributes: &[AttributeProto], outputs: usize) -> Vec<Self> {
-        let mut inputs: Vec<_> = iter::once(&Some(self)).chain(others).map(|input| input.map(|input| input.id)).collect();
+    pub fn node(
+        self,
+        op: &'static str,
+        others: &[Option<Self>],
+        attributes: &[AttributeProto],
+        outputs: usize,
+    ) -> Vec<Self> {
+        let mut inputs: Vec<_> = iter::once(&Some(self))
+            .chain(others)
+            .map(|input| input.map(|input| input.id))
+            .collect();
         while inputs.last() == Some(&None) {
             inputs.pop();
         }
-        let Id { step, .. } = self.graph.push(Step::Node(Node { op, inputs, attributes: attributes.to_vec(), outputs }));
-        (0..outputs).map(|output| Self { id: Id { step, output }, ..self }).collect()
+        let Id { step, .. } = self.graph.push(Step::Node(Node {
+            op,
+            inputs,
+            attributes: attributes.to_vec(),
+            outputs,
+        }));
+        (0..outputs)
+            .map(|output| Self {
+                id: Id { step, output },
+                ..self
+            })
+            .collect()
     }
 
     /// As [`node`](Self::node), with no input absent and one result.
     pub fn op(self, op: &'static str, others: &[Self], attributes: &[AttributeProto]) -> Self {
-        self.node(op, &others.iter().copied().map(Some).collect::<Vec<_>>(), attributes, 1)[0]
+        self.node(
+            op,
+            &others.iter().copied().map(Some).collect::<Vec<_>>(),
+            attributes,
+            1,
+        )[0]
     }
 
     pub fn unary(self, op: &'static str) -> Self {
@@ -86,7 +110,8 @@ impl<'g> Value<'g> {
 
     /// `self` where `mask` is true, and `other` elsewhere.
     pub fn only_if(self, mask: Self, other: impl Operand<'g>) -> Self {
-        mask.op("Where", &[self, other.beside(self)], &[]).typed(self.dtype)
+        mask.op("Where", &[self, other.beside(self)], &[])
+            .typed(self.dtype)
     }
 
     /// `other` where `mask` is true, and `self` elsewhere.
@@ -120,15 +145,27 @@ impl<'g> Value<'g> {
     }
 
     pub fn unsqueeze(self, dims: &[usize]) -> Self {
-        if dims.is_empty() { self } else { self.binary("Unsqueeze", self.graph.sizes(dims)) }
+        if dims.is_empty() {
+            self
+        } else {
+            self.binary("Unsqueeze", self.graph.sizes(dims))
+        }
     }
 
     pub fn squeeze(self, dims: &[usize]) -> Self {
-        if dims.is_empty() { self } else { self.binary("Squeeze", self.graph.sizes(dims)) }
+        if dims.is_empty() {
+            self
+        } else {
+            self.binary("Squeeze", self.graph.sizes(dims))
+        }
     }
 
     pub fn permute(self, order: &[usize]) -> Self {
-        if order.is_sorted() { self } else { self.op("Transpose", &[], &[ints("perm", order)]) }
+        if order.is_sorted() {
+            self
+        } else {
+            self.op("Transpose", &[], &[ints("perm", order)])
+        }
     }
 
     pub fn expand(self, shape: &[usize]) -> Self {
@@ -140,7 +177,15 @@ impl<'g> Value<'g> {
     }
 
     pub fn reduce(self, op: &'static str, dims: &[usize], keep: bool) -> Self {
-        if dims.is_empty() { self } else { self.op(op, &[self.graph.sizes(dims)], &[int("keepdims", keep.into())]) }
+        if dims.is_empty() {
+            self
+        } else {
+            self.op(
+                op,
+                &[self.graph.sizes(dims)],
+                &[int("keepdims", keep.into())],
+            )
+        }
     }
 
     /// The integers from 0 up to this scalar.

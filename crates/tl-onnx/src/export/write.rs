@@ -9,8 +9,8 @@ use tl_tensor::internal::Trace;
 use super::graph::{Graph, Id, Step, attribute};
 use crate::file::{code_of, encode_tensor};
 use crate::proto::{
-    AttributeProto, DimensionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, StringStringEntryProto, TensorShapeProto,
-    TensorTypeProto, TypeProto, ValueInfoProto,
+    AttributeProto, DimensionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto,
+    StringStringEntryProto, TensorShapeProto, TensorTypeProto, TypeProto, ValueInfoProto,
 };
 
 const OPSET: i64 = 18;
@@ -33,15 +33,23 @@ impl File<'_> {
             proto.input.push(declared(name, traces, &|_| number)?);
         }
         for (number, name) in self.outputs.iter().enumerate() {
-            proto.output.push(declared(name, traces, &|trace| trace.outputs[number])?);
+            proto
+                .output
+                .push(declared(name, traces, &|trace| trace.outputs[number])?);
         }
-        let entry = |(key, value): (&String, &String)| StringStringEntryProto { key: key.clone(), value: value.clone() };
+        let entry = |(key, value): (&String, &String)| StringStringEntryProto {
+            key: key.clone(),
+            value: value.clone(),
+        };
         Ok(ModelProto {
             ir_version: IR_VERSION,
             producer_name: "torch-lite".into(),
             producer_version: env!("CARGO_PKG_VERSION").into(),
             graph: Some(proto),
-            opset_import: vec![OperatorSetIdProto { domain: String::new(), version: OPSET }],
+            opset_import: vec![OperatorSetIdProto {
+                domain: String::new(),
+                version: OPSET,
+            }],
             metadata_props: self.metadata.iter().map(entry).collect(),
             ..ModelProto::default()
         })
@@ -50,21 +58,28 @@ impl File<'_> {
     /// Leaves out the steps that are unused, or that repeat an earlier one.
     fn nodes(&self, graph: &Graph) -> Result<GraphProto> {
         let (steps, outputs) = (graph.steps.borrow(), graph.outputs.borrow());
-        let mut proto = GraphProto { name: "model".into(), ..GraphProto::default() };
+        let mut proto = GraphProto {
+            name: "model".into(),
+            ..GraphProto::default()
+        };
         let (mut names, mut written) = (Vec::<Vec<String>>::new(), HashMap::new());
         for (index, (step, is_used)) in steps.iter().zip(used_steps(&steps, &outputs)).enumerate() {
             let mut add = |mut node: NodeProto, count: usize| {
                 let output = outputs.iter().position(|id| id.step == index);
-                let results = written.entry((node.encode_to_vec(), count, output)).or_insert_with(|| {
-                    node.name = format!("/{}_{}", node.op_type, proto.node.len());
-                    node.output = match output {
-                        Some(number) => vec![self.outputs[number].clone()],
-                        None => (0..count).map(|number| format!("{}:{number}", node.name)).collect(),
-                    };
-                    let results = node.output.clone();
-                    proto.node.push(node);
-                    results
-                });
+                let results = written
+                    .entry((node.encode_to_vec(), count, output))
+                    .or_insert_with(|| {
+                        node.name = format!("/{}_{}", node.op_type, proto.node.len());
+                        node.output = match output {
+                            Some(number) => vec![self.outputs[number].clone()],
+                            None => (0..count)
+                                .map(|number| format!("{}:{number}", node.name))
+                                .collect(),
+                        };
+                        let results = node.output.clone();
+                        proto.node.push(node);
+                        results
+                    });
                 results.clone()
             };
             names.push(match step {
@@ -78,9 +93,22 @@ impl File<'_> {
                 // An initializer would be taken for a weight.
                 Step::Constant(value) => add(constant(&value.clone()?)?, 1),
                 Step::Node(node) => {
-                    let name = |id: &Option<Id>| id.map_or(String::new(), |id| names[id.step][id.output].clone());
-                    let (input, attribute) = (node.inputs.iter().map(name).collect(), node.attributes.clone());
-                    add(NodeProto { op_type: node.op.into(), input, attribute, ..NodeProto::default() }, node.outputs)
+                    let name = |id: &Option<Id>| {
+                        id.map_or(String::new(), |id| names[id.step][id.output].clone())
+                    };
+                    let (input, attribute) = (
+                        node.inputs.iter().map(name).collect(),
+                        node.attributes.clone(),
+                    );
+                    add(
+                        NodeProto {
+                            op_type: node.op.into(),
+                            input,
+                            attribute,
+                            ..NodeProto::default()
+                        },
+                        node.outputs,
+                    )
                 }
             });
         }
@@ -93,7 +121,10 @@ fn used_steps(steps: &[Step], outputs: &[Id]) -> Vec<bool> {
     outputs.iter().for_each(|id| is_used[id.step] = true);
     for (index, step) in steps.iter().enumerate().rev() {
         if let (Step::Node(node), true) = (step, is_used[index]) {
-            node.inputs.iter().flatten().for_each(|id| is_used[id.step] = true);
+            node.inputs
+                .iter()
+                .flatten()
+                .for_each(|id| is_used[id.step] = true);
         }
     }
     is_used
@@ -101,23 +132,52 @@ fn used_steps(steps: &[Step], outputs: &[Id]) -> Vec<bool> {
 
 fn constant(value: &Tensor) -> Result<NodeProto> {
     let t = Some(Box::new(encode_tensor("", value)?));
-    let value = AttributeProto { t, ..attribute("value", AttributeProto::TENSOR) };
-    Ok(NodeProto { op_type: "Constant".into(), attribute: vec![value], ..NodeProto::default() })
+    let value = AttributeProto {
+        t,
+        ..attribute("value", AttributeProto::TENSOR)
+    };
+    Ok(NodeProto {
+        op_type: "Constant".into(),
+        attribute: vec![value],
+        ..NodeProto::default()
+    })
 }
 
 /// The dtype and shape of the value that `find` picks from each trace.
-fn declared(name: &str, traces: &[(usize, &Trace)], find: &dyn Fn(&Trace) -> usize) -> Result<ValueInfoProto> {
-    let values: Vec<_> = traces.iter().map(|&(batch, trace)| (batch, &trace.values[find(trace)])).collect();
+fn declared(
+    name: &str,
+    traces: &[(usize, &Trace)],
+    find: &dyn Fn(&Trace) -> usize,
+) -> Result<ValueInfoProto> {
+    let values: Vec<_> = traces
+        .iter()
+        .map(|&(batch, trace)| (batch, &trace.values[find(trace)]))
+        .collect();
     let first = values[0].1;
     let size = |dim: usize| {
-        let is_fixed = values.iter().all(|(_, value)| value.shape.get(dim) == first.shape.get(dim));
-        let is_batch = values.iter().all(|(batch, value)| value.shape.get(dim) == Some(batch));
+        let is_fixed = values
+            .iter()
+            .all(|(_, value)| value.shape.get(dim) == first.shape.get(dim));
+        let is_batch = values
+            .iter()
+            .all(|(batch, value)| value.shape.get(dim) == Some(batch));
         DimensionProto {
             dim_value: is_fixed.then_some(first.shape[dim] as i64),
             dim_param: (is_batch && !is_fixed).then(|| "batch".into()),
         }
     };
-    let shape = Some(TensorShapeProto { dim: (0..first.shape.len()).map(size).collect() });
-    let tensor_type = Some(TensorTypeProto { elem_type: code_of(first.dtype)?, shape });
-    Ok(ValueInfoProto { name: name.into(), r#type: Some(TypeProto { tensor_type, ..TypeProto::default() }) })
+    let shape = Some(TensorShapeProto {
+        dim: (0..first.shape.len()).map(size).collect(),
+    });
+    let tensor_type = Some(TensorTypeProto {
+        elem_type: code_of(first.dtype)?,
+        shape,
+    });
+    Ok(ValueInfoProto {
+        name: name.into(),
+        r#type: Some(TypeProto {
+            tensor_type,
+            ..TypeProto::default()
+        }),
+    })
 }

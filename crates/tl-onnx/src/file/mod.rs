@@ -16,7 +16,7 @@ use crate::error::{bail, error};
 use crate::proto::ModelProto;
 
 pub(crate) use external::ExternalData;
-pub(crate) use tensor::{MAX_RANK, dtype_of, type_name};
+pub(crate) use tensor::{MAX_RANK, code_of, dtype_of, type_name};
 pub use tensor::{decode_tensor, encode_tensor};
 
 /// Protocol buffers can't be larger.

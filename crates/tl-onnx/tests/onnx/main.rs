@@ -2,6 +2,7 @@
 
 mod cases;
 mod cli;
+mod export;
 mod files;
 mod fusion;
 mod mutations;

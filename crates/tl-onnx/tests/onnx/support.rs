@@ -208,6 +208,6 @@ impl Graph {
     /// The first output.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Tensor> {
         let model = self.load()?;
-        Ok(model.run(&named(&model, inputs))?.remove(0))
+        Ok(model.run(&named(&model, inputs))?[0].clone())
     }
 }

@@ -109,7 +109,8 @@ fn the_gradients_of_exported_models_predict_their_loss() -> Result<()> {
         let loss = |model: &Model| {
             let output = model
                 .forward_all(&named(model, &inputs), &mut Mode::eval())?
-                .pop()
+                .into_iter()
+                .last()
                 .unwrap();
             output.try_mul(random(output.shape(), 0))?.sum_all()
         };

@@ -159,3 +159,12 @@ impl Tensor {
 pub fn tensor_list(tensors: PoolVec<Tensor>) -> TensorList {
     TensorList(tensors)
 }
+
+/// Moves tensors from the heap into a list.
+pub fn collect_tensors(tensors: Vec<Tensor>) -> Result<TensorList> {
+    let mut list = PoolVec::with_capacity(tensors.len())?;
+    tensors
+        .into_iter()
+        .try_for_each(|tensor| list.push(tensor))?;
+    Ok(TensorList(list))
+}

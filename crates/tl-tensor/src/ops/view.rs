@@ -210,7 +210,7 @@ fn infer_shape(op: &str, old: &[usize], sizes: &[i128]) -> Result<Shape> {
         Some(_) if known == 0 && numel == 0 => {
             return Err(refuse("beside a 0, the -1 could be any size"));
         }
-        Some(dim) if known != 0 && numel % known == 0 => shape[dim] = numel / known,
+        Some(dim) if known != 0 && numel.is_multiple_of(known) => shape[dim] = numel / known,
         None if known == numel => {}
         _ => return Err(refuse("the number of elements differs")),
     }

@@ -3,8 +3,9 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use tl_kernels::internal::{Binary, Comparison, Unary};
-use tl_nn::DType;
+use tl_nn::{DType, Error, Result};
 
+use crate::error::error;
 use crate::export::graph::{Value, float, int};
 
 /// √(2/π)
@@ -13,14 +14,30 @@ const GELU_CUBIC: f64 = 0.044715;
 /// From here on, softplus is the identity to within rounding.
 const SOFTPLUS_IS_STRAIGHT: f64 = 20.0;
 
-pub(super) fn activated(activation: Option<Unary>, x: Value) -> Value {
-    activation.map_or(x, |f| unary(f, x))
+pub(super) fn activated(activation: Option<Unary>, x: Value) -> Result<Value> {
+    activation.map_or(Ok(x), |f| unary(f, x))
+}
+
+fn untranslated(f: Unary) -> Error {
+    error!(
+        InvalidArgument,
+        "{} has no translation to ONNX; write it in other tensor ops",
+        f.name()
+    )
 }
 
 /// What opset 18 lacks is spelt as PyTorch does, since runtimes recognise that.
-pub(super) fn unary(f: Unary, x: Value) -> Value {
-    match f {
-        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc if !x.dtype.is_floating_point() => x,
+#[allow(
+    unreachable_patterns,
+    reason = "a new function works before it has a translation"
+)]
+pub(super) fn unary(f: Unary, x: Value) -> Result<Value> {
+    Ok(match f {
+        Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc
+            if !x.dtype.is_floating_point() =>
+        {
+            x
+        }
         Unary::Neg => x.unary("Neg"),
         Unary::Abs => x.unary("Abs"),
         Unary::Sign => x.unary("Sign"),
@@ -40,7 +57,8 @@ pub(super) fn unary(f: Unary, x: Value) -> Value {
         Unary::Log1p => {
             let sum = x + 1.0;
             let rounded = sum - 1.0;
-            (sum.unary("Log") * (x / rounded).unless(x.equal(rounded), 1.0)).unless(rounded.equal(0.0), x)
+            (sum.unary("Log") * (x / rounded).unless(x.equal(rounded), 1.0))
+                .unless(rounded.equal(0.0), x)
         }
         Unary::Erf => x.unary("Erf"),
         Unary::Sin => x.unary("Sin"),
@@ -56,13 +74,16 @@ pub(super) fn unary(f: Unary, x: Value) -> Value {
         Unary::Hardsigmoid => x.op("HardSigmoid", &[], &[float("alpha", 1.0 / 6.0)]),
         Unary::Hardswish => x.unary("HardSwish"),
         Unary::Softplus(1.0, SOFTPLUS_IS_STRAIGHT..) => x.unary("Softplus"),
-        Unary::Softplus(beta, threshold) => ((x * beta).unary("Softplus") / beta).unless((x * beta).greater(threshold), x),
+        Unary::Softplus(beta, threshold) => {
+            ((x * beta).unary("Softplus") / beta).unless((x * beta).greater(threshold), x)
+        }
         Unary::Tanh => x.unary("Tanh"),
         Unary::Huber(delta) => {
             let slope = x.clamp(-delta, delta);
             slope * (x - slope * 0.5)
         }
-    }
+        _ => return Err(untranslated(f)),
+    })
 }
 
 fn erf_gate(x: Value) -> Value {
@@ -74,12 +95,15 @@ fn gelu_tanh(x: Value) -> Value {
 }
 
 /// `saved` is the function's input `x`, or its output `y`.
-pub(super) fn unary_backward<'g>(f: Unary, grad: Value<'g>, saved: Value<'g>) -> Value<'g> {
+#[allow(unreachable_patterns, reason = "as for `unary`")]
+pub(super) fn unary_backward<'g>(f: Unary, grad: Value<'g>, saved: Value<'g>) -> Result<Value<'g>> {
     let (x, y) = (saved, saved);
-    match f {
+    Ok(match f {
         Unary::Neg => grad.unary("Neg"),
         Unary::Abs => grad * x.unary("Sign"),
-        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc => x.graph.full(&[], 0.0, x.dtype).binary("Expand", x.shape()),
+        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc => {
+            x.graph.full(&[], 0.0, x.dtype).binary("Expand", x.shape())
+        }
         Unary::Square => grad * (x + x),
         Unary::Powi(n) => grad * (x.binary("Pow", f64::from(n) - 1.0) * f64::from(n)),
         Unary::Sqrt => grad / (y + y),
@@ -97,7 +121,10 @@ pub(super) fn unary_backward<'g>(f: Unary, grad: Value<'g>, saved: Value<'g>) ->
         Unary::Elu(alpha) => grad.only_if(x.greater(0.0), grad * alpha * x.unary("Exp")),
         Unary::Gelu => grad * ((erf_gate(x) + x * (x * x * -0.5).unary("Exp") * GELU_SCALE) * 0.5),
         Unary::GeluTanh => {
-            let (tanh, inner_slope) = (gelu_tanh(x), (x * x * (3.0 * GELU_CUBIC) + 1.0) * GELU_SCALE);
+            let (tanh, inner_slope) = (
+                gelu_tanh(x),
+                (x * x * (3.0 * GELU_CUBIC) + 1.0) * GELU_SCALE,
+            );
             grad * ((tanh + 1.0 + (1.0 - tanh * tanh) * x * inner_slope) * 0.5)
         }
         Unary::Sigmoid => grad * (1.0 - y) * y,
@@ -106,11 +133,16 @@ pub(super) fn unary_backward<'g>(f: Unary, grad: Value<'g>, saved: Value<'g>) ->
             grad * gate * (x * (1.0 - gate) + 1.0)
         }
         Unary::Hardsigmoid => (grad / 6.0).only_if(x.unary("Abs").less(3.0), 0.0),
-        Unary::Hardswish => (grad * (x / 3.0 + 0.5)).only_if(x.less(3.0), grad).only_if(x.greater(-3.0), 0.0),
-        Unary::Softplus(beta, threshold) => (grad * (x * beta).unary("Sigmoid")).unless((x * beta).greater(threshold), grad),
+        Unary::Hardswish => (grad * (x / 3.0 + 0.5))
+            .only_if(x.less(3.0), grad)
+            .only_if(x.greater(-3.0), 0.0),
+        Unary::Softplus(beta, threshold) => {
+            (grad * (x * beta).unary("Sigmoid")).unless((x * beta).greater(threshold), grad)
+        }
         Unary::Tanh => grad * (1.0 - y * y),
         Unary::Huber(delta) => grad * x.clamp(-delta, delta),
-    }
+        _ => return Err(untranslated(f)),
+    })
 }
 
 pub(super) fn binary<'g>(f: Binary, a: Value<'g>, b: Value<'g>) -> Value<'g> {

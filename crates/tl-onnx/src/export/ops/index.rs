@@ -22,10 +22,20 @@ impl<'g> Indices<'g> {
         };
         let has_padding = |known: &Tensor| known.eq(padding)?.any(..)?.item();
         if value.dtype == DType::U8 || !traced.constant.as_ref().map_or(Ok(true), has_padding)? {
-            return Ok(Self { positions, is_padding: None });
+            return Ok(Self {
+                positions,
+                is_padding: None,
+            });
         }
-        let is_padding = positions.equal(value.graph.converted(Tensor::full([], padding, DType::I64), DType::I64));
-        Ok(Self { positions: positions.unless(is_padding, 0.0), is_padding: Some(is_padding) })
+        let is_padding = positions.equal(
+            value
+                .graph
+                .converted(Tensor::full([], padding, DType::I64), DType::I64),
+        );
+        Ok(Self {
+            positions: positions.unless(is_padding, 0.0),
+            is_padding: Some(is_padding),
+        })
     }
 
     /// The second input, which is a list or a scalar, as a list.
@@ -38,23 +48,33 @@ impl<'g> Indices<'g> {
     }
 
     fn along(&self, dim: usize, rank: usize) -> Self {
-        Self { positions: self.positions.along(dim, rank), is_padding: self.is_padding.map(|mask| mask.along(dim, rank)) }
+        Self {
+            positions: self.positions.along(dim, rank),
+            is_padding: self.is_padding.map(|mask| mask.along(dim, rank)),
+        }
     }
 
     fn zeroed(&self, values: Value<'g>) -> Value<'g> {
-        self.is_padding.map_or(values, |mask| values.wide().unless(mask, 0.0))
+        self.is_padding
+            .map_or(values, |mask| values.wide().unless(mask, 0.0))
     }
 
     fn add(&self, call: &Call<'g>, dim: usize) -> Value<'g> {
         let source = self.zeroed(call.wide(2));
         let targets = self.positions.binary("Expand", source.shape());
-        call.wide(0).op("ScatterElements", &[targets, source], &[axis(dim), string("reduction", "add")])
+        call.wide(0).op(
+            "ScatterElements",
+            &[targets, source],
+            &[axis(dim), string("reduction", "add")],
+        )
     }
 }
 
 pub(super) fn select<'g>(call: &Call<'g>, dim: usize) -> Result<Value<'g>> {
     let indices = Indices::list(call)?;
-    Ok(indices.along(dim, call.rank(0)).zeroed(call.input(0).gather(dim, indices.positions)))
+    Ok(indices
+        .along(dim, call.rank(0))
+        .zeroed(call.input(0).gather(dim, indices.positions)))
 }
 
 pub(super) fn add<'g>(call: &Call<'g>, dim: usize) -> Result<Value<'g>> {
@@ -63,7 +83,10 @@ pub(super) fn add<'g>(call: &Call<'g>, dim: usize) -> Result<Value<'g>> {
 
 pub(super) fn gather<'g>(call: &Call<'g>, dim: usize) -> Result<Value<'g>> {
     let indices = Indices::new(call.argument(1))?;
-    Ok(indices.zeroed(call.input(0).op("GatherElements", &[indices.positions], &[axis(dim)])))
+    Ok(indices.zeroed(
+        call.input(0)
+            .op("GatherElements", &[indices.positions], &[axis(dim)]),
+    ))
 }
 
 pub(super) fn scatter_add<'g>(call: &Call<'g>, dim: usize) -> Result<Value<'g>> {
@@ -71,5 +94,7 @@ pub(super) fn scatter_add<'g>(call: &Call<'g>, dim: usize) -> Result<Value<'g>> 
 }
 
 pub(super) fn one_hot<'g>(call: &Call<'g>, classes: usize) -> Value<'g> {
-    call.wide(0).unsqueeze(&[call.rank(0)]).equal(call.graph.size(classes).positions())
+    call.wide(0)
+        .unsqueeze(&[call.rank(0)])
+        .equal(call.graph.size(classes).positions())
 }

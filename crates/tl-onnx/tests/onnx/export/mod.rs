@@ -20,25 +20,41 @@ type Function<'a> = &'a dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>;
 /// Reloads the model, and describes the first output that isn't the function's on one of the sets of inputs.
 ///
 /// If `ONNX_EXPORTS` names a folder, the model and the right outputs are written there.
-fn fault(name: &str, model: &Model, function: Function, sets: &[Vec<Tensor>]) -> Result<Option<String>> {
+fn fault(
+    name: &str,
+    model: &Model,
+    function: Function,
+    sets: &[Vec<Tensor>],
+) -> Result<Option<String>> {
     let bytes = model.to_bytes()?;
     let model = Model::from_bytes(&bytes)?;
     let folder = env::var_os("ONNX_EXPORTS").map(|folder| PathBuf::from(folder).join(name));
     let record = |file: String, bytes: &[u8]| {
-        let Some(path) = folder.as_ref().map(|folder| folder.join(file)) else { return };
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+        let Some(path) = folder.as_ref().map(|folder| folder.join(file)) else {
+            return;
+        };
+        fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| fs::write(path, bytes))
+            .unwrap();
     };
     record("model.onnx".into(), &bytes);
     for (set, inputs) in sets.iter().enumerate() {
         let expected = function(inputs)?;
         for (kind, tensors) in [("input", inputs), ("output", &expected)] {
             for (number, tensor) in tensors.iter().enumerate() {
-                record(format!("test_data_set_{set}/{kind}_{number}.pb"), &encode_tensor("", tensor)?.encode_to_vec());
+                record(
+                    format!("test_data_set_{set}/{kind}_{number}.pb"),
+                    &encode_tensor("", tensor)?.encode_to_vec(),
+                );
             }
         }
         let found = model.run(&named(&model, inputs))?;
         assert_eq!(found.len(), expected.len());
-        if let Some(fault) = found.iter().zip(&expected).find_map(|(a, b)| difference(a, b, Tolerance::ROUNDING)) {
+        if let Some(fault) = found
+            .iter()
+            .zip(&expected)
+            .find_map(|(a, b)| difference(a, b, Tolerance::ROUNDING))
+        {
             return Ok(Some(format!("set {set}: {fault}")));
         }
     }
@@ -49,7 +65,11 @@ fn fault(name: &str, model: &Model, function: Function, sets: &[Vec<Tensor>]) ->
 fn check_layer(name: &str, layer: &dyn Layer, batch: &dyn Fn(usize) -> Tensor) -> Result<Model> {
     let model = Model::from_layer(layer, &batch(2))?;
     let function = |inputs: &[Tensor]| Ok(vec![layer.predict(&inputs[0])?]);
-    assert_eq!(fault(name, &model, &function, &[vec![batch(1)], vec![batch(4)]])?, None, "{name}");
+    assert_eq!(
+        fault(name, &model, &function, &[vec![batch(1)], vec![batch(4)]])?,
+        None,
+        "{name}"
+    );
     Ok(model)
 }
 
