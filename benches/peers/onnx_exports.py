@@ -51,7 +51,7 @@ def main() -> None:
     for case in cases:
         try:
             check(case)
-        except Exception as error:  # ONNX Runtime's errors have no base of their own.
+        except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors share no base)
             failures += 1
             print(f"{case.name}: {error}")
     print(f"{len(cases) - failures} of {len(cases)} exported models pass")

@@ -32,6 +32,10 @@ def op(name: str, inputs: str, run: Callable[..., torch.Tensor], skip: str = "")
     OPS.append(Op(name, specs, run, skip.split(", ") if skip else []))
 
 
+def causal_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+
 def assigned(
     x: torch.Tensor, index: tuple[slice | int, ...], value: torch.Tensor | float
 ) -> torch.Tensor:
@@ -351,7 +355,7 @@ op("attention causal", "x 2 3 c h; x 2 3 b h; x 2 3 b w", lambda x, y, z: F.scal
 op("attention bool mask", "x a 2 b h; x 2 c h; x c w; m a 1 b c", lambda x, y, z, v: F.scaled_dot_product_attention(x, y, z, v, scale=0.1), skip="special")
 op("attention additive mask", "x 2 6 b h; x 2 2 c h; x 2 2 c w; x 6 1 c", lambda x, y, z, v: F.scaled_dot_product_attention(x, y, z, v, enable_gqa=True), skip="special, empty middle, empty last")
 op("attention dropout", "x 2 2 b h; x 2 2 c h; x 2 2 c h", lambda x, y, z: F.scaled_dot_product_attention(x, y, z, dropout_p=0.3), skip="special")
-op("attention packed", "x 2 c 6 h", lambda x: F.scaled_dot_product_attention(*x.transpose(1, 2).chunk(3, 1), is_causal=True), skip="special")
+op("attention packed", "x 2 c 6 h", lambda x: causal_attention(*x.transpose(1, 2).chunk(3, 1)), skip="special")
 
 # Recurrent layers
 op("lstm", "x h a b; x 4 k b; x 4 k k; x 4 k; x 4 k", lambda x, *params: recurrent(torch.lstm, x, [*params]), skip="special, empty middle, empty last")

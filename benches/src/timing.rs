@@ -73,3 +73,18 @@ pub fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
+
+/// The median time of `call`, which runs at least three times, after one that doesn't count.
+pub fn median_micros<R>(
+    seconds: Duration,
+    mut call: impl FnMut() -> tl_nn::Result<R>,
+) -> tl_nn::Result<f64> {
+    call()?;
+    let (start, mut micros) = (Instant::now(), Vec::new());
+    while micros.len() < 3 || start.elapsed() < seconds {
+        let before = Instant::now();
+        drop(std::hint::black_box(call()?));
+        micros.push(before.elapsed().as_secs_f64() * 1e6);
+    }
+    Ok(median(&mut micros))
+}

@@ -21,6 +21,13 @@ pub const LIBRARIES: [&str; 8] = [
     "tl-onnx",
 ];
 
+/// Types that users name through a higher crate than the one that defines them.
+const REEXPORTS: [(&str, &str); 3] = [
+    ("tl_kernels::DType", "tl_tensor::DType"),
+    ("tl_kernels::PadMode", "tl_tensor::PadMode"),
+    ("tl_kernels::Reduction", "tl_nn::Reduction"),
+];
+
 /// Set when cargo runs this program in the place of rustdoc.
 pub const AS_RUSTDOC: &str = "XTASK_AS_RUSTDOC";
 
@@ -65,7 +72,7 @@ pub fn run(options: &Options) -> Result<()> {
             .include_function_parameter_names(true)
             .build()
             .context("cannot read rustdoc's output; `public-api` has to match the compiler, which is Rust 1.95 for these lists")?;
-        let list = list(&api);
+        let list = list(&api, library);
         let path = list_path(library);
         let changes = changes(&fs::read_to_string(&path).unwrap_or_default(), &list);
         changes.iter().for_each(|change| println!("{change}"));
@@ -84,13 +91,16 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn list(api: &PublicApi) -> String {
+fn list(api: &PublicApi, library: &str) -> String {
     let implements = |item: &str| item.starts_with("impl") && item.contains(" for ");
     let trait_impls = api.items().filter(|item| implements(&item.to_string()));
     let trait_impls: HashSet<_> = trait_impls.map(|item| item.id()).collect();
     let (mut list, mut seen) = (String::new(), HashSet::new());
     for item in api.items() {
-        let line = without_modules(&item.to_string());
+        let mut line = without_modules(&item.to_string());
+        for (defined, exported) in REEXPORTS.iter().filter(|_| library != "tl-kernels") {
+            line = line.replace(defined, exported);
+        }
         // The trait says which methods there are.
         let is_implied = !line.starts_with("pub type")
             && item

@@ -27,7 +27,7 @@ const LAYERS: [(&str, &[&str]); 10] = [
         ],
     ),
     ("tl-nn", &["tl-mem", "tl-kernels", "tl-tensor", "mpi"]),
-    ("tl-onnx", &["tl-tensor", "tl-nn", "prost"]),
+    ("tl-onnx", &["tl-kernels", "tl-tensor", "tl-nn", "prost"]),
     ("tl-data", &["tl-tensor"]),
     ("tl-mnist", &["tl-data", "tl-nn", "anyhow"]),
     (

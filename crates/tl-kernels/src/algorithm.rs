@@ -17,8 +17,12 @@ pub enum Algorithm {
     SkipZeros,
     /// `Tiles`, but rows of the lhs that are nearly all zeros are summed apart. Chosen by the data.
     SkipIdleRows,
-    /// `Tiles` with a channel in each lane, for depthwise convolutions.
+    /// A channel in each lane, for depthwise convolutions.
     Depthwise,
+    /// `Tiles` with several output pixels in a vector, for a convolution with few output channels.
+    MergedPixels,
+    /// `Tiles` on only those taps that fall inside the image, for a convolution whose patches are much padding.
+    SkipPadding,
     /// Winograd's F(4×4, 3×3): a quarter of the multiplications, and four times the weights.
     Winograd4,
     /// Winograd's F(2×2, 3×3), for small images, where reading those weights would take longer.

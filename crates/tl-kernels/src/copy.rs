@@ -34,6 +34,15 @@ pub fn copy_dense(src: &[u8], layout: &Layout, size: usize, order: &[usize], dst
     }
 }
 
+/// Fills `dst` from the start of `src`, in parts, since `memcpy` writes a long slice past the caches.
+#[inline]
+pub fn copy_cached<T: Copy>(src: &[T], dst: &mut [T]) {
+    const PART: usize = 1 << 14;
+    for (index, part) in dst.chunks_mut(PART).enumerate() {
+        part.copy_from_slice(&src[index * PART..][..part.len()]);
+    }
+}
+
 /// Takes a source and its row stride, a destination and its row stride, and the source's rows and columns.
 type Transpose<T> = fn(&[T], usize, &mut [T], usize, usize, usize);
 
@@ -54,7 +63,7 @@ fn copy_runs<T: Copy + Send + Sync>(walk: &Walk<1>, src: &[T], dst: &mut [T]) {
             let (src, dst) = (&src[offset..], &mut part[run]);
             match stride {
                 0 => dst.fill(src[0]),
-                1 => dst.copy_from_slice(&src[..dst.len()]),
+                1 => copy_cached(src, dst),
                 _ => dst
                     .iter_mut()
                     .enumerate()

@@ -47,7 +47,7 @@ pub mod internal {
         Attention, AttentionGrads, AttentionMask, AttentionSettings, HashedDropout,
     };
     pub use crate::conv::{Conv, ConvPass, PackedWeights};
-    pub use crate::copy::copy_dense;
+    pub use crate::copy::{copy_cached, copy_dense};
     pub use crate::elementwise::broadcast_map;
     pub use crate::epilogue::Epilogue;
     pub use crate::fusion::fuse;

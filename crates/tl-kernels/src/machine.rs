@@ -14,7 +14,8 @@ static STRICT: AtomicBool = AtomicBool::new(false);
 ///
 /// Products and convolutions skip zeros where there are many, so `0 × NaN` and `0 × ∞` may count as
 /// 0, and the last bit of a sample's result may depend on the rest of its batch. Winograd's
-/// convolution spreads a NaN or an infinity over a tile of 4×4 pixels. With strict numerics NaNs are
+/// convolution spreads a NaN or an infinity over a tile of 4×4 pixels, and one with few output channels
+/// over up to 16 pixels of a row. With strict numerics NaNs are
 /// PyTorch's, and a sample's result has the same bits in a batch of any size and content. ReLU nets
 /// and 3×3 convolutions are then slower, and linear layers are slower on small batches.
 pub fn set_strict_numerics(strict: bool) {

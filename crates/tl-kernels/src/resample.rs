@@ -183,6 +183,10 @@ impl<T: Float> Banded<T> {
             shape: [self.inputs, cols],
             bands: &self.bands,
             weights: &self.weights,
+            only_copies: self
+                .bands
+                .iter()
+                .all(|&[_, start, end]| self.weights[start..end] == [T::ONE]),
         };
         let cycles = self.inputs.div_ceil(self.bands.len()) * if cols < 8 { 4 } else { 1 };
         for_each_part(output, cols, cycles, |start, part| {

@@ -16,6 +16,7 @@ mod boxes;
 mod caches;
 mod convert;
 mod cross_entropy;
+mod depthwise;
 mod elementwise;
 mod extreme;
 mod float;
@@ -52,6 +53,7 @@ pub mod internal {
     pub use crate::caches::cache_sizes;
     pub use crate::convert::{narrow_to_halves, truncate_small, widen_halves};
     pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
+    pub use crate::depthwise::{Depthwise, depthwise};
     pub use crate::dispatch::{each_isa, vector_unit, vectorized};
     pub use crate::elementwise::{
         Binary, GELU_CUBIC, Map, MapInput, Ternary, Unary, binary, recenter, recenter_plus_product,
@@ -73,7 +75,7 @@ pub mod internal {
         MAX_WINDOWS, PASS_VECTORS, PooledGrad, gather_patches, scatter_patches,
     };
     pub use crate::recurrent::{Cell, CellGrads, CellStep, cell_grads, cell_step};
-    pub use crate::reduce::{multiply_add_burst, sum_rows};
+    pub use crate::reduce::{multiply_add_burst, sum_rows, sum_runs};
     pub use crate::resample::{Blend, blend_rows};
     pub use crate::softmax::{
         softmax, softmax_backward, softmax_columns, softmax_columns_backward,

@@ -88,73 +88,153 @@ fn max_pool_on<T: Float, V: Vectors<T>>(
     let whole_2x2 = (w.kernel, w.padding, w.dilation) == ([2; 2], [0; 2], [1; 2])
         && (0..2).all(|axis| (w.output[axis] - 1) * w.stride[axis] + 2 <= w.input[axis]);
     match (argmax, whole_2x2) {
-        (Some(argmax), true) => pool::<T, V, true, true>(v, job, values, argmax),
-        (Some(argmax), false) => pool::<T, V, true, false>(v, job, values, argmax),
-        (None, true) => pool::<T, V, false, true>(v, job, values, &mut []),
-        (None, false) => pool::<T, V, false, false>(v, job, values, &mut []),
+        (Some(argmax), true) => pool_2x2::<T, V, true>(v, job, values, argmax),
+        (Some(argmax), false) => pool::<T, V, true>(v, job, values, argmax),
+        (None, true) => pool_2x2::<T, V, false>(v, job, values, &mut []),
+        (None, false) => pool::<T, V, false>(v, job, values, &mut []),
     }
+}
+
+/// A window's largest value so far, and the number of its pixel.
+#[derive(Clone, Copy)]
+struct Best<V>(V, V);
+
+#[inline(always)]
+fn better<T: Float, V: Vectors<T>>(v: V, best: Best<V::V>, next: Best<V::V>) -> Best<V::V> {
+    let takes = v.greater_or_nan(next.0, best.0);
+    Best(
+        v.select(takes, next.0, best.0),
+        v.select(takes, next.1, best.1),
+    )
+}
+
+#[inline(always)]
+fn pixel_number<T: Float, V: Vectors<T>>(v: V, number: usize) -> V::V {
+    v.splat(T::from_index_bits(number as u32))
 }
 
 /// Vectors run past a pixel's last channel. What they write there, the next pixel overwrites.
 #[inline(always)]
-fn pool<T: Float, V: Vectors<T>, const ARGMAX: bool, const WHOLE_2X2: bool>(
+fn write<T: Float, V: Vectors<T>, const ARGMAX: bool>(
+    v: V,
+    Best(mut value, mut pixel): Best<V::V>,
+    relu: bool,
+    (values, argmax): (&mut [T], &mut [T]),
+    at: usize,
+) {
+    if relu {
+        let no_argmax = pixel_number(v, NO_ARGMAX as usize);
+        pixel = v.select(v.less_or_equal(value, v.zero()), no_argmax, pixel);
+        value = v.relu(value);
+    }
+    v.store(&mut values[at..], value);
+    if ARGMAX {
+        v.store(&mut argmax[at..], pixel);
+    }
+}
+
+#[inline(always)]
+fn pool<T: Float, V: Vectors<T>, const ARGMAX: bool>(
     v: V,
     job: &MaxPool<'_, T>,
     values: &mut [T],
     argmax: &mut [T],
 ) {
-    let &MaxPool {
-        input,
-        channels,
-        pixel_stride,
-        relu,
-        ..
-    } = job;
-    let w = *job.windows;
+    let (
+        &MaxPool {
+            input,
+            channels,
+            pixel_stride,
+            relu,
+            ..
+        },
+        w,
+    ) = (job, *job.windows);
     let width = w.input[1];
     let skipped_pixels = w.input_rows(&job.rows).start * width;
     let first_pixel = job.first_pixel as usize + skipped_pixels;
-    let dilation = if WHOLE_2X2 { [1; 2] } else { w.dilation };
-    let no_argmax = v.splat(T::from_index_bits(NO_ARGMAX));
     let mut to = 0;
     for row in job.rows.clone() {
-        let (top, tall) = if WHOLE_2X2 {
-            (row * w.stride[0], 2)
-        } else {
-            w.cells(0, row)
-        };
+        let (top, tall) = w.cells(0, row);
         for col in 0..w.output[1] {
-            let (left, wide) = if WHOLE_2X2 {
-                (col * w.stride[1], 2)
-            } else {
-                w.cells(1, col)
-            };
+            let (left, wide) = w.cells(1, col);
             let mut channel = 0;
             while channel < channels {
-                let (mut best, mut best_pixel) = (v.constant(f64::NEG_INFINITY), no_argmax);
+                let mut best = Best(
+                    v.constant(f64::NEG_INFINITY),
+                    pixel_number(v, NO_ARGMAX as usize),
+                );
                 for y in 0..tall {
                     for x in 0..wide {
-                        let pixel = (top + y * dilation[0]) * width + left + x * dilation[1]
+                        let pixel = (top + y * w.dilation[0]) * width + left + x * w.dilation[1]
                             - skipped_pixels;
                         let value = v.load(&input[pixel * pixel_stride + channel..]);
-                        let number = v.splat(T::from_index_bits((first_pixel + pixel) as u32));
-                        if x + y == 0 {
-                            (best, best_pixel) = (value, number);
+                        let next = Best(value, pixel_number(v, first_pixel + pixel));
+                        best = if x + y == 0 {
+                            next
                         } else {
-                            let takes = v.greater_or_nan(value, best);
-                            best = v.select(takes, value, best);
-                            best_pixel = v.select(takes, number, best_pixel);
-                        }
+                            better(v, best, next)
+                        };
                     }
                 }
-                if relu {
-                    best_pixel = v.select(v.less_or_equal(best, v.zero()), no_argmax, best_pixel);
-                    best = v.relu(best);
+                write::<T, V, ARGMAX>(v, best, relu, (values, argmax), to + channel);
+                channel += V::LANES;
+            }
+            to += channels;
+        }
+    }
+}
+
+/// For windows of 2×2 pixels that all lie within the image.
+#[inline(always)]
+fn pool_2x2<T: Float, V: Vectors<T>, const ARGMAX: bool>(
+    v: V,
+    job: &MaxPool<'_, T>,
+    values: &mut [T],
+    argmax: &mut [T],
+) {
+    let (
+        &MaxPool {
+            input,
+            channels,
+            pixel_stride,
+            relu,
+            ..
+        },
+        w,
+    ) = (job, *job.windows);
+    let (width, row_stride) = (w.input[1], w.input[1] * pixel_stride);
+    let first_pixel = job.first_pixel as usize + job.rows.start * w.stride[0] * width;
+    // From here on, a window's last vector would pass the end of the input.
+    let whole_end = input
+        .len()
+        .saturating_sub(row_stride + pixel_stride + V::LANES - 1);
+    let mut to = 0;
+    for row in 0..job.rows.len() {
+        for col in 0..w.output[1] {
+            let pixel = row * w.stride[0] * width + col * w.stride[1];
+            let mut channel = 0;
+            while channel < channels {
+                let at = pixel * pixel_stride + channel;
+                let mut cells = [Best(v.zero(), v.zero()); 4];
+                for (i, cell) in cells.iter_mut().enumerate() {
+                    let from = at + i / 2 * row_stride + i % 2 * pixel_stride;
+                    let value = match at < whole_end {
+                        // SAFETY: a whole vector follows each of the window's pixels.
+                        true => unsafe { v.read(input.as_ptr().add(from)) },
+                        false => v.load(&input[from..]),
+                    };
+                    *cell = Best(
+                        value,
+                        pixel_number(v, first_pixel + pixel + i / 2 * width + i % 2),
+                    );
                 }
-                v.store(&mut values[to + channel..], best);
-                if ARGMAX {
-                    v.store(&mut argmax[to + channel..], best_pixel);
-                }
+                let best = better(
+                    v,
+                    better(v, cells[0], cells[1]),
+                    better(v, cells[2], cells[3]),
+                );
+                write::<T, V, ARGMAX>(v, best, relu, (values, argmax), to + channel);
                 channel += V::LANES;
             }
             to += channels;

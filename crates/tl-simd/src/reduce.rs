@@ -2,8 +2,8 @@
 
 use std::hint::black_box;
 
-use crate::Float;
 use crate::vectors::Vectors;
+use crate::{Float, row};
 
 /// Independent running sums, enough to hide an addition's latency on two ports.
 const CHAINS: usize = 8;
@@ -59,6 +59,25 @@ fn leaf_sum_on<T: Float, V: Vectors<T>>(v: V, a: &[T], b: Option<&[T]>) -> T {
         }
     }
     v.reduce_sum(sums[0])
+}
+
+dispatch! {
+    /// Writes the sum of each run of `len` values, which are too few to need adding pairwise.
+    pub fn sum_runs(values: &[T], len: usize, sums: &mut [T]) = sum_runs_on;
+}
+
+#[inline(always)]
+fn sum_runs_on<T: Float, V: Vectors<T>>(v: V, values: &[T], len: usize, sums: &mut [T]) {
+    for (sum, run) in sums.iter_mut().zip(values.chunks_exact(len)) {
+        let mut lanes = v.zero();
+        row::for_each_vector(
+            v,
+            len,
+            #[inline(always)]
+            |at| lanes = v.add(lanes, v.load(&run[at])),
+        );
+        *sum = v.reduce_sum(lanes);
+    }
 }
 
 dispatch! {

@@ -14,6 +14,8 @@ pub struct Blend<'a, T> {
     pub bands: &'a [[usize; 3]],
     /// The factors of consecutive rows.
     pub weights: &'a [T],
+    /// Whether each band is one row with the factor 1.
+    pub only_copies: bool,
 }
 
 dispatch! {
@@ -42,6 +44,12 @@ fn blend_rows_on<T: Float, V: Vectors<T>>(
         else {
             return;
         };
+        if cols == 1 && blend.only_copies {
+            for (result, &[row, ..]) in results.iter_mut().zip(bands) {
+                *result = matrix[row];
+            }
+            continue;
+        }
         if cols == 1 {
             for (result, &[row, start, end]) in results.iter_mut().zip(bands) {
                 *result = match blend.weights[start..end] {
@@ -71,6 +79,7 @@ fn blend_rows_on<T: Float, V: Vectors<T>>(
                 };
             }
             match *weights {
+                [_] if blend.only_copies && cols >= 256 => result.copy_from_slice(&rows[..cols]),
                 [a] => fill!(|at| v.mul(v.splat(a), v.load(&rows[..cols][at.clone()]))),
                 [a, b] => fill!(|at| {
                     let second = v.mul(v.splat(b), v.load(&rows[cols..][..cols][at.clone()]));

@@ -11,6 +11,7 @@ mod ranks;
 mod resnet;
 mod scaling;
 mod setup;
+mod shapes;
 mod steps;
 mod sweep;
 mod table;
@@ -40,6 +41,9 @@ pub struct Options {
     /// Time only the ops whose names start with this [default: all]
     #[arg(long = "op", value_name = "NAME", value_delimiter = ',')]
     ops: Vec<String>,
+    /// Chooses the random shapes
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
     /// Peers to neither set up nor run (burn takes the longest to build)
     #[arg(long, value_name = "PEER", value_delimiter = ',')]
     skip: Vec<Peer>,
@@ -73,6 +77,8 @@ enum Section {
     Sweep,
     /// Single ops against PyTorch's
     Ops,
+    /// Single ops on random shapes, against PyTorch's
+    Shapes,
     /// Eager ResNet-18 against PyTorch; downloads its weights from Hugging Face
     Resnet,
     /// `torch_lite.accelerate` against plain PyTorch
@@ -155,6 +161,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if options.runs(Section::Ops) {
         ops::run(&options, &programs, &ops)?;
+    }
+    if options.runs(Section::Shapes) {
+        shapes::run(&options, &programs)?;
     }
     if options.runs(Section::Resnet) {
         resnet::run(&options, &programs)?;

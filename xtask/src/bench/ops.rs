@@ -154,8 +154,7 @@ fn summarise(kind: &str, times: &BTreeMap<String, [f64; 2]>) -> Vec<String> {
     });
     let mut ratios: Vec<(&str, f64)> = of_kind.collect();
     ratios.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let mean =
-        (ratios.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    let mean = table::geometric_mean(ratios.iter().map(|(_, ratio)| *ratio));
     let missed = ratios.iter().filter(|(_, ratio)| *ratio > TARGET).count();
     let slowest = ratios
         .iter()

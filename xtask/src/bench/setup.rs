@@ -57,7 +57,7 @@ impl Programs {
         build.args(["build", "--release", "--package", "tl-benches"]);
         let inference = options.runs(Section::Inference);
         if inference {
-            build.args(["--package", "tl-onnx", "--features", "tl-onnx/cli"]);
+            build.args(["--package", "tl-onnx", "--features", "cli"]);
         }
         if options.data_for_ranks().is_some() {
             build.args(["--package", "tl-mnist", "--features", "tl-mnist/mpi"]);
@@ -80,6 +80,7 @@ impl Programs {
                     || [
                         Section::Sweep,
                         Section::Ops,
+                        Section::Shapes,
                         Section::Resnet,
                         Section::Python,
                     ]

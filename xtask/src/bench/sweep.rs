@@ -95,9 +95,7 @@ pub fn run(options: &Options, programs: &Programs, nets: &[String]) -> Result<()
         ];
         table::print(&header[..if speed_ups.is_empty() { 3 } else { 5 }], &rows);
         if !speed_ups.is_empty() {
-            let mean = (speed_ups.iter().map(|ratio| ratio.ln()).sum::<f64>()
-                / speed_ups.len() as f64)
-                .exp();
+            let mean = table::geometric_mean(speed_ups.iter().copied());
             println!("\nGeometric mean: {}.", table::at_least(mean, MEAN_TARGET));
         }
     }

@@ -57,6 +57,11 @@ pub fn at_most(ratio: f64, target: f64) -> String {
     judged(times(ratio), ratio <= target)
 }
 
+pub fn geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = ratios.len() as f64;
+    (ratios.map(f64::ln).sum::<f64>() / count).exp()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ mod drift;
 mod ops;
 #[path = "../../../../crates/tl-nn/examples/resnet/model.rs"]
 mod resnet;
+mod shapes;
 #[cfg(unix)]
 mod usage;
 
@@ -53,6 +54,8 @@ enum Probe {
     },
     /// Time single ops of the table that is tested against PyTorch, at a small and a large size
     Ops(ops::Ops),
+    /// Time single ops on the shapes that arrive on standard input, with a line for each
+    Shapes,
     /// Time ResNet-18 on one image
     Resnet {
         /// The safetensors file of timm/resnet18.a1_in1k
@@ -93,6 +96,7 @@ fn main() -> Result<()> {
         } => time_gemm(size, dtype, &timing),
         Probe::Peak { dtype, timing } => time_peak(dtype, &timing),
         Probe::Ops(ops) => ops.measure(),
+        Probe::Shapes => return shapes::serve(),
         Probe::Resnet { weights, timing } => time_resnet(&weights, &timing),
         Probe::Drift(drift) => drift.measure(),
         #[cfg(unix)]

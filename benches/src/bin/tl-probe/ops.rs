@@ -6,13 +6,10 @@ mod inputs;
 #[path = "../../../../crates/tl-nn/tests/pytorch/table.rs"]
 mod table;
 
-use std::hint::black_box;
-use std::time::Instant;
-
 use anyhow::{Context, Result};
 use inputs::{Cases, UPSTREAM, reals};
 use serde_json::{Map, Value};
-use tl_benches::timing::{Timing, median};
+use tl_benches::timing::{Timing, median_micros};
 use tl_nn::prelude::{DType, Mode, Rng, Tensor, set_num_threads};
 
 #[derive(clap::Args)]
@@ -37,29 +34,19 @@ impl Ops {
             for sizes in &cases.timed {
                 let inputs = op.inputs(sizes, DType::F32)?;
                 let plain: Vec<Tensor> = inputs.iter().map(Tensor::detach).collect();
-                let forward = self.median_micros(|| run(&plain, mode))?;
+                let forward = median_micros(self.timing.seconds, || run(&plain, mode))?;
                 times.insert(format!("{name}/{}/forward", sizes.name), forward.into());
                 let output = run(&inputs, mode)?;
                 if output.tracks_grad() {
                     let upstream =
                         reals(UPSTREAM, output.shape(), false)?.to_dtype(output.dtype())?;
-                    let both =
-                        self.median_micros(|| run(&inputs, mode)?.backward_with(&upstream))?;
+                    let both = median_micros(self.timing.seconds, || {
+                        run(&inputs, mode)?.backward_with(&upstream)
+                    })?;
                     times.insert(format!("{name}/{}/both", sizes.name), both.into());
                 }
             }
         }
         Ok(times.into())
-    }
-
-    fn median_micros<R>(&self, mut call: impl FnMut() -> tl_nn::Result<R>) -> Result<f64> {
-        call()?;
-        let (start, mut micros) = (Instant::now(), Vec::new());
-        while micros.len() < 3 || start.elapsed() < self.timing.seconds {
-            let before = Instant::now();
-            drop(black_box(call()?));
-            micros.push(before.elapsed().as_secs_f64() * 1e6);
-        }
-        Ok(median(&mut micros))
     }
 }

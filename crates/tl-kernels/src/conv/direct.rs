@@ -38,17 +38,17 @@ impl Patches {
     pub fn new(conv: &Conv, [samples, rows]: [usize; 2], flipped: bool) -> Result<Self> {
         let (layout, last) = (conv.padded_layout(conv.in_channels), conv.taps() - 1);
         let taps = (0..conv.taps()).map(|tap| if flipped { last - tap } else { tap });
-        // The depthwise kernel rounds a pixel up to whole vectors.
+        // Depthwise tiles round a pixel up to whole vectors.
         let overreads = conv.is_depthwise() && !conv.in_channels.is_multiple_of(conv.lanes());
         let len = (samples - 1) * layout.image_len
             + layout.rows_under(&(0..rows)).len() * layout.row_stride;
         Ok(Self {
             starts: layout.patch_starts_of_rows(samples, rows)?,
             within: layout.patch(taps, conv.group_inputs())?,
-            scratch_len: if overreads || !layout.is_unpadded() {
-                len + conv.lanes()
-            } else {
+            scratch_len: if layout.is_unpadded() && !overreads {
                 0
+            } else {
+                len + conv.lanes()
             },
             layout,
         })

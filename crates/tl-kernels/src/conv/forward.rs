@@ -48,7 +48,7 @@ impl Conv {
             None => {
                 let across = self.strip_count(tasks, weights);
                 (
-                    self.pieces(height, self.most_rows(), tasks / across),
+                    self.pieces(height, self.most_rows(weights.algorithm), tasks / across),
                     channels.div_ceil(across),
                 )
             }
@@ -96,7 +96,7 @@ impl Conv {
     ) -> Result<()> {
         let [height, width] = self.windows.output;
         // Whole vectors are quicker to store.
-        let stride = match self.groups == 1 || self.is_depthwise() {
+        let stride = match self.groups == 1 && weights.algorithm != Algorithm::MergedPixels {
             true => self.out_channels.next_multiple_of(self.lanes()),
             false => self.out_channels,
         };
@@ -110,11 +110,12 @@ impl Conv {
         let (row_len, extent) = (width * stride, (kernel[0] - 1) * dilation[0] + 1);
         let is_winograd = Winograd::of(self, weights.algorithm).is_some();
         // Rows that two pieces share are computed twice, so such pieces have to be taller.
-        let unpooled_bytes = if is_winograd || extent > step {
-            self.machine.l2 / 4
-        } else {
-            2 * self.machine.l1
-        };
+        let unpooled_bytes =
+            if is_winograd || weights.algorithm == Algorithm::SkipPadding || extent > step {
+                self.machine.l2 / 4
+            } else {
+                2 * self.machine.l1
+            };
         let most_rows = (unpooled_bytes / (row_len * size_of::<T>()).saturating_mul(step)).max(2);
         let pieces = self.pieces(pooled_height, most_rows, self.tasks(self.cycles(), weights));
         let pieces = pieces.aligned(if is_winograd { 2 } else { 1 });
@@ -190,7 +191,11 @@ impl Conv {
     }
 
     /// The most rows in a piece, so that its padded input stays in L2.
-    fn most_rows(&self) -> usize {
+    fn most_rows(&self, algorithm: Algorithm) -> usize {
+        if algorithm == Algorithm::SkipPadding {
+            // It pads nothing, and its tiles take the same pixel from many images.
+            return PIECE_PIXELS / self.windows.output[1];
+        }
         let row_bytes = self.padded_layout(self.in_channels).row_stride * self.value_bytes;
         let fitting = self.machine.l2 / 8 / row_bytes.saturating_mul(self.windows.stride[0]).max(1);
         (PIECE_PIXELS / self.windows.output[1]).min(fitting.max(4))
@@ -215,12 +220,12 @@ struct Pass<'a, T> {
     method: Method<'a>,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "a box would allocate in every step"
-)]
 enum Method<'a> {
     Direct(Patches),
+    /// With the convolution that has the pixels merged.
+    Merged(Patches, Conv),
+    Depthwise,
+    SkipPadding,
     Winograd(Winograd<'a>),
 }
 
@@ -233,9 +238,15 @@ impl<'a, T: Float> Pass<'a, T> {
         epilogue: Epilogue<'a, T>,
         most: [usize; 2],
     ) -> Result<Self> {
-        let method = match Winograd::of(conv, weights.algorithm) {
-            Some(winograd) => Method::Winograd(winograd),
-            None => Method::Direct(Patches::new(conv, most, weights.is_flipped)?),
+        let merged = conv
+            .merged()
+            .filter(|_| weights.algorithm == Algorithm::MergedPixels);
+        let method = match (Winograd::of(conv, weights.algorithm), merged) {
+            (Some(winograd), _) => Method::Winograd(winograd),
+            (_, Some(merged)) => Method::Merged(Patches::new(&merged, most, false)?, merged),
+            _ if weights.algorithm == Algorithm::SkipPadding => Method::SkipPadding,
+            _ if conv.slides_depthwise() => Method::Depthwise,
+            _ => Method::Direct(Patches::new(conv, most, weights.is_flipped)?),
         };
         Ok(Self {
             conv,
@@ -248,7 +259,8 @@ impl<'a, T: Float> Pass<'a, T> {
 
     fn scratch_len(&self) -> usize {
         match &self.method {
-            Method::Direct(patches) => patches.scratch_len,
+            Method::Direct(patches) | Method::Merged(patches, _) => patches.scratch_len,
+            Method::Depthwise | Method::SkipPadding => 0,
             Method::Winograd(winograd) => winograd.scratch_len(),
         }
     }
@@ -266,6 +278,15 @@ impl<'a, T: Float> Pass<'a, T> {
         match &self.method {
             Method::Direct(patches) => {
                 conv.run_direct((patches, images), weights, in_tile, part, output, scratch)
+            }
+            Method::Merged(patches, merged) => {
+                merged.run_merged((patches, images), weights, in_tile, piece, output, scratch)
+            }
+            Method::SkipPadding => {
+                conv.run_skipping_padding(images, weights, in_tile, part, output)
+            }
+            Method::Depthwise => {
+                conv.run_depthwise(images, &weights.values, in_tile, piece, output)
             }
             Method::Winograd(winograd) => {
                 winograd.run(images, &weights.values, in_tile, part, output, scratch)

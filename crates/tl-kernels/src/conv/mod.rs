@@ -3,14 +3,18 @@
 //! The forward pass chooses an algorithm (`plan`), packs the weights (`weights`) and divides the output
 //! into pieces (`forward`). A piece is either one matrix product, whose lhs is the im2col matrix read in
 //! place through tables of offsets (`direct`), or a product for each of Winograd's points (`winograd`).
+//! Shapes that would waste those products have `depthwise`, `merged_pixels` and `skip_padding`.
 
+mod depthwise;
 mod direct;
 mod forward;
 mod input_grad;
+mod merged_pixels;
 mod padding;
 mod phased_input_grad;
 mod plan;
 mod pooled_grad;
+mod skip_padding;
 mod weight_grad;
 mod weights;
 mod winograd;

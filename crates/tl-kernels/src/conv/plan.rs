@@ -28,8 +28,49 @@ impl Conv {
         match pass {
             ConvPass::InputGrad => self.plan_input_grad(),
             _ if self.is_depthwise() => Depthwise,
-            _ => self.plan_winograd(pass).unwrap_or(Tiles),
+            ConvPass::Forward => match self.plan_winograd(pass) {
+                Some(winograd) => winograd,
+                None if self.skips_padding() => SkipPadding,
+                None if self.merges_pixels() => MergedPixels,
+                None => Tiles,
+            },
+            ConvPass::WeightGrad => self.plan_winograd(pass).unwrap_or(Tiles),
         }
+    }
+
+    /// Skipping the padding leaves shorter sums and fewer pixels for each weight, so it has to save a lot.
+    fn skips_padding(&self) -> bool {
+        let Windows {
+            input,
+            kernel,
+            padding,
+            ..
+        } = self.windows;
+        let pays = || {
+            let is_padded = (0..2).any(|axis| 8 * padding[axis] >= input[axis]);
+            is_padded && !self.machine.strict && self.run_len() >= 32 && {
+                let rectangles =
+                    kernel[0].min(self.windows.output[0]) * kernel[1].min(self.windows.output[1]);
+                let pixels_each = (self.batch * self.pixels() / rectangles) as f32;
+                self.share_inside() * (1.0 + 3.0 / pixels_each).min(6.0) < 0.7
+            }
+        };
+        self.machine
+            .forced
+            .map_or_else(pays, |forced| forced == SkipPadding)
+    }
+
+    /// Merged pixels multiply their neighbours' inputs by zeros, which spreads a NaN. So the gain must be clear.
+    fn merges_pixels(&self) -> bool {
+        let pays = |merged: Self| {
+            merged.cycles() + merged.weight_bytes() + 1000 < self.cycles() / 10 * 9
+                && !self.machine.strict
+        };
+        self.merged().is_some_and(|merged| {
+            self.machine
+                .forced
+                .map_or_else(|| pays(merged), |forced| forced == MergedPixels)
+        })
     }
 
     /// The better of Winograd's two forms, if it beats direct sums by enough to be worth its rounding error.
@@ -105,7 +146,7 @@ impl Conv {
     /// Whether skipping zeros can pay, with as many as ReLU may leave.
     pub(super) fn may_skip_zeros(&self, pass: ConvPass) -> bool {
         self.skipping_may_beat(pass, self.dense_cycles(pass))
-            && (matches!(pass, ConvPass::InputGrad) || self.plan_winograd(pass).is_none())
+            && (matches!(pass, ConvPass::InputGrad) || self.plan(pass) == Tiles)
     }
 
     fn plan_input_grad(&self) -> Algorithm {

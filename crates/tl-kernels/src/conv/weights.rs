@@ -10,6 +10,7 @@ use super::Conv;
 use super::winograd::Winograd;
 use crate::Result;
 use crate::algorithm::Algorithm;
+use crate::layout::Layout;
 use crate::parallel::for_each_part;
 use crate::view::View;
 use crate::window::CHANNELS_LAST;
@@ -56,19 +57,33 @@ impl Conv {
         algorithm: Algorithm,
         is_flipped: bool,
     ) -> Result<PackedWeights<T>> {
-        let packed = match Winograd::of(self, algorithm) {
-            Some(winograd) => {
-                let values = winograd.pack(&weight.dense(&CHANNELS_LAST)?, is_flipped)?;
-                PackedWeights {
-                    values,
-                    matrix_len: 0,
-                    row_stride: None,
-                    algorithm,
-                    is_flipped,
-                }
+        let packed = if let Some(winograd) = Winograd::of(self, algorithm) {
+            PackedWeights {
+                values: winograd.pack(&weight.dense(&CHANNELS_LAST)?, is_flipped)?,
+                matrix_len: 0,
+                row_stride: None,
+                algorithm,
+                is_flipped,
             }
+        } else if let Some(merged) = self
+            .merged()
+            .filter(|_| algorithm == Algorithm::MergedPixels)
+        {
+            let filters = weight.dense(&CHANNELS_LAST)?;
+            // Flipping the merged kernel would also reverse the order of its pixels.
+            return match is_flipped {
+                true => self.pack_merged(&merged, &self.flipped(&filters, self.in_channels)?),
+                false => self.pack_merged(&merged, &filters),
+            };
+        } else if self.slides_depthwise() && is_flipped {
+            self.transpose_filters(&self.flipped(&weight.dense(&CONTIGUOUS)?, 1)?, algorithm)?
+        } else if algorithm == Algorithm::SkipPadding && is_flipped {
+            let data = &self.flipped(&weight.dense(&CHANNELS_LAST)?, self.group_inputs())?;
+            let layout = &Layout::dense(&self.weight_shape(), &CHANNELS_LAST);
+            self.pack_direct(View { data, layout }, algorithm)?
+        } else {
             // These are never flipped: `Patches` reverses the taps instead.
-            None => self.pack_direct(weight, algorithm)?,
+            self.pack_direct(weight, algorithm)?
         };
         Ok(PackedWeights {
             is_flipped,
@@ -76,7 +91,24 @@ impl Conv {
         })
     }
 
-    fn pack_direct<T: Float>(
+    /// Channels-last `filters` of this many `inputs`, with the taps of each reversed.
+    fn flipped<T: Float>(&self, filters: &[T], inputs: usize) -> Result<Block<T>> {
+        let (mut flipped, len) = (
+            Block::new(self.out_channels * self.patch_len())?,
+            self.patch_len(),
+        );
+        for (to, from) in flipped.chunks_exact_mut(len).zip(filters.chunks_exact(len)) {
+            for (to, from) in to
+                .chunks_exact_mut(inputs)
+                .zip(from.chunks_exact(inputs).rev())
+            {
+                to.copy_from_slice(from);
+            }
+        }
+        Ok(flipped)
+    }
+
+    pub(super) fn pack_direct<T: Float>(
         &self,
         weight: View<'_, T>,
         algorithm: Algorithm,

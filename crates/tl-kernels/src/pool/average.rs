@@ -76,6 +76,11 @@ impl AvgPool {
             .flat_map(move |row| cols.iter().map(move |col| row[2] * col[2]))
     }
 
+    /// Whether it takes the mean of the whole image.
+    pub fn is_global(&self) -> bool {
+        (0..2).all(|axis| *self.spans[axis] == [[0, self.input[axis], self.input[axis]]])
+    }
+
     /// Whether a window's rows fill vectors by themselves, so that channels needn't be innermost.
     pub fn is_wide(&self) -> bool {
         let [start, end, _] = self.spans[1][0];

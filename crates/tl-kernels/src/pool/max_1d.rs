@@ -1,14 +1,40 @@
 //! Max pooling of contiguous 1-d signals without an argmax, which needs no change of layout.
+//!
+//! Vectors take the maximum of the window at every position, doubling its length in each pass. Only
+//! the picking of every `stride`-th result is scalar.
 
+use std::mem;
+
+use tl_mem::Scratch;
 use tl_simd::Float;
-use tl_simd::internal::{Windows, vectorized};
+use tl_simd::internal::{Binary, Map, MapInput, Windows, binary};
 
 use super::max::MaxPool;
-use crate::parallel::for_each_part;
+use crate::Result;
+use crate::pieces::Pieces;
+
+/// So many cells stay in L1 from one pass to the next.
+const BLOCK_CELLS: usize = 2048;
 
 impl MaxPool {
+    /// Whether [`forward_rows`](Self::forward_rows) pays: not on short signals, or if they are mostly padding.
+    pub fn suits_rows(&self, axis: usize) -> bool {
+        let Windows {
+            input,
+            kernel,
+            dilation,
+            ..
+        } = self.windows;
+        input[axis] >= 64 && kernel[axis].saturating_mul(dilation[axis]) <= 2 * input[axis]
+    }
+
     /// Pools each row of `values` along `axis` of the windows, into a row of `output`.
-    pub fn forward_rows<T: Float>(&self, axis: usize, values: &[T], output: &mut [T]) {
+    pub fn forward_rows<T: Float>(
+        &self,
+        axis: usize,
+        values: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
         let Windows {
             input,
             output: counts,
@@ -19,105 +45,55 @@ impl MaxPool {
         } = self.windows;
         let [len, count, kernel, stride, padding, dilation] =
             [input, counts, kernel, stride, padding, dilation].map(|sizes| sizes[axis]);
-        // The cells of so many windows stay in L1 from one pass over them to the next.
-        let block_len = (4096 / stride).max(64);
-        for_each_part(output, count, kernel, |start, part| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (maxima, signal) in part
-                        .chunks_exact_mut(count)
-                        .zip(values[start / count * len..].chunks(len))
-                    {
-                        for (block, maxima) in maxima.chunks_mut(block_len).enumerate() {
-                            pool_block(
-                                signal,
-                                block * block_len,
-                                [kernel, stride, padding, dilation],
-                                maxima,
-                            );
-                        }
+        let extent = (kernel - 1) * dilation + 1;
+        let block_len = (BLOCK_CELLS.max(extent) / stride).clamp(1, count);
+        let cells_under = |windows: usize| (windows - 1) * stride + extent;
+        let pieces = Pieces::for_threads(output.len() / count, 1, usize::MAX, values.len());
+        let mut scratch = Scratch::new(pieces.threads(), 2 * cells_under(block_len))?;
+        let parts = pieces.split(output, count);
+        tl_par::for_each_with(scratch.parts(), parts, |scratch, (piece, part)| {
+            let signals = values[piece.samples.start * len..].chunks(len);
+            for (maxima, signal) in part.chunks_exact_mut(count).zip(signals) {
+                for (block, maxima) in maxima.chunks_mut(block_len).enumerate() {
+                    let (cells, spare) = scratch.split_at_mut(cells_under(maxima.len()));
+                    read_padded(signal, [block * block_len * stride, padding], cells);
+                    let everywhere = slide(cells, spare, kernel, dilation);
+                    for (max, step) in maxima.iter_mut().zip(everywhere.chunks(stride)) {
+                        *max = step[0];
                     }
-                },
-            );
+                }
+            }
         });
+        Ok(())
     }
 }
 
-/// Writes the maxima of the windows from number `first` on.
-#[inline(always)]
-fn pool_block<T: Float>(
-    signal: &[T],
-    first: usize,
-    [kernel, stride, padding, dilation]: [usize; 4],
-    maxima: &mut [T],
-) {
-    maxima.fill(T::narrowed(f64::NEG_INFINITY));
-    for start in (0..kernel).map(|cell| first * stride + cell * dilation) {
-        // So many windows have this cell in the padding.
-        let skipped = if start < padding {
-            (padding - start).div_ceil(stride)
-        } else {
-            0
-        };
-        let cells = signal
-            .get(skipped * stride + start - padding..)
-            .unwrap_or_default();
-        let maxima = maxima.get_mut(skipped..).unwrap_or_default();
-        // The usual strides are vectorised only as constants.
-        match stride {
-            1 => raise::<T, 1>(maxima, cells),
-            2 => raise::<T, 2>(maxima, cells),
-            4 => raise::<T, 4>(maxima, cells),
-            _ => raise_gathered(maxima, cells, stride),
-        }
-    }
+/// Fills `cells` from `start` of the signal, which has `padding` before it, and any amount after.
+fn read_padded<T: Float>(signal: &[T], [start, padding]: [usize; 2], cells: &mut [T]) {
+    let (before, rest) = cells.split_at_mut(padding.saturating_sub(start).min(cells.len()));
+    let signal = signal
+        .get(start.saturating_sub(padding)..)
+        .unwrap_or_default();
+    let (inside, after) = rest.split_at_mut(signal.len().min(rest.len()));
+    inside.copy_from_slice(&signal[..inside.len()]);
+    before.fill(T::narrowed(f64::NEG_INFINITY));
+    after.fill(T::narrowed(f64::NEG_INFINITY));
 }
 
-/// Raises each maximum to the next of the `cells` that lie `STRIDE` apart.
-#[inline(always)]
-fn raise<T: Float, const STRIDE: usize>(maxima: &mut [T], cells: &[T]) {
-    let (steps, rest) = cells.as_chunks::<STRIDE>();
-    if let (Some(max), Some(&value)) = (maxima.get_mut(steps.len()), rest.first()) {
-        *max = larger(*max, value);
+/// The maximum of the window that starts at each of the `cells`, as far as it fits.
+fn slide<'a, T: Float>(
+    mut cells: &'a mut [T],
+    mut spare: &'a mut [T],
+    kernel: usize,
+    dilation: usize,
+) -> &'a [T] {
+    let (mut covered, mut len) = (1, cells.len());
+    while covered < kernel {
+        let added = covered.min(kernel - covered);
+        (covered, len) = (covered + added, len - added * dilation);
+        let operands = [0, added * dilation].map(|start| MapInput::Slice(&cells[start..][..len]));
+        binary(Binary::Max, &mut Map::flat(operands, &mut spare[..len]));
+        mem::swap(&mut cells, &mut spare);
     }
-    // Steps are loaded as vectors only if the compiler believes that all of their cells are used.
-    let never = std::hint::black_box(T::narrowed(f64::NEG_INFINITY));
-    for (max, step) in maxima.iter_mut().zip(steps) {
-        let last = step[STRIDE - 1];
-        *max = larger(
-            *max,
-            std::hint::select_unpredictable(last < never, last, step[0]),
-        );
-    }
-}
-
-/// As [`raise`], for any stride. Only the copying of the cells is scalar.
-#[inline(always)]
-fn raise_gathered<T: Float>(maxima: &mut [T], cells: &[T], stride: usize) {
-    const BLOCK: usize = 64;
-    let mut gathered = [T::ZERO; BLOCK];
-    for (maxima, cells) in maxima
-        .chunks_mut(BLOCK)
-        .zip(cells.chunks(stride.saturating_mul(BLOCK)))
-    {
-        let gathered = &mut gathered[..cells.len().div_ceil(stride)];
-        let steps = cells.chunks_exact(stride);
-        if let Some(&value) = steps.remainder().first() {
-            gathered[steps.len()] = value;
-        }
-        gathered
-            .iter_mut()
-            .zip(steps)
-            .for_each(|(value, step)| *value = step[0]);
-        raise::<T, 1>(maxima, gathered);
-    }
-}
-
-/// NaN is the largest.
-#[inline(always)]
-#[expect(clippy::eq_op, reason = "the test for NaN that is vectorised")]
-fn larger<T: Float>(max: T, value: T) -> T {
-    // A plain choice would become a masked store, which is slow on AMD's CPUs.
-    (if value > max { value } else { max }) + if value != value { value } else { -T::ZERO }
+    &cells[..len]
 }

@@ -77,7 +77,11 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
     });
 
     let algorithm = conv.algorithm_for(pass, input.data);
-    assert_eq!(Some(algorithm), conv.machine.forced, "{pass:?}");
+    assert_eq!(
+        algorithm,
+        conv.machine.forced.unwrap_or(algorithm),
+        "{pass:?}"
+    );
     let mut result = vec![T::narrowed(f64::NAN); expected.len()];
     match pass {
         ConvPass::Forward => {
@@ -138,11 +142,14 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
 fn every_algorithm_matches_plain_loops() {
     use ConvPass::*;
     type Case<'a> = (Algorithm, &'a [ConvPass], [usize; 2], usize, usize);
-    let cases: [Case; 9] = [
+    let cases: [Case; 12] = [
         (Tiles, &[Forward, WeightGrad], [13, 37], 1, 1),
         (Tiles, &[Forward, WeightGrad], [15, 21], 3, 2),
         (SkipZeros, &[Forward, InputGrad, WeightGrad], [13, 37], 1, 2),
         (Depthwise, &[Forward, WeightGrad], [19, 19], 19, 1),
+        (Depthwise, &[Forward], [3, 3], 3, 2),
+        (SkipPadding, &[Forward], [13, 83], 1, 1),
+        (SkipPadding, &[Forward], [15, 21], 3, 2),
         (FlippedKernel, &[InputGrad], [15, 21], 3, 1),
         (FlippedKernel, &[InputGrad], [19, 19], 19, 1),
         (Polyphase, &[InputGrad], [13, 37], 1, 2),
@@ -220,4 +227,62 @@ fn winograd_is_chosen_where_it_pays_and_never_when_strict() {
     assert_eq!(plan(32, 8, 32, false, false), Tiles);
     assert_eq!(plan(1, 512, 2, false, false), Tiles);
     assert_eq!(plan(1, 128, 28, true, false), Winograd4);
+}
+
+#[test]
+fn kernels_of_any_width_stride_and_dilation_match_plain_loops() {
+    let conv = |channels, groups, [taps, stride, dilation]: [usize; 3], width: usize, machine| {
+        let window = Window {
+            kernel: [2, taps],
+            stride: [1, stride],
+            padding: [1, taps / 2],
+            dilation: [1, dilation],
+            ceil_mode: false,
+        };
+        let input_width = (width - 1) * stride + (taps - 1) * dilation + 1 - taps / 2 * 2;
+        Conv {
+            batch: 2,
+            windows: window.over([5, input_width]).unwrap(),
+            ..conv::<f32>(channels, groups, 1, machine)
+        }
+    };
+    for kernel in [
+        [3, 1, 1],
+        [3, 2, 1],
+        [5, 2, 1],
+        [7, 1, 1],
+        [4, 3, 1],
+        [3, 1, 2],
+    ] {
+        each_machine(Depthwise, |machine| {
+            check::<f32>(conv([19, 19], 19, kernel, 11, machine), ConvPass::Forward);
+        });
+        each_machine(SkipPadding, |machine| {
+            check::<f32>(conv([3, 5], 1, kernel, 4, machine), ConvPass::Forward);
+        });
+        each_machine(MergedPixels, |machine| {
+            for outputs in [1, 2].into_iter().filter(|_| kernel[2] == 1) {
+                check::<f32>(
+                    conv([3, outputs], 1, kernel, 12, machine),
+                    ConvPass::Forward,
+                );
+            }
+        });
+    }
+}
+
+#[test]
+fn an_input_s_gradient_flips_the_kernel_of_each_forward_algorithm() {
+    // Each is what the planner chooses for the convolution in the other direction.
+    for (channels, side, reversed) in [([2, 16], 24, MergedPixels), ([15, 40], 2, SkipPadding)] {
+        let conv = three_by_three(32, channels, [side; 2], [1, 1], Machine::current());
+        let swapped = Conv {
+            in_channels: channels[1],
+            out_channels: channels[0],
+            ..conv
+        };
+        assert_eq!(swapped.plan(ConvPass::Forward), reversed);
+        assert_eq!(conv.plan(ConvPass::InputGrad), FlippedKernel);
+        check::<f32>(conv, ConvPass::InputGrad);
+    }
 }

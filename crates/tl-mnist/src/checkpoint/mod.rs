@@ -168,7 +168,7 @@ impl Checkpoint {
     }
 }
 
-/// A checkpoint's tensors and metadata, for [`write`].
+/// A checkpoint's tensors and metadata, for [`write()`].
 pub fn contents(mut tensors: StateDict, card: &Card, run: &Run) -> Result<StateDict> {
     card.write_into(&mut tensors);
     tensors.set_metadata(CHECKPOINT.version_key, CHECKPOINT.newest.to_string());

@@ -129,6 +129,9 @@ fn means(pool: &AvgPool, images: &Tensor) -> Result<Tensor> {
     let ([batch, channels], [height, width]) =
         ([0, 1].map(|dim| images.shape()[dim]), pool.output());
     let (shape, dtype) = ([batch, channels, height, width], images.dtype());
+    if pool.is_global() && images.is_contiguous() && images.dtype().is_floating_point() {
+        return images.detach().mean([2, 3])?.reshape(shape);
+    }
     let (images, mut output, sizes) = match channels > 1 && images.is_contiguous() && pool.is_wide()
     {
         // Each plane counts as an image of one channel.

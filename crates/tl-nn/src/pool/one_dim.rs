@@ -114,12 +114,13 @@ pub fn max_pool1d(input: &Tensor, options: MaxPool1dOptions) -> Result<Tensor> {
             &as_image.image_shape(&[1, 1, len]),
             &options.window(),
             false,
-        ) {
+        ) && pool.suits_rows(as_image.axis())
+        {
             let mut shape = Shape::of(input.shape());
             shape[input.ndim() - 1] = pool.windows.output[as_image.axis()];
             let mut output = uninit(&shape, input.dtype())?;
             return with_real!("max_pool1d", input.dtype(), T => {
-                pool.forward_rows::<T>(as_image.axis(), data(input)?, data_mut(&mut output)?);
+                pool.forward_rows::<T>(as_image.axis(), data(input)?, data_mut(&mut output)?)?;
                 Ok(output)
             });
         }

@@ -62,9 +62,16 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
     let copies = copies.as_mut_ptr();
     // Each operand's present row, the distance to its next, and whether that is one value.
     let mut sources = [(output.cast_const(), cols, false); N];
+    // In so many rows the last vector can be whole, which is quicker. The next row overwrites what it spills.
+    let (whole, rest) = (cols / V::LANES, cols % V::LANES);
+    let may_spill = const { !COSTLY && V::IS_TUNED } && rest > 0 && rows > 2 * V::LANES;
+    let mut spilling_rows = if may_spill { rows - V::LANES } else { 0 };
     for (operand, source) in map.operands.iter().zip(&mut sources) {
         let (values, stride, width) = match operand {
-            MapInput::Output => continue,
+            MapInput::Output => {
+                spilling_rows = 0;
+                continue;
+            }
             MapInput::Slice(values) => {
                 assert_eq!(values.len(), len, "operand and output lengths differ");
                 (*values, cols, cols)
@@ -76,14 +83,22 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
         let span = (rows - 1).saturating_mul(stride).saturating_add(width);
         assert!(span <= values.len(), "rows outside an operand");
         *source = (values.as_ptr(), stride, width < cols);
+        if stride == 0 && width == cols && values.len() < cols + V::LANES {
+            spilling_rows = 0;
+        }
     }
 
-    let (whole, rest) = (cols / V::LANES, cols % V::LANES);
     let mut vectors = [v.zero(); N];
-    for _ in 0..rows {
+    for index in 0..rows {
+        let (whole, rest) = if index < spilling_rows {
+            (whole + 1, 0)
+        } else {
+            (whole, rest)
+        };
         let mut row = [(output.cast_const(), V::LANES); N];
         // SAFETY: the output and every source that advances hold `cols` values in each of `rows`
-        // rows, as was asserted. The other sources are copied to a whole vector of their own.
+        // rows, as was asserted. The other sources are copied to a whole vector of their own. A row that
+        // spills has a vector's worth of rows after it, or a source that was checked for the room.
         unsafe {
             for (i, (next, stride, repeats)) in sources.iter_mut().enumerate() {
                 row[i].0 = *next;

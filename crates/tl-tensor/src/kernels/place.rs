@@ -9,8 +9,7 @@ use super::broadcast::make_runs_adjacent;
 use super::with_bits;
 use crate::error::Result;
 use crate::tensor::{Tensor, make_writable};
-use tl_kernels::internal::Region;
-use tl_kernels::internal::{GRAIN, Layout, Walk, for_each_part, task_count};
+use tl_kernels::internal::{GRAIN, Layout, Region, Walk, copy_cached, for_each_part, task_count};
 
 /// Writes `source`, broadcast, to `view`, a slice of the layout of the writable `target`.
 pub(crate) fn copy_into(target: &mut Tensor, view: &Layout, source: &Tensor) -> Result<()> {
@@ -69,7 +68,7 @@ fn write_blocks<B: Copy + Send + Sync>(
                 let to = &mut part[to - base + i * row..][..(cols - 1) * step + 1];
                 let from = &source[from + i * source_row..];
                 match (step, source_step) {
-                    (1, 1) => to.copy_from_slice(&from[..cols]),
+                    (1, 1) => copy_cached(from, to),
                     (1, 0) => to.fill(from[0]),
                     (_, 1) => to
                         .chunks_mut(step)

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast_slice};
 use tl_kernels::internal::Fold;
-use tl_simd::internal::{extreme, extreme_of_rows, sum_rows, vectorized};
+use tl_simd::internal::{extreme, extreme_of_rows, sum_rows, sum_runs, vectorized};
 
 use super::cast::{cast, widened};
 use crate::create::{create, uninit};
@@ -61,11 +61,28 @@ pub(crate) fn reduce(fold: Fold, tensor: &Tensor, shape: &[usize]) -> Result<Ten
 trait Foldable<T>: Pod + Sync {
     /// Folds adjacent values.
     fn fold_run(fold: Fold, values: &[Self]) -> T;
+    /// Folds each run of `len` values.
+    fn fold_runs(fold: Fold, values: &[Self], len: usize, results: &mut [T]) {
+        fold_each_run(fold, values, len, results);
+    }
     /// Folds `rows` rows, which lie `stride` apart, into one.
     fn fold_rows(fold: Fold, matrix: &[Self], stride: usize, rows: usize, result: &mut [T]);
 }
 
+fn fold_each_run<S: Foldable<T>, T>(fold: Fold, values: &[S], len: usize, results: &mut [T]) {
+    for (result, run) in results.iter_mut().zip(values.chunks_exact(len)) {
+        *result = S::fold_run(fold, run);
+    }
+}
+
 impl<T: Real + Pod> Foldable<T> for T {
+    fn fold_runs(fold: Fold, values: &[T], len: usize, results: &mut [T]) {
+        match fold {
+            Fold::Sum if len > SHORT_RUN && len < WIDE_ROW => sum_runs(values, len, results),
+            _ => fold_each_run(fold, values, len, results),
+        }
+    }
+
     #[inline]
     fn fold_run(fold: Fold, values: &[T]) -> T {
         match fold {
@@ -73,6 +90,23 @@ impl<T: Real + Pod> Foldable<T> for T {
                 values.iter().fold(T::ZERO, |sum, &x| sum + x)
             }
             Fold::Sum => tl_simd::sum(values),
+            _ if values.len() <= SHORT_RUN / 2 => {
+                let beats = |x: T, best: T| {
+                    if fold == Fold::Max {
+                        x > best
+                    } else {
+                        x < best
+                    }
+                };
+                let better = |best: T, &x: &T| {
+                    if beats(x, best) | x.widened().is_nan() {
+                        x
+                    } else {
+                        best
+                    }
+                };
+                values[1..].iter().fold(values[0], better)
+            }
             _ => extreme(fold == Fold::Max, values),
         }
     }
@@ -208,11 +242,7 @@ fn fold_blocks<S: Foldable<T>, T: Element + Foldable<T>>(
         cycles,
         |mut at, mut part| {
             if inner == 1 && blocks == 1 {
-                let runs = src[at * len..].chunks_exact(len);
-                return part
-                    .iter_mut()
-                    .zip(runs)
-                    .for_each(|(slot, run)| *slot = S::fold_run(fold, run));
+                return S::fold_runs(fold, &src[at * len..], len, part);
             }
             while !part.is_empty() {
                 let ((first, rows), column) = (span(at / inner), at % inner);

@@ -15,7 +15,17 @@ use tl_onnx::Exporter;
 use super::{Function, fault};
 
 /// They read elements.
-const REFUSED: &[&str] = &["map", "multinomial", "multinomial replaced", "cross_entropy weights", "cross_entropy all", "cross_entropy smooth weights", "nll_loss", "nll_loss weights", "nll_loss one sample"];
+const REFUSED: &[&str] = &[
+    "map",
+    "multinomial",
+    "multinomial replaced",
+    "cross_entropy weights",
+    "cross_entropy all",
+    "cross_entropy smooth weights",
+    "nll_loss",
+    "nll_loss weights",
+    "nll_loss one sample",
+];
 /// They draw numbers for each sample, or use the batch size in no simple way.
 const ONLY_FIXED: &[&str] = &[
     "linspace",
