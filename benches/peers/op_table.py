@@ -32,7 +32,7 @@ def op(name: str, inputs: str, run: Callable[..., torch.Tensor], skip: str = "")
     OPS.append(Op(name, specs, run, skip.split(", ") if skip else []))
 
 
-def causal_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+def causal_attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
     return F.scaled_dot_product_attention(query, key, value, is_causal=True)
 
 

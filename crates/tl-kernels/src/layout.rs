@@ -7,9 +7,8 @@ use crate::shape::{MAX_RANK, Shape};
 pub struct Layout {
     sizes: [usize; MAX_RANK],
     strides: [usize; MAX_RANK],
-    /// Where the first element lies.
-    pub offset: usize,
-    rank: u8,
+    /// The offset, above a byte for the rank. Sharing a word keeps a tensor small enough to move without `memcpy`.
+    offset_and_rank: u64,
 }
 
 impl Layout {
@@ -19,8 +18,7 @@ impl Layout {
         Self {
             sizes: [0; MAX_RANK],
             strides: [0; MAX_RANK],
-            offset,
-            rank: 0,
+            offset_and_rank: (offset as u64) << 8,
         }
     }
 
@@ -35,7 +33,7 @@ impl Layout {
     /// A layout without gaps, whose dimensions lie in `order`, outermost first.
     pub fn dense(shape: &[usize], order: &[usize]) -> Self {
         let mut layout = Self::scalar(0);
-        layout.rank = shape.len() as u8;
+        layout.offset_and_rank = shape.len() as u64;
         let mut stride = 1;
         for &dim in order.iter().rev() {
             layout.sizes[dim] = shape[dim];
@@ -55,13 +53,26 @@ impl Layout {
     pub fn push(&mut self, size: usize, stride: usize) {
         self.sizes[self.rank()] = size;
         self.strides[self.rank()] = stride;
-        self.rank += 1;
+        self.offset_and_rank += 1;
     }
 
     /// The number of dimensions.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.rank.into()
+        (self.offset_and_rank as u8).into()
+    }
+
+    /// Where the first element lies.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        (self.offset_and_rank >> 8) as usize
+    }
+
+    /// The same, starting at `offset`.
+    #[inline]
+    pub fn at(mut self, offset: usize) -> Self {
+        self.offset_and_rank = (offset as u64) << 8 | self.rank() as u64;
+        self
     }
 
     /// The size of each dimension.
@@ -135,7 +146,7 @@ impl Layout {
     /// The same elements with the dimensions in `order`.
     pub fn permuted(&self, order: &[usize]) -> Self {
         Self::from_dims(
-            self.offset,
+            self.offset(),
             order
                 .iter()
                 .map(|&dim| (self.sizes[dim], self.strides[dim])),
@@ -148,7 +159,7 @@ impl Layout {
         layout.sizes[dim] = len;
         // An empty view keeps the old offset, which is known to lie within the storage.
         if layout.numel() > 0 {
-            layout.offset += start * self.strides[dim];
+            layout = layout.at(self.offset() + start * self.strides[dim]);
         }
         layout
     }
@@ -157,7 +168,7 @@ impl Layout {
     pub fn without_repeats(&self) -> Self {
         let size = |size: usize, stride| if stride == 0 { size.min(1) } else { size };
         Self::from_dims(
-            self.offset,
+            self.offset(),
             self.dims().map(|(len, stride)| (size(len, stride), stride)),
         )
     }
@@ -170,17 +181,14 @@ impl Layout {
             _ => 0,
         };
         Self::from_dims(
-            self.offset,
+            self.offset(),
             (0..shape.len()).map(|dim| (shape[dim], stride(dim))),
         )
     }
 
     /// The same elements in `shape`, of equal count, if strides can express that.
     pub fn reshaped(&self, shape: &[usize]) -> Option<Self> {
-        let mut layout = Self {
-            offset: self.offset,
-            ..Self::contiguous(shape)
-        };
+        let mut layout = Self::contiguous(shape).at(self.offset());
         if self.is_contiguous() {
             return Some(layout);
         }
@@ -210,7 +218,7 @@ impl PartialEq for Layout {
         let is_empty = self.numel() == 0;
         let meant =
             |(size, stride): (usize, usize)| (size, if size > 1 && !is_empty { stride } else { 0 });
-        self.offset == other.offset && self.dims().map(meant).eq(other.dims().map(meant))
+        self.offset() == other.offset() && self.dims().map(meant).eq(other.dims().map(meant))
     }
 }
 
@@ -243,11 +251,11 @@ impl Region {
 
     /// Where this part of `whole` lies.
     pub fn of(&self, whole: &Layout) -> Layout {
-        let mut part = Layout::scalar(whole.offset);
+        let (mut part, mut offset) = (Layout::scalar(0), whole.offset());
         // An empty view keeps the old offset, which is known to lie within the storage.
         let is_empty = self.lens.contains(&0);
         for (dim, &stride) in whole.strides().iter().enumerate() {
-            part.offset += if is_empty {
+            offset += if is_empty {
                 0
             } else {
                 self.starts[dim] * stride
@@ -256,6 +264,6 @@ impl Region {
                 part.push(self.lens[dim], stride * self.steps[dim]);
             }
         }
-        part
+        part.at(offset)
     }
 }

@@ -131,7 +131,7 @@ impl Reduced {
             .dims()
             .enumerate()
             .filter(|&(dim, _)| self.is_in_result(dim));
-        Layout::from_dims(kept.offset, dims.map(|(_, dim)| dim))
+        Layout::from_dims(kept.offset(), dims.map(|(_, dim)| dim))
     }
 
     /// The reverse of [`squeeze`](Self::squeeze).
@@ -143,7 +143,7 @@ impl Reduced {
                 .flatten()
                 .unwrap_or((1, 1))
         };
-        Layout::from_dims(result.offset, (0..self.shape.len()).map(next))
+        Layout::from_dims(result.offset(), (0..self.shape.len()).map(next))
     }
 
     fn is_in_result(&self, dim: usize) -> bool {

@@ -136,5 +136,5 @@ pub fn strided_view(flat: &Tensor, shape: &[usize], strides: &[usize]) -> Result
             flat.numel()
         );
     }
-    Ok(flat.with_layout(Layout::from_dims(flat.layout.offset, dims())))
+    Ok(flat.with_layout(Layout::from_dims(flat.layout.offset(), dims())))
 }

@@ -36,6 +36,9 @@ pub struct Tensor {
     pub(crate) link: Link,
 }
 
+// Beyond this size, every move of one is a call of `memcpy`.
+const _: () = assert!(size_of::<Result<Tensor>>() <= 128);
+
 impl Tensor {
     /// The size of each dimension. Empty for a scalar.
     #[inline]
@@ -219,7 +222,7 @@ impl Tensor {
     /// The storage from the first element on.
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.storage.bytes()[self.layout.offset * self.dtype().size_in_bytes()..]
+        &self.storage.bytes()[self.layout.offset() * self.dtype().size_in_bytes()..]
     }
 
     /// Exactly the elements of a dense tensor, in memory order.
@@ -235,7 +238,7 @@ impl Tensor {
         debug_assert!(self.layout.is_dense());
         let size = self.dtype().size_in_bytes();
         let bytes = self.storage.bytes_mut().expect("the storage is writable");
-        &mut bytes[self.layout.offset * size..][..self.layout.numel() * size]
+        &mut bytes[self.layout.offset() * size..][..self.layout.numel() * size]
     }
 
     pub(crate) fn replace_values(&mut self, values: Self) {

@@ -157,7 +157,7 @@ impl Conv {
             return winograd;
         }
         let (gather, cycles) = match self.reversed() {
-            Some(reversed) => (FlippedKernel, Some(reversed.cycles())),
+            Some(reversed) => (FlippedKernel, Some(reversed.forward_cycles())),
             None => {
                 let repacking = 2 * self.out_channels * self.patch_len();
                 (
@@ -178,6 +178,15 @@ impl Conv {
                 .map_or_else(pays, |forced| forced == gather)
         });
         if gathers { gather } else { Scatter }
+    }
+
+    /// [`cycles`](Self::cycles), less what merged pixels or skipped padding save.
+    fn forward_cycles(&self) -> usize {
+        match (self.plan(ConvPass::Forward), self.merged()) {
+            (MergedPixels, Some(merged)) => merged.cycles(),
+            (SkipPadding, _) => (self.cycles() as f32 * self.share_inside()) as usize,
+            _ => self.cycles(),
+        }
     }
 
     fn dense_cycles(&self, pass: ConvPass) -> usize {

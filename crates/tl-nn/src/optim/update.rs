@@ -1,7 +1,7 @@
 //! Handing a parameter, its gradient and its moments to the update kernel.
 
 use tl_kernels::internal::{Update, UpdateRule};
-use tl_tensor::internal::{bytes, bytes_mut, dim_order, in_order};
+use tl_tensor::internal::{bytes, bytes_mut, dim_order, in_order, is_writable};
 use tl_tensor::{DType, Result, Tensor};
 
 pub(super) const MAX_MOMENTS: usize = 3;
@@ -25,12 +25,18 @@ pub(super) fn prepare(
     moments: Moments<Option<&mut Tensor>>,
 ) -> Result<Tensor> {
     bytes_mut(param)?;
-    let order = dim_order(param);
+    // The usual case is settled without working out any order.
+    let is_alike = |other: &Tensor| other.is_contiguous() && param.is_contiguous();
     for moment in moments.into_iter().flatten() {
-        *moment = in_order(moment, &order)?;
-        bytes_mut(moment)?;
+        if !(is_alike(moment) && is_writable(moment)) {
+            *moment = in_order(moment, &dim_order(param))?;
+            bytes_mut(moment)?;
+        }
     }
-    in_order(grad, &order)
+    match is_alike(grad) {
+        true => Ok(grad.detach()),
+        false => in_order(grad, &dim_order(param)),
+    }
 }
 
 /// The update of tensors that have been through [`prepare`], on which this can't fail.

@@ -15,8 +15,7 @@ pub fn in_order(tensor: &Tensor, order: &[usize]) -> Result<Tensor> {
     if !tensor.layout.is_dense_in(order) {
         return copy_in_order(tensor, order);
     }
-    let mut layout = Layout::dense(tensor.shape(), order);
-    layout.offset = tensor.layout.offset;
+    let layout = Layout::dense(tensor.shape(), order).at(tensor.layout.offset());
     Ok(tensor.with_layout(layout))
 }
 

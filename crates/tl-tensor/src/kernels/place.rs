@@ -21,7 +21,7 @@ pub(crate) fn copy_into(target: &mut Tensor, view: &Layout, source: &Tensor) -> 
     let from = source.layout.broadcast_to(view.shape());
     let strides = |dim: usize| [view.strides()[dim], from.strides()[dim]];
     let walk = Walk::new(order.iter().map(|&dim| (view.shape()[dim], strides(dim))));
-    let skipped = view.offset - target.layout.offset;
+    let skipped = view.offset() - target.layout.offset();
     with_bits!(source.dtype(), B => {
         let target = &mut cast_slice_mut::<u8, B>(target.dense_bytes_mut())[skipped..];
         write_blocks(&walk, view.numel(), cast_slice(source.bytes()), target);

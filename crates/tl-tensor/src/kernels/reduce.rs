@@ -192,7 +192,7 @@ fn fold_dense(fold: Fold, mut sum: Tensor, shape: &[usize]) -> Result<Tensor> {
     }
     sum = fold_middle(fold, sum, len, inner)?;
     sum.layout = Layout::from_dims(
-        sum.layout.offset,
+        sum.layout.offset(),
         Layout::dense(&kept, &order).dims().skip(added),
     );
     Ok(sum)

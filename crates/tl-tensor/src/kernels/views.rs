@@ -23,20 +23,20 @@ impl Tensor {
         let [Some(first), Some(second), ..] = parts else {
             return None;
         };
-        let distance = second.layout.offset.checked_sub(first.layout.offset)?;
+        let distance = second.layout.offset().checked_sub(first.layout.offset())?;
         let step = distance.checked_div(first.shape()[dim])?;
         let mut len = 0;
         for part in parts {
             let part = part.as_ref().filter(|part| part.shares_storage(first))?;
             let stride = |d: usize| if d == dim { step } else { first.strides()[d] };
             let mut dims = part.layout.dims().enumerate();
-            let is_in_place = part.layout.offset == first.layout.offset + len * step
+            let is_in_place = part.layout.offset() == first.layout.offset() + len * step
                 && dims.all(|(d, (size, own))| size == 1 || own == stride(d));
             len += is_in_place.then_some(part.shape()[dim])?;
         }
         let dims = first.layout.dims().enumerate();
         let dims = dims.map(|(d, own)| if d == dim { (len, step) } else { own });
-        Some(first.with_layout(Layout::from_dims(first.layout.offset, dims)))
+        Some(first.with_layout(Layout::from_dims(first.layout.offset(), dims)))
     }
 
     /// Gives a reduction's result its final shape, from one with size 1 along `axes`.

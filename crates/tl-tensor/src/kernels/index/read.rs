@@ -33,7 +33,7 @@ pub(crate) fn read_rows(x: &Tensor, dim: usize, indices: &Indices) -> Result<Ten
     if inside.dim(0) != (len, [1]) {
         // The slices have gaps. Copying all of `x` could cost far more than the few that are read.
         let along = (0..x.ndim()).map(|other| (shape[other], usize::from(other == dim)));
-        let expanded = list.with_layout(Layout::from_dims(list.layout.offset, along));
+        let expanded = list.with_layout(Layout::from_dims(list.layout.offset(), along));
         return read_elements(x, dim, &Indices(expanded));
     }
     let list = &data::<i64>(&list)?[..shape[dim]];
