@@ -1,5 +1,6 @@
 //! The inputs of the ops in the table, as `benches/peers/op_cases.py` explains and makes them.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use serde::Deserialize;
@@ -83,14 +84,23 @@ pub fn draws(number: usize, count: usize, modulus: usize) -> impl Iterator<Item 
 
 /// Values within ±4, none of them zero.
 pub fn reals(number: usize, shape: &[usize], coarse: bool) -> Result<Tensor> {
+    // Unoptimised, drawing them again for each op would take most of the tests' time.
+    thread_local!(static DRAWN: RefCell<HashMap<(usize, bool), Vec<f64>>> = RefCell::default());
     let (modulus, unit) = if coarse {
         (251, 64.0)
     } else {
         (FINE, 16_384.0)
     };
-    let values = draws(number, shape.iter().product(), modulus)
-        .map(|k| (2 * k - modulus as i64) as f64 / unit);
-    Tensor::from_vec(values.collect(), shape)
+    let count = shape.iter().product();
+    DRAWN.with_borrow_mut(|drawn| {
+        let values = drawn.entry((number, coarse)).or_default();
+        if values.len() < count {
+            *values = draws(number, count, modulus)
+                .map(|k| (2 * k - modulus as i64) as f64 / unit)
+                .collect();
+        }
+        Tensor::from_slice(&values[..count], shape)
+    })
 }
 
 fn make_input(spec: &str, number: usize, sizes: &Sizes, dtype: DType) -> Result<Tensor> {
@@ -106,15 +116,16 @@ fn make_input(spec: &str, number: usize, sizes: &Sizes, dtype: DType) -> Result<
             whole.map(|k| k % size(bound).max(1) as i64).collect(),
             &shape,
         )?,
+        ("p" | "P", _) => reals(number, &shape, sizes.coarse)?
+            .abs()?
+            .to_dtype(dtype)?,
+        ("u" | "U", _) => (reals(number, &shape, sizes.coarse)?.abs()? / 4.0).to_dtype(dtype)?,
         _ => {
             let mut values = reals(number, &shape, sizes.coarse)?;
-            for (x, k) in values.as_mut_slice::<f64>()?.iter_mut().zip(whole) {
-                *x = match (kind, SPECIAL.get(k as usize % 61)) {
-                    ("p" | "P", _) => x.abs(),
-                    ("u" | "U", _) => x.abs() / 4.0,
-                    (_, Some(&special)) if sizes.special => special,
-                    _ => *x,
-                };
+            if sizes.special {
+                for (x, k) in values.as_mut_slice::<f64>()?.iter_mut().zip(whole) {
+                    *x = *SPECIAL.get(k as usize % 61).unwrap_or(x);
+                }
             }
             values.to_dtype(dtype)?
         }

@@ -115,10 +115,10 @@ pub fn outcome(run: Run, inputs: &[Tensor], coarse: bool, layout: Layout) -> Res
 }
 
 pub fn same_bits(a: &[f64], b: &[f64]) -> bool {
-    a.len() == b.len()
-        && a.iter()
-            .zip(b)
-            .all(|(a, b)| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()))
+    let is_same = |(a, b): (&f64, &f64)| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+    // Comparing bytes is quick even in an unoptimised build.
+    let [a_bytes, b_bytes] = [a, b].map(bytemuck::cast_slice::<f64, u8>);
+    a_bytes == b_bytes || (a.len() == b.len() && a.iter().zip(b).all(is_same))
 }
 
 /// An element may be off by `tolerance` times its own size plus that of a typical term, since terms
@@ -126,13 +126,22 @@ pub fn same_bits(a: &[f64], b: &[f64]) -> bool {
 pub fn close(values: &[f64], expected: &[f64], tolerance: f64) -> Verdict {
     // Smaller results of these inputs are zero but for rounding, and so have no scale.
     const CANCELLED: f64 = 1e-9;
-    let moderate = expected.iter().map(|x| x.abs()).filter(|&x| x < 1e9);
-    let largest = moderate.clone().fold(0.0, f64::max);
-    let mut typical = 1.0 + moderate.sum::<f64>() / expected.len().max(1) as f64;
+    let (mut largest, mut sum) = (0.0, 0.0);
+    for &x in expected {
+        let size = if x < 0.0 { -x } else { x };
+        if size < 1e9 {
+            (largest, sum) = (if size > largest { size } else { largest }, sum + size);
+        }
+    }
+    let mut typical = 1.0 + sum / expected.len().max(1) as f64;
     if largest > CANCELLED {
         typical = typical.min(largest);
     }
+    let allowed = tolerance * typical;
     for (i, (&a, &b)) in values.iter().zip(expected).enumerate() {
+        if a - b <= allowed && b - a <= allowed {
+            continue;
+        }
         let near = b.is_finite() && (a - b).abs() <= tolerance * (typical + b.abs());
         // What f64 holds may overflow a narrower type.
         let overflows =
