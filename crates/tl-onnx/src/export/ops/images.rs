@@ -34,7 +34,7 @@ fn attributes(window: &Window, after: [usize; 2]) -> Vec<AttributeProto> {
 
 fn convolution<'g>(
     call: &Call<'g>,
-    op: &'static str,
+    (op, images): (&'static str, Value<'g>),
     options: &ConvOptions,
     extra: Option<AttributeProto>,
 ) -> Value<'g> {
@@ -45,12 +45,11 @@ fn convolution<'g>(
             .into_iter()
             .chain(extra),
     );
-    call.input(0)
-        .node(op, &[call.optional(1), call.optional(2)], &attributes, 1)[0]
+    images.node(op, &[call.optional(1), call.optional(2)], &attributes, 1)[0]
 }
 
 pub(super) fn conv<'g>(call: &Call<'g>, options: &ConvOptions) -> Value<'g> {
-    convolution(call, "Conv", options, None)
+    convolution(call, ("Conv", call.input(0)), options, None)
 }
 
 pub(super) fn conv_transpose<'g>(
@@ -58,11 +57,18 @@ pub(super) fn conv_transpose<'g>(
     options: &ConvOptions,
     output_padding: [usize; 2],
 ) -> Value<'g> {
+    // ONNX Runtime wants it below the stride. Each whole stride of it is like one more pixel of zeros.
+    let [rows, cols] = [0, 1].map(|axis| output_padding[axis] / options.stride[axis]);
+    let rest = [0, 1].map(|axis| output_padding[axis] % options.stride[axis]);
+    let images = match [rows, cols] {
+        [0, 0] => call.input(0),
+        _ => pad_with_number(call.input(0), &[[0; 2], [0; 2], [0, rows], [0, cols]], 0.0),
+    };
     convolution(
         call,
-        "ConvTranspose",
+        ("ConvTranspose", images),
         options,
-        Some(ints("output_padding", &output_padding)),
+        Some(ints("output_padding", &rest)),
     )
 }
 
