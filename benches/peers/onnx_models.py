@@ -140,7 +140,7 @@ def fitted(kind: str, path: Path) -> list[Feed]:
     x, y = load_digits(return_X_y=True)
     x, y = x[:300].astype("f"), y[:300] > 4 if kind == "binary" else y[:300]
     net = (MLPRegressor if kind == "regressor" else MLPClassifier)(
-        (8,), max_iter=20, random_state=0
+        hidden_layer_sizes=(8,), max_iter=20, random_state=0
     )
     onnx.save(to_onnx(make_pipeline(StandardScaler(), net).fit(x, y.astype(int)), x), path)
     return [{"X": x[:1]}, {"X": x[:9]}]
