@@ -13,7 +13,7 @@ mod value_info;
 
 pub use export::Exporter;
 pub use model::Model;
-pub use value_info::{Size, ValueInfo};
+pub use value_info::{DimSize, ValueInfo};
 
 /// Plumbing for this crate's tests. Not part of the API.
 #[doc(hidden)]

@@ -94,7 +94,7 @@ impl Model {
     }
 
     /// An entry of the file's metadata.
-    pub fn metadata(&self, key: &str) -> Option<&str> {
+    pub fn metadata_value(&self, key: &str) -> Option<&str> {
         let mut entries = self.proto.metadata_props.iter();
         entries
             .find(|entry| entry.key == key)
@@ -124,7 +124,7 @@ impl Model {
     ///
     /// Batch norms use the file's statistics in either mode. RandomNormalLike, and a Dropout node that
     /// was exported for training, draw from the mode's `Rng`.
-    pub fn forward_all(
+    pub fn forward_named(
         &self,
         inputs: &[(&str, &Tensor)],
         mode: &mut Mode<'_>,
@@ -163,7 +163,7 @@ impl Model {
             ([input], [_]) => Ok(input.name()),
             (inputs, outputs) => bail!(
                 InvalidArgument,
-                "a `Layer` has one input and one output, and this model has {} and {}; use `run` or `forward_all`",
+                "a `Layer` has one input and one output, and this model has {} and {}; use `run` or `forward_named`",
                 inputs.len(),
                 outputs.len()
             ),
@@ -223,7 +223,7 @@ impl Module for Model {
 
 impl Layer for Model {
     fn forward(&self, x: &Tensor, mode: &mut Mode<'_>) -> Result<Tensor> {
-        Ok(self.forward_all(&[(self.only_input()?, x)], mode)?[0].clone())
+        Ok(self.forward_named(&[(self.only_input()?, x)], mode)?[0].clone())
     }
 
     fn predict(&self, x: &Tensor) -> Result<Tensor> {

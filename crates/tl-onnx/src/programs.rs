@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tl_nn::{DType, Program, Result, Tensor, TensorList, WeightCache};
+use tl_nn::{DType, Program, Result, Tensor, TensorList, WeightCache, strict_numerics};
 use tl_tensor::internal::{collect_tensors, is_traced};
 
 use crate::ops::InputSet;
@@ -25,6 +25,8 @@ pub(crate) struct Programs {
 
 struct Entry {
     inputs: Vec<Signature>,
+    /// Whether it was compiled with strict numerics.
+    is_strict: bool,
     /// None if the inputs' values steer the graph, so that it must be interpreted.
     program: Option<Program>,
 }
@@ -101,7 +103,11 @@ impl Programs {
             .enumerate()
             .map(signature)
             .collect::<Result<_>>()?;
-        Ok(Arc::new(Entry { inputs, program }))
+        Ok(Arc::new(Entry {
+            inputs,
+            is_strict: strict_numerics(),
+            program,
+        }))
     }
 
     fn insert(&self, entry: Arc<Entry>, inputs: &[&Tensor]) {
@@ -131,9 +137,9 @@ fn promote(entries: &mut [Arc<Entry>], inputs: &[&Tensor]) -> Option<Arc<Entry>>
         let has_values = |values: &Vec<i64>| integers(input).is_ok_and(|found| found == *values);
         signature.shape == input.shape() && signature.values.as_ref().is_none_or(has_values)
     };
-    let position = entries
-        .iter()
-        .position(|entry| entry.inputs.iter().zip(inputs).all(fits))?;
+    let position = entries.iter().position(|entry| {
+        entry.is_strict == strict_numerics() && entry.inputs.iter().zip(inputs).all(fits)
+    })?;
     entries[..=position].rotate_right(1);
     Some(entries[0].clone())
 }

@@ -13,13 +13,13 @@ use crate::proto::{DimensionProto, TypeProto, ValueInfoProto};
 pub struct ValueInfo {
     name: String,
     dtype: DType,
-    shape: Option<Vec<Size>>,
+    shape: Option<Vec<DimSize>>,
 }
 
 /// The size of one dimension, as a model declares it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Size {
+pub enum DimSize {
     /// Always this.
     Fixed(usize),
     /// It may change from call to call. The file may name it, such as `batch`.
@@ -38,7 +38,7 @@ impl ValueInfo {
     }
 
     /// The size of each dimension, unless the file leaves even their number open.
-    pub fn shape(&self) -> Option<&[Size]> {
+    pub fn shape(&self) -> Option<&[DimSize]> {
         self.shape.as_deref()
     }
 
@@ -59,7 +59,7 @@ impl ValueInfo {
         Ok(Self {
             name: proto.name.clone(),
             dtype: dtype_of(code).ok_or_else(|| type_name(code))?,
-            shape: dims.map(|dims| dims.iter().map(Size::from_proto).collect()),
+            shape: dims.map(|dims| dims.iter().map(DimSize::from_proto).collect()),
         })
     }
 
@@ -78,7 +78,7 @@ impl ValueInfo {
         Ok(Self {
             name: proto.name.clone(),
             dtype: DType::F32,
-            shape: Some(vec![Size::Dynamic(None); 2]),
+            shape: Some(vec![DimSize::Dynamic(None); 2]),
         })
     }
 
@@ -91,8 +91,7 @@ impl ValueInfo {
                 "expected the input {self}, got {dtype} {shape:?}; convert it with `to_dtype`"
             );
         }
-        let allows =
-            |(size, &found): (&Size, &usize)| !matches!(*size, Size::Fixed(size) if size != found);
+        let allows = |(size, &found): (&DimSize, &usize)| !matches!(*size, DimSize::Fixed(size) if size != found);
         let fits = match self.shape() {
             None => true,
             // Some ways of saving a scalar make it a list of one.
@@ -106,7 +105,7 @@ impl ValueInfo {
     }
 }
 
-impl Size {
+impl DimSize {
     fn from_proto(proto: &DimensionProto) -> Self {
         // Some exporters write -1 for a size that changes.
         match proto.dim_value.and_then(|size| usize::try_from(size).ok()) {
@@ -122,14 +121,14 @@ impl Display for ValueInfo {
         match self.shape() {
             None => f.write_str(" of any shape"),
             Some(shape) => {
-                let sizes: Vec<_> = shape.iter().map(Size::to_string).collect();
+                let sizes: Vec<_> = shape.iter().map(DimSize::to_string).collect();
                 write!(f, " [{}]", sizes.join(", "))
             }
         }
     }
 }
 
-impl Display for Size {
+impl Display for DimSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fixed(size) => size.fmt(f),

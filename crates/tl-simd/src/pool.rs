@@ -203,12 +203,14 @@ fn pool_2x2<T: Float, V: Vectors<T>, const ARGMAX: bool>(
         },
         w,
     ) = (job, *job.windows);
-    let (width, row_stride) = (w.input[1], w.input[1] * pixel_stride);
+    let (width, row_stride) = (w.input[1], w.input[1].saturating_mul(pixel_stride));
     let first_pixel = job.first_pixel as usize + job.rows.start * w.stride[0] * width;
     // From here on, a window's last vector would pass the end of the input.
     let whole_end = input
         .len()
-        .saturating_sub(row_stride + pixel_stride + V::LANES - 1);
+        .saturating_sub(row_stride)
+        .saturating_sub(pixel_stride)
+        .saturating_sub(V::LANES - 1);
     let mut to = 0;
     for row in 0..job.rows.len() {
         for col in 0..w.output[1] {

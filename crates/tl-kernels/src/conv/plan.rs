@@ -40,24 +40,29 @@ impl Conv {
 
     /// Skipping the padding leaves shorter sums and fewer pixels for each weight, so it has to save a lot.
     fn skips_padding(&self) -> bool {
+        /// Shorter sums don't repay adding to the output after each run.
+        const LEAST_RUN: usize = 32;
+        /// Reading a weight takes about as long as multiplying it with this many pixels.
+        const PIXELS_PER_READ: f32 = 3.0;
         let Windows {
             input,
+            output,
             kernel,
             padding,
             ..
         } = self.windows;
         let pays = || {
-            let is_padded = (0..2).any(|axis| 8 * padding[axis] >= input[axis]);
-            is_padded && !self.machine.strict && self.run_len() >= 32 && {
-                let rectangles =
-                    kernel[0].min(self.windows.output[0]) * kernel[1].min(self.windows.output[1]);
-                let pixels_each = (self.batch * self.pixels() / rectangles) as f32;
-                self.share_inside() * (1.0 + 3.0 / pixels_each).min(6.0) < 0.7
-            }
+            let rectangles = kernel[0].min(output[0]) * kernel[1].min(output[1]);
+            let pixels_each = ((self.batch * self.pixels() / rectangles) as f32).max(0.6);
+            self.share_inside() * (1.0 + PIXELS_PER_READ / pixels_each) < 0.7
         };
+        // The choice depends on the batch size, which strict numerics rule out.
+        let may_pay = !self.machine.strict
+            && self.run_len() >= LEAST_RUN
+            && (0..2).any(|axis| padding[axis] >= input[axis] / 8);
         self.machine
             .forced
-            .map_or_else(pays, |forced| forced == SkipPadding)
+            .map_or_else(|| may_pay && pays(), |forced| forced == SkipPadding)
     }
 
     /// Merged pixels multiply their neighbours' inputs by zeros, which spreads a NaN. So the gain must be clear.

@@ -25,12 +25,18 @@ struct Span {
 impl Conv {
     /// The share of all taps of all patches that fall inside the image.
     pub(super) fn share_inside(&self) -> f32 {
+        let w = &self.windows;
         let share = |axis: usize| {
-            let outputs = self.windows.output[axis];
-            let inside = self
-                .spans(axis, 0..outputs)
-                .map(|span| span.outputs.len() * span.taps.len());
-            inside.sum::<usize>() as f32 / (outputs as f32 * self.windows.kernel[axis] as f32)
+            let outputs_inside = |tap: usize| {
+                let before = |col: usize| {
+                    col.saturating_sub(tap * w.dilation[axis])
+                        .div_ceil(w.stride[axis])
+                        .min(w.output[axis])
+                };
+                (before(w.padding[axis] + w.input[axis]) - before(w.padding[axis])) as f32
+            };
+            (0..w.kernel[axis]).map(outputs_inside).sum::<f32>()
+                / (w.output[axis] as f32 * w.kernel[axis] as f32)
         };
         share(0) * share(1)
     }

@@ -50,6 +50,17 @@ impl Conv {
         self.pack_flipped(weight, algorithm, false)
     }
 
+    /// All that [`pack`](Self::pack) depends on, beside the weight and the algorithm.
+    pub fn packing_key(&self, algorithm: Algorithm) -> [usize; 3] {
+        match self
+            .merged()
+            .filter(|_| algorithm == Algorithm::MergedPixels)
+        {
+            Some(merged) => [1, merged.out_channels, self.windows.stride[1]],
+            None => [self.groups, 0, 0],
+        }
+    }
+
     /// As [`pack`](Self::pack), and if `is_flipped` for the kernel flipped by 180°.
     pub(super) fn pack_flipped<T: Float>(
         &self,

@@ -113,7 +113,7 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
     };
     let (mut grad, input, weight) = (ctx.grad(), ctx.input(0), ctx.input(1));
     if !ctx.is_recorded() {
-        // Each of the three would otherwise copy a view, such as a part of the gradient of `cat`.
+        // Each of the three gradients below would otherwise copy a view, such as `cat` sends.
         grad = in_order(&grad, &CHANNELS_LAST)?;
     }
     ctx.set_grad_with(2, || grad.sum([0, 2, 3]))?;

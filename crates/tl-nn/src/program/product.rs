@@ -67,9 +67,10 @@ impl Product {
                         max_pooling(OP, &conv.output_shape(), &window, activation.is_some())
                     })
                     .transpose()?;
+                let algorithm = conv.plan(ConvPass::Forward);
                 (
                     Kind::Conv(conv, pool),
-                    Form::Conv(conv.plan(ConvPass::Forward), options.groups),
+                    Form::Conv(algorithm, conv.packing_key(algorithm)),
                     activation,
                 )
             }

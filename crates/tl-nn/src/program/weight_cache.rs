@@ -18,8 +18,8 @@ pub(super) enum Form {
     Rows,
     /// A `PackedMatrix`.
     Panels,
-    /// `PackedWeights` for an algorithm and a number of groups.
-    Conv(Algorithm, usize),
+    /// `PackedWeights` for an algorithm, and the convolution's `packing_key`.
+    Conv(Algorithm, [usize; 3]),
 }
 
 /// Lets the [programs](crate::Program::compile_with) of one model, for different shapes, share their packed weights.

@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use tl_nn::{DType, Error, Mode, Result, Tensor, no_grad};
+use tl_nn::{DType, Error, Mode, Result, Rng, Tensor, no_grad};
 
 use super::constants::{Batch, Samples};
 use super::graph::{Graph, Id, Node, Step, int};
@@ -16,7 +16,7 @@ use crate::model::Model;
 pub(super) fn not_open(cause: impl Display) -> Error {
     error!(
         InvalidArgument,
-        "the batch size can't be left open, since {cause}; give `Exporter::input_with` the dimension that is \
+        "the batch size can't be left open, since {cause}; give `Exporter::input_with_batch_dim` the dimension that is \
          each input's batch, or `None` to fix its sizes"
     )
 }
@@ -111,11 +111,29 @@ pub(super) fn check(
     size: usize,
 ) -> Result<()> {
     let batch = inputs.resized(size)?;
-    let Ok(expected) = function(&batch) else {
+    // Examples are often zeros, on which many wrong graphs are right.
+    let rng = &mut Rng::new(0);
+    let shake = |x: &Tensor| match x.dtype().is_floating_point() {
+        true => x.try_add(Tensor::rand(x.shape(), x.dtype(), rng)?),
+        false => Ok(x.clone()),
+    };
+    let shaken = batch.iter().map(shake).collect::<Result<Vec<_>>>()?;
+    [batch, shaken]
+        .iter()
+        .try_for_each(|batch| compare(model, function, inputs, (batch, size)))
+}
+
+fn compare(
+    model: &Model,
+    function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
+    inputs: &Inputs,
+    (batch, size): (&[Tensor], usize),
+) -> Result<()> {
+    let Ok(expected) = function(batch) else {
         return Ok(());
     };
-    let named: Vec<_> = inputs.names().zip(&batch).collect();
-    let found = no_grad(|| model.forward_all(&named, &mut Mode::eval())).map_err(|error| {
+    let named: Vec<_> = inputs.names().zip(batch).collect();
+    let found = no_grad(|| model.forward_named(&named, &mut Mode::eval())).map_err(|error| {
         not_open(format_args!(
             "the graph fails on a batch of {size} ({error})"
         ))

@@ -68,7 +68,7 @@ impl Inputs {
                 (Some(&size), Some(earlier)) if size != earlier => bail!(
                     Shape,
                     "\"{name}\" has a batch of {size} in dimension {dim}, and an earlier input one of {earlier}; \
-                     give another dimension, or `None`, to `Exporter::input_with`"
+                     give another dimension, or `None`, to `Exporter::input_with_batch_dim`"
                 ),
                 (Some(&size), _) => common = Some(size),
             }

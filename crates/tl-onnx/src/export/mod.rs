@@ -50,9 +50,9 @@ impl Model {
 ///
 /// let gru = Gru::new(8, 16, &mut Rng::new(0))?;
 /// let model = Exporter::new()
-///     .input_with("x", &Tensor::zeros([5, 1, 8], DType::F32)?, 1)
-///     .input_with("state", &Tensor::zeros([1, 1, 16], DType::F32)?, 1)
-///     .outputs(["y", "next_state"])
+///     .input_with_batch_dim("x", &Tensor::zeros([5, 1, 8], DType::F32)?, 1)
+///     .input_with_batch_dim("state", &Tensor::zeros([1, 1, 16], DType::F32)?, 1)
+///     .output_names(["y", "next_state"])
 ///     .parameters(&gru)
 ///     .metadata("sample_rate", "16000")
 ///     .export(|inputs| {
@@ -60,7 +60,7 @@ impl Model {
 ///         Ok([y, state])
 ///     })?;
 /// assert_eq!(model.outputs()[0].to_string(), "y: f32 [5, batch, 16]");
-/// assert_eq!(model.metadata("sample_rate"), Some("16000"));
+/// assert_eq!(model.metadata_value("sample_rate"), Some("16000"));
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -80,11 +80,11 @@ impl Exporter {
 
     /// Adds an input of the dtype and shape of `example`. Its first dimension, if it has any, is the batch.
     pub fn input(self, name: impl Into<String>, example: &Tensor) -> Self {
-        self.input_with(name, example, (example.ndim() > 0).then_some(0))
+        self.input_with_batch_dim(name, example, (example.ndim() > 0).then_some(0))
     }
 
     /// Adds an input whose batch is the dimension `batch_dim`. With `None`, all its sizes are fixed.
-    pub fn input_with(
+    pub fn input_with_batch_dim(
         mut self,
         name: impl Into<String>,
         example: &Tensor,
@@ -95,7 +95,7 @@ impl Exporter {
     }
 
     /// Names the outputs. By default they are `output`, or if there are several, `output_0` and so on.
-    pub fn outputs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn output_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.outputs = Some(names.into_iter().map(Into::into).collect());
         self
     }
@@ -112,7 +112,7 @@ impl Exporter {
         self
     }
 
-    /// Sets an entry of the file's metadata, which [`Model::metadata`] reads.
+    /// Sets an entry of the file's metadata, which [`Model::metadata_value`] reads.
     pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
@@ -181,7 +181,7 @@ impl Exporter {
         let graphs = traces.iter().map(translate).collect::<Result<Vec<_>>>()?;
         let merged = batch::merge(graphs, &sizes, &self.inputs)?;
         let model = self.model(&merged, &sizes.into_iter().zip(&traces).collect::<Vec<_>>())?;
-        // Small batches take shortcuts that give other traces, so only their results can be compared.
+        // At size 1 a view may change nothing and drop out of the trace, so small batches are compared by their results.
         for size in [1, 2].into_iter().chain((own_size > 2).then_some(own_size)) {
             batch::check(&model, function, &self.inputs, size)?;
         }
@@ -203,7 +203,7 @@ impl Exporter {
 
     /// `traces` has the batch size of each.
     fn model(&self, graph: &graph::Graph, traces: &[(usize, &Trace)]) -> Result<Model> {
-        let outputs = self.output_names(traces[0].1.outputs.len())?;
+        let outputs = self.names_of_outputs(traces[0].1.outputs.len())?;
         let mut seen = HashSet::new();
         let parameters = self.parameters.iter().map(|(name, _)| name.as_str());
         for name in self
@@ -229,7 +229,7 @@ impl Exporter {
         Model::new(file.proto(graph, traces)?, ExternalData::default())
     }
 
-    fn output_names(&self, count: usize) -> Result<Vec<String>> {
+    fn names_of_outputs(&self, count: usize) -> Result<Vec<String>> {
         match (&self.outputs, count) {
             (_, 0) => bail!(InvalidArgument, "the function returns no tensor"),
             (Some(names), _) if names.len() == count => Ok(names.clone()),

@@ -40,7 +40,7 @@ fn check(case: &Path, tolerance: Tolerance) -> Result<Option<String>> {
         let (inputs, expected) = (tensors(&data_set, "input"), tensors(&data_set, "output"));
         let inputs = named(&model, &inputs);
         for outputs in [
-            model.forward_all(&inputs, &mut tl_nn::Mode::eval())?,
+            model.forward_named(&inputs, &mut tl_nn::Mode::eval())?,
             model.run(&inputs).unwrap(),
         ] {
             assert_eq!(outputs.len(), expected.len(), "{data_set:?}");

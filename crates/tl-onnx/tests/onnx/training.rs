@@ -108,7 +108,7 @@ fn the_gradients_of_exported_models_predict_their_loss() -> Result<()> {
         );
         let loss = |model: &Model| {
             let output = model
-                .forward_all(&named(model, &inputs), &mut Mode::eval())?
+                .forward_named(&named(model, &inputs), &mut Mode::eval())?
                 .into_iter()
                 .last()
                 .unwrap();

@@ -62,8 +62,8 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
     let copies = copies.as_mut_ptr();
     // Each operand's present row, the distance to its next, and whether that is one value.
     let mut sources = [(output.cast_const(), cols, false); N];
-    // In so many rows the last vector can be whole, which is quicker. The next row overwrites what it spills.
     let (whole, rest) = (cols / V::LANES, cols % V::LANES);
+    // A whole last vector is quicker than a partial one, and the next row overwrites what it spills.
     let may_spill = const { !COSTLY && V::IS_TUNED } && rest > 0 && rows > 2 * V::LANES;
     let mut spilling_rows = if may_spill { rows - V::LANES } else { 0 };
     for (operand, source) in map.operands.iter().zip(&mut sources) {
@@ -98,7 +98,8 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
         let mut row = [(output.cast_const(), V::LANES); N];
         // SAFETY: the output and every source that advances hold `cols` values in each of `rows`
         // rows, as was asserted. The other sources are copied to a whole vector of their own. A row that
-        // spills has a vector's worth of rows after it, or a source that was checked for the room.
+        // spills has `LANES` rows after it, each of which adds at least one value to a source with a
+        // stride. One without was checked for the room.
         unsafe {
             for (i, (next, stride, repeats)) in sources.iter_mut().enumerate() {
                 row[i].0 = *next;

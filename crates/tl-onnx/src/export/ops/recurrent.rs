@@ -15,7 +15,7 @@ pub(super) fn recurrent<'g>(call: &Call<'g>, cell: Cell, reverse: bool) -> Vec<V
         strings: vec!["Relu".into()],
         ..attribute("activations", AttributeProto::STRINGS)
     };
-    // The order has the place of each of ONNX's gates among PyTorch's.
+    // `order[i]` is PyTorch's index of ONNX's gate `i`.
     let (op, order, setting): (_, &[usize], _) = match cell {
         Cell::Tanh => ("RNN", &[0], None),
         Cell::Relu => ("RNN", &[0], Some(relu)),

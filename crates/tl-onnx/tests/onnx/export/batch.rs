@@ -90,7 +90,7 @@ fn any_other_use_of_the_batch_size_is_refused_and_can_be_fixed() -> Result<()> {
             cause,
         );
         let fixed = Exporter::new()
-            .input_with("x", &x, None)
+            .input_with_batch_dim("x", &x, None)
             .export(with_batch_size(rule))?;
         assert_eq!(fixed.inputs()[0].to_string(), "x: f32 [30, 4]");
         assert_eq!(
@@ -133,10 +133,10 @@ fn a_state_has_its_batch_in_another_dimension() -> Result<()> {
     let exporter = Exporter::new()
         .input("x", x)
         .input("lengths", lengths)
-        .input_with("h", h, 1)
-        .input_with("c", c, 1);
+        .input_with_batch_dim("h", h, 1)
+        .input_with_batch_dim("c", c, 1);
     let model = exporter
-        .outputs(["y", "hn", "cn"])
+        .output_names(["y", "hn", "cn"])
         .parameters(&lstm)
         .export(step)?;
     assert_eq!(model.outputs()[1].to_string(), "hn: f32 [2, batch, 4]");
@@ -154,8 +154,23 @@ fn a_state_has_its_batch_in_another_dimension() -> Result<()> {
         "\"h\" has a batch of 2 in dimension 0",
     );
     assert_refused(
-        Exporter::new().input_with("x", x, 3).export(step),
+        Exporter::new().input_with_batch_dim("x", x, 3).export(step),
         "expected samples along dimension 3",
     );
+    Ok(())
+}
+
+#[test]
+fn a_branch_for_one_sample_shows_even_on_zeros() -> Result<()> {
+    let centred = with_batch_size(|x, n| {
+        if n == 1 {
+            Ok(x.clone())
+        } else {
+            x.try_sub(x.mean(0)?)
+        }
+    });
+    let exporter = Exporter::new().input("x", &Tensor::zeros([1, 4], DType::F32)?);
+    let error = exporter.export(centred).unwrap_err().to_string();
+    assert!(error.contains("in another way for a batch of 1"), "{error}");
     Ok(())
 }

@@ -40,18 +40,21 @@ fn names_and_metadata_are_stored() -> Result<()> {
     let twice = |inputs: &[Tensor]| Ok(vec![inputs[0].clone(), inputs[0].clone()]);
     let model = Model::from_bytes(&exporter.export(twice)?.to_bytes()?)?;
     assert_eq!(
-        (model.metadata("classes"), model.metadata("other")),
+        (
+            model.metadata_value("classes"),
+            model.metadata_value("other")
+        ),
         (Some("cat,dog"), None)
     );
     assert_eq!(model.outputs()[1].to_string(), "output_1: f32 [batch, 3]");
     assert_eq!(fault("identity", &model, &twice, &[vec![x.clone()]])?, None);
 
     assert_refused(
-        exporter.clone().outputs(["y"]).export(twice),
+        exporter.clone().output_names(["y"]).export(twice),
         "1 outputs are named, but the function returns 2",
     );
     assert_refused(
-        exporter.clone().outputs(["y", "x"]).export(twice),
+        exporter.clone().output_names(["y", "x"]).export(twice),
         "a name of its own",
     );
     assert_refused(exporter.export(|_| Ok([])), "returns no tensor");
@@ -107,7 +110,7 @@ fn padding_indices_read_zeros_and_add_nothing() -> Result<()> {
     ] {
         let model = Exporter::new()
             .input("x", &random(&[2, 3], 0))
-            .input_with("index", &index.zeros_like()?, None)
+            .input_with_batch_dim("index", &index.zeros_like()?, None)
             .export(function)?;
         assert_eq!(
             fault(
@@ -139,7 +142,7 @@ fn a_query_that_sees_no_key_gets_zeros() -> Result<()> {
     let (x, mask) = (random(&[2, 3, 4], 0), list(&[false, true, true]));
     let model = Exporter::new()
         .input("x", &x)
-        .input_with("mask", &mask, None)
+        .input_with_batch_dim("mask", &mask, None)
         .export(attend)?;
     assert_eq!(
         fault("blind query", &model, &attend, &[vec![x, mask]])?,

@@ -61,7 +61,7 @@ fn check(name: &str, op: &Op, function: Function, is_open: bool) -> Result<Optio
             (0..example.ndim()).find(|&dim| is_open && example.shape()[dim] != other.shape()[dim]);
         // Other values than the test's, so that one which is frozen into the graph shows.
         let reversed = example.flatten(0)?.flip([0])?.reshape(example.shape())?;
-        exporter = exporter.input_with(format!("x{number}"), &reversed, batch_dim);
+        exporter = exporter.input_with_batch_dim(format!("x{number}"), &reversed, batch_dim);
     }
     let sets = if is_open {
         vec![inputs(op, 1)?, larger]
