@@ -8,7 +8,7 @@ use crate::op::Op;
 ///
 /// It takes the inputs of `first`. To fuse a longer chain, apply this to the result and the next op.
 pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
-    use Op::{Conv, GroupNorm, Linear, MaxPool, Permute, Reshape, Unary};
+    use Op::{BatchNorm, Conv, GroupNorm, Linear, MaxPool, Permute, Reshape, Unary};
     // Dilated, a window can lie wholly in the padding. Its maximum is −∞, which a later ReLU would change.
     if let (
         Unary(Relu)
@@ -42,6 +42,16 @@ pub fn fuse(first: &Op, second: &Op) -> Option<Op> {
         },
 
         // A norm applies it to each tile in cache, and computes its input again for the backward pass.
+        (
+            BatchNorm {
+                eps,
+                activation: None,
+            },
+            Unary(f),
+        ) => BatchNorm {
+            eps,
+            activation: Some(f),
+        },
         (
             GroupNorm {
                 groups,

@@ -119,7 +119,7 @@ pub enum Op {
     /// `images`
     AdaptiveAvgPool { output: [usize; 2] },
     /// `input, (weight), (bias), (mean, variance)`, to the result, and the mean and variance that it used.
-    BatchNorm { eps: f64 },
+    BatchNorm { eps: f64, activation: Option<Unary> },
     /// `input, (weight), (bias)`, over the last `dims` dimensions.
     LayerNorm { dims: usize, eps: f64 },
     /// `input, (weight)`, over the last `dims` dimensions.

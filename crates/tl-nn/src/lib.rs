@@ -74,4 +74,5 @@ pub use sequential::Sequential;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::fusion::BoundOp;
+    pub use crate::norm::batch::activated_batch_norm;
 }

@@ -7,13 +7,14 @@ use std::{ptr, slice};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::IntoPyDict;
+use pyo3::types::{IntoPyDict, PyFloat, PyInt, PyTuple};
 use pyo3::{ffi, intern};
-use tl_kernels::internal::MAX_RANK;
+use tl_kernels::internal::{Layout, MAX_RANK};
 use tl_nn::{DType, Element, Tensor, bf16, f16};
 use tl_tensor::internal::{bytes_mut, data_mut, strided_view};
 
 use crate::errors::{FreedStorageError, exception};
+use crate::value::Value;
 
 /// A capsule's name until somebody takes its tensor over.
 const UNUSED: &CStr = c"dltensor";
@@ -191,46 +192,62 @@ fn addresses(storage: &Bound<'_, PyAny>) -> PyResult<Range<usize>> {
     Ok(start..start.saturating_add(bytes))
 }
 
-/// Read-only views of PyTorch's tensors, and the storages that keep their memory alive.
+/// The storages that keep the memory of PyTorch's tensors alive.
 pub struct Lent {
-    tensors: Vec<Tensor>,
     storages: Vec<(Py<PyAny>, Range<usize>)>,
 }
 
 impl Lent {
+    /// Python's values, with read-only views for the tensors.
+    ///
     /// # Safety
-    /// The views, and any tensor or graph that shares their memory, may be read only while this lives.
+    /// The views, and any tensor or graph that shares their memory, may be read only while the `Lent` lives.
     /// Once Python code has run, [`is_in_place`](Self::is_in_place) must be checked first. During a read
     /// no other thread may write to the tensors or move their storage, as PyTorch's own ops require.
-    pub unsafe fn new(tensors: &[Bound<'_, PyAny>]) -> PyResult<Self> {
+    pub unsafe fn values(objects: &[Bound<'_, PyAny>]) -> PyResult<(Vec<Value>, Self)> {
         let mut lent = Self {
-            tensors: Vec::with_capacity(tensors.len()),
-            storages: Vec::with_capacity(tensors.len()),
+            storages: Vec::with_capacity(objects.len()),
         };
-        for tensor in tensors {
-            let (tensor, place, len) = readable(tensor)?;
-            let storage = tensor.call_method0(intern!(tensor.py(), "untyped_storage"))?;
-            let allocated = addresses(&storage)?;
-            let bytes = len.saturating_mul(place.dtype.size_in_bytes());
-            let end = place.address.saturating_add(bytes);
-            if len > 0 && (place.address < allocated.start || end > allocated.end) {
-                return Err(FreedStorageError::new_err(
-                    "torch_lite got a tensor whose storage has been freed or shrunk",
-                ));
-            }
-            if len > 0 && allocated.start == 0 {
-                return Err(unreadable());
-            }
-            // SAFETY: the span lies within the storage, which this keeps. The rest is up to the caller.
-            let view = unsafe { place.view(len) };
-            lent.tensors.push(view.map_err(exception)?);
-            lent.storages.push((storage.unbind(), allocated));
-        }
-        Ok(lent)
+        let value = |object: &Bound<'_, PyAny>| {
+            Ok(if object.is_none() {
+                Value::None
+            } else if object.is_instance_of::<PyInt>() {
+                Value::Int(object.extract()?)
+            } else if object.is_instance_of::<PyFloat>() {
+                Value::Float(object.extract()?)
+            } else if object.is_instance_of::<PyTuple>() {
+                let sizes: Vec<i64> = object.extract()?;
+                sizes.into_iter().map(Value::Int).collect()
+            } else {
+                // SAFETY: the caller vouches for the same.
+                let view = unsafe { lent.view(object) }?;
+                let layout = torch_layout(object, &view)?;
+                Value::Tensor(view, layout)
+            })
+        };
+        let values = objects.iter().map(value).collect::<PyResult<_>>()?;
+        Ok((values, lent))
     }
 
-    pub fn tensors(&self) -> &[Tensor] {
-        &self.tensors
+    /// # Safety
+    /// As for [`values`](Self::values).
+    unsafe fn view(&mut self, tensor: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+        let (tensor, place, len) = readable(tensor)?;
+        let storage = tensor.call_method0(intern!(tensor.py(), "untyped_storage"))?;
+        let allocated = addresses(&storage)?;
+        let bytes = len.saturating_mul(place.dtype.size_in_bytes());
+        let end = place.address.saturating_add(bytes);
+        if len > 0 && (place.address < allocated.start || end > allocated.end) {
+            return Err(FreedStorageError::new_err(
+                "torch_lite got a tensor whose storage has been freed or shrunk",
+            ));
+        }
+        if len > 0 && allocated.start == 0 {
+            return Err(unreadable());
+        }
+        self.storages.push((storage.unbind(), allocated));
+        // SAFETY: the span lies within the storage, which this keeps. The rest is up to the caller.
+        unsafe { place.view(len) }.map_err(exception)
     }
 
     /// False if a storage has moved its bytes, as `resize_` and `share_memory_` make it do.
@@ -239,6 +256,19 @@ impl Lent {
             .iter()
             .all(|(storage, then)| addresses(storage.bind(py)).is_ok_and(|now| now == *then))
     }
+}
+
+fn torch_layout(tensor: &Bound<'_, PyAny>, view: &Tensor) -> PyResult<Layout> {
+    let shape = view.shape();
+    let layout = |strides: &[usize]| {
+        Layout::from_dims(0, shape.iter().copied().zip(strides.iter().copied()))
+    };
+    // DLPack may drop the strides of dimensions of size 1, by which PyTorch tells an image's format.
+    if shape.len() >= 4 && shape.contains(&1) {
+        let strides = tensor.call_method0(intern!(tensor.py(), "stride"))?;
+        return Ok(layout(&strides.extract::<Vec<_>>()?));
+    }
+    Ok(layout(view.strides()))
 }
 
 /// The tensor, or a copy if it can't be read in place, with its place and its span.

@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use tl_nn::{Error, ErrorKind};
 
@@ -16,6 +16,7 @@ pub fn exception(error: Error) -> PyErr {
     match error.kind() {
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         _ if message.contains("out of range") => OutOfRangeError::new_err(message),
+        _ if message.contains("must be Tensor") => PyTypeError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
 }

@@ -27,6 +27,15 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<Tensor>) -> Result<Tenso
     Ok(output)
 }
 
+/// A weight or bias in f64 if `input` is, and otherwise in no more than f32.
+pub fn parameter(parameter: &Tensor, input: &Tensor) -> Result<Tensor> {
+    match (input.dtype(), parameter.dtype()) {
+        (DType::F64, dtype) if dtype.is_floating_point() => parameter.to_dtype(DType::F64),
+        (_, DType::F64) => parameter.to_dtype(DType::F32),
+        _ => Ok(parameter.clone()),
+    }
+}
+
 /// Integers are pooled as f64.
 pub fn as_floats(x: &Tensor) -> Result<Tensor> {
     let is_integer = !x.dtype().is_floating_point() && x.dtype() != DType::Bool;

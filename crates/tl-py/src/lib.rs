@@ -1,56 +1,67 @@
 //! The extension module `torch_lite._native`. Nothing here is public: the API is the Python package.
 //!
-//! Python hands over a list of steps and their tensors. One call runs them all, and one more gives
+//! Python hands over a list of steps and their inputs. One call runs them all, and one more gives
 //! all gradients.
 
 #![cfg(feature = "python")]
 
-mod chain;
+mod compute;
 mod dlpack;
 mod errors;
+mod fused;
 mod lenient;
+mod recurrent;
 mod steps;
+mod stretch;
 mod threads;
+mod torch_layout;
+mod value;
+mod views;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use chain::Recording;
 use dlpack::Lent;
 use errors::without_gil;
 use steps::Step;
+use stretch::{Outcome, Recording};
 
-/// The result of `steps`, without a graph.
+type Objects<'py> = Vec<Bound<'py, PyAny>>;
+
+/// The outputs of `steps` and the statistics of their batch norms, without a graph.
 #[pyfunction]
 fn evaluate<'py>(
     py: Python<'py>,
     steps: Vec<Step>,
-    tensors: Vec<Bound<'py, PyAny>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: the views are read only here, and the result has memory of its own.
-    let lent = unsafe { Lent::new(&tensors) }?;
-    dlpack::export(
-        py,
-        without_gil(py, || chain::evaluate(&steps, lent.tensors()))?,
-    )
+    inputs: Objects<'py>,
+) -> PyResult<(Objects<'py>, Objects<'py>)> {
+    // SAFETY: the views are read only here, and the outcome has memory of its own.
+    let (inputs, _lent) = unsafe { Lent::values(&inputs) }?;
+    export(py, without_gil(py, || stretch::evaluate(&steps, inputs))?)
 }
 
-/// The result of `steps`, and what it takes to compute the gradients that are `needed`.
+/// As [`evaluate`], and what it takes to compute the gradients that are `needed`.
 #[pyfunction]
 fn record<'py>(
     py: Python<'py>,
     steps: Vec<Step>,
-    tensors: Vec<Bound<'py, PyAny>>,
+    inputs: Objects<'py>,
     needed: Vec<bool>,
-) -> PyResult<(Bound<'py, PyAny>, Graph)> {
-    // SAFETY: the output is a copy. The recording stays with `lent`, and `Graph::backward` checks that
+) -> PyResult<(Objects<'py>, Objects<'py>, Graph)> {
+    // SAFETY: the outcome is a copy. The recording stays with `lent`, and `Graph::backward` checks that
     // before it reads.
-    let lent = unsafe { Lent::new(&tensors) }?;
-    let (output, recording) = without_gil(py, || {
-        let recording = Recording::new(&steps, lent.tensors(), &needed)?;
-        Ok((recording.output(&steps)?, recording))
-    })?;
-    Ok((dlpack::export(py, output)?, Graph(Some((recording, lent)))))
+    let (inputs, lent) = unsafe { Lent::values(&inputs) }?;
+    let (outcome, recording) = without_gil(py, || Recording::new(&steps, inputs, &needed))?;
+    let (outputs, statistics) = export(py, outcome)?;
+    Ok((outputs, statistics, Graph(Some((recording, lent)))))
+}
+
+fn export(py: Python<'_>, outcome: Outcome) -> PyResult<(Objects<'_>, Objects<'_>)> {
+    let all = |tensors: Vec<_>| {
+        let exported = tensors.into_iter().map(|x| dlpack::export(py, x));
+        exported.collect::<PyResult<_>>()
+    };
+    Ok((all(outcome.outputs)?, all(outcome.statistics)?))
 }
 
 /// A forward pass that waits for its backward one, and the memory that it points into.
@@ -59,20 +70,20 @@ struct Graph(Option<(Recording, Lent)>);
 
 #[pymethods]
 impl Graph {
-    /// The gradient of each tensor. `None` if an earlier pass has freed the recording, or if a
+    /// The gradient of each input. `None` if an earlier pass has freed the recording, or if a
     /// tensor's storage has moved.
     fn backward<'py>(
         graph: &Bound<'py, Self>,
-        grad: Bound<'py, PyAny>,
+        grads: Objects<'py>,
     ) -> PyResult<Option<Bound<'py, PyTuple>>> {
         let py = graph.py();
-        // SAFETY: the view is read only here, and the gradients have memory of their own.
-        let grad = unsafe { Lent::new(&[grad]) }?;
+        // SAFETY: the views are read only here, and the gradients have memory of their own.
+        let (grads, _lent) = unsafe { Lent::values(&grads) }?;
         let kept = graph.try_borrow_mut()?.0.take();
         let Some((recording, _lent)) = kept.filter(|(_, lent)| lent.is_in_place(py)) else {
             return Ok(None);
         };
-        let exported = without_gil(py, || recording.gradients(&grad.tensors()[0]))?
+        let exported = without_gil(py, || recording.gradients(&grads))?
             .into_iter()
             .map(|grad| grad.map(|grad| dlpack::export(py, grad)).transpose());
         PyTuple::new(py, exported.collect::<PyResult<Vec<_>>>()?).map(Some)

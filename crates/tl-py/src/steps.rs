@@ -1,39 +1,67 @@
-//! The ops that Python can ask for. `_steps.py` writes each as a tuple: its name, then its settings.
+//! The ops that Python can ask for. It writes each as a tuple: its name, its operands, then its settings.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
-use tl_kernels::internal::{ConvOptions, Op, Unary, Window};
-use tl_nn::internal::BoundOp;
+use tl_kernels::internal::{Binary, Cell, ConvOptions, Op, Unary, Window};
 use tl_nn::prelude::*;
-use tl_tensor::internal::widened;
 
-use crate::lenient::{self, as_floats};
+use crate::recurrent::Stack;
 
-/// An op on the result of the step before.
-pub enum Step {
-    /// An op that the fusion rules know, and whether it takes a bias.
-    Fusable {
-        op: Op,
-        bias: bool,
-    },
+/// An op on earlier values. The inputs are numbered first, and then the result of each step.
+pub struct Step {
+    pub kind: Kind,
+    pub operands: Vec<usize>,
+}
+
+/// What a step computes. Its operands are those of PyTorch's function, with `None` for absent ones.
+pub enum Kind {
+    /// An op that the fusion rules know.
+    Fusable(Op),
     MaxPool2dIndices(MaxPool2dOptions),
-    AvgPool2d(AvgPool2dOptions),
+    /// With whether the divisor is negative.
+    AvgPool2d(AvgPool2dOptions, bool),
     AdaptiveAvgPool2d([usize; 2]),
     Pad([i64; 4], PadMode),
-    Neg,
     Along(fn(&Tensor, i64) -> Result<Tensor>, i64),
-    Flatten(i64),
-    Reshape(Vec<i64>),
-    CrossEntropy {
-        weight: bool,
-        options: CrossEntropyOptions,
-    },
+    /// With whether the dimensions are kept.
+    Mean(Vec<i64>, bool),
+    LayerNorm(Vec<usize>, f64),
+    RmsNorm(Vec<usize>, Option<f64>),
+    /// With whether PyTorch would write the result to the first operand.
+    Arithmetic(Binary, bool),
+    Cat(i64),
+    Matmul,
+    Attention(AttentionOptions<'static>),
+    Recurrent(Stack),
+    CrossEntropy(CrossEntropyOptions),
     IndexSelect(i64),
     Gather(i64),
-    /// With whether there is a factor for the source.
-    IndexAdd(i64, bool),
+    IndexAdd(i64),
     ScatterAdd(i64),
+    View(View),
+}
+
+/// A step that computes no new elements.
+pub enum View {
+    Flatten(i64),
+    /// The sizes are operands.
+    Reshape,
+    Permute(Vec<i64>),
+    Transpose(i64, i64),
+    Contiguous,
+    /// With the size of a part, and the dimension.
+    Split(usize, i64),
+    /// With the number of parts, and the dimension.
+    Chunk(usize, i64),
+    /// Of a tuple, or along a tensor's first dimension.
+    Item(i64),
+    /// Of one dimension, or of all.
+    Size(Option<i64>),
+    /// Of two sizes.
+    FloorDivide,
+    /// Fails unless the input has one of these numbers of dimensions.
+    CheckRank(Vec<usize>),
 }
 
 impl<'py> FromPyObject<'_, 'py> for Step {
@@ -41,237 +69,159 @@ impl<'py> FromPyObject<'_, 'py> for Step {
 
     fn extract(step: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let step = step.cast::<PyTuple>()?;
-        macro_rules! setting {
-            ($position:literal $(as $type:ty)?) => {
-                step.get_borrowed_item($position)?.extract$(::<$type>)?()?
-            };
-        }
-        let pair = |position| {
-            step.get_borrowed_item(position)?
-                .extract::<(usize, usize)>()
-                .map(<[usize; 2]>::from)
-        };
-        let plain = |op| Self::Fusable { op, bias: false };
-        let name = step.get_item(0)?.cast_into::<PyString>()?;
-        Ok(match name.to_str()? {
-            "linear" => Self::Fusable {
-                op: Op::Linear { activation: None },
-                bias: setting!(1),
-            },
-            "conv2d" => {
-                let is_same = step.get_borrowed_item(3)?.is_none();
-                let options = ConvOptions {
-                    stride: pair(2)?,
-                    padding: (!is_same).then(|| pair(3)).transpose()?,
-                    dilation: pair(4)?,
-                    groups: setting!(5),
-                };
-                Self::Fusable {
-                    op: Op::Conv {
-                        options,
-                        activation: None,
-                        pool: None,
-                    },
-                    bias: setting!(1),
-                }
-            }
-            "max_pool2d" => {
-                let window = Window {
-                    kernel: pair(1)?,
-                    stride: pair(2)?,
-                    padding: pair(3)?,
-                    dilation: pair(4)?,
-                    ceil_mode: setting!(5),
-                };
-                plain(Op::MaxPool {
-                    window,
-                    relu: false,
-                })
-            }
-            "max_pool2d_indices" => {
-                let options = MaxPool2dOptions::new(pair(1)?)
-                    .stride(pair(2)?)
-                    .padding(pair(3)?);
-                Self::MaxPool2dIndices(options.dilation(pair(4)?).ceil_mode(setting!(5)))
-            }
-            "avg_pool2d" => {
-                let options = AvgPool2dOptions::new(pair(1)?)
-                    .stride(pair(2)?)
-                    .padding(pair(3)?);
-                let options = options
-                    .ceil_mode(setting!(4))
-                    .count_include_pad(setting!(5));
-                Self::AvgPool2d(
-                    setting!(6 as Option<usize>)
-                        .map_or(options, |divisor| options.divisor_override(divisor)),
-                )
-            }
-            "adaptive_avg_pool2d" => Self::AdaptiveAvgPool2d(pair(1)?),
-            "reflect" => Self::Pad(setting!(1), PadMode::Reflect),
-            "replicate" => Self::Pad(setting!(1), PadMode::Replicate),
-            "circular" => Self::Pad(setting!(1), PadMode::Circular),
-            "neg" => Self::Neg,
-            "relu" => plain(Op::Unary(Unary::Relu)),
-            "tanh" => plain(Op::Unary(Unary::Tanh)),
-            "sigmoid" => plain(Op::Unary(Unary::Sigmoid)),
-            "silu" => plain(Op::Unary(Unary::Silu)),
-            "gelu" => plain(Op::Unary(Unary::Gelu)),
-            "gelu_tanh" => plain(Op::Unary(Unary::GeluTanh)),
-            "leaky_relu" => plain(Op::Unary(Unary::LeakyRelu(setting!(1)))),
-            "elu" => plain(Op::Unary(Unary::Elu(setting!(1)))),
-            "softmax" => Self::Along(Tensor::softmax, setting!(1)),
-            "log_softmax" => Self::Along(Tensor::log_softmax, setting!(1)),
-            "flatten" => Self::Flatten(setting!(1)),
-            "reshape" => Self::Reshape(setting!(1)),
-            "cross_entropy" => {
-                let reduction = match setting!(3 as String).as_str() {
-                    "none" => Reduction::None,
-                    "mean" => Reduction::Mean,
-                    "sum" => Reduction::Sum,
-                    other => {
-                        return Err(PyValueError::new_err(format!(
-                            "{other} is not a valid value for reduction"
-                        )));
-                    }
-                };
-                let options = CrossEntropyOptions::new()
-                    .ignore_index(setting!(2))
-                    .reduction(reduction);
-                Self::CrossEntropy {
-                    weight: setting!(1),
-                    options: options.label_smoothing(setting!(4)),
-                }
-            }
-            "index_select" => Self::IndexSelect(setting!(1)),
-            "gather" => Self::Gather(setting!(1)),
-            "index_add" => Self::IndexAdd(setting!(1), setting!(2)),
-            "scatter_add" => Self::ScatterAdd(setting!(1)),
-            other => {
-                return Err(PyValueError::new_err(format!(
-                    "no step is called {other:?}"
-                )));
-            }
+        Ok(Self {
+            kind: kind(&step)?,
+            operands: step.get_borrowed_item(1)?.extract()?,
         })
     }
 }
 
-impl Step {
-    /// Whether PyTorch's result is channels-last if an operand is. `None` if it has its input's layout.
-    pub fn keeps_memory_format(&self) -> Option<bool> {
-        use Step::*;
-        match self {
-            Neg
-            | Fusable {
-                op: Op::Unary(_), ..
-            } => None,
-            Fusable {
-                op: Op::Conv { .. } | Op::MaxPool { .. },
-                ..
-            }
-            | MaxPool2dIndices(_)
-            | AvgPool2d(_)
-            | AdaptiveAvgPool2d(_) => Some(true),
-            _ => Some(false),
-        }
-    }
-
-    /// The step alone. `chain` runs those that have parameters.
-    pub fn apply(&self, x: &Tensor, operands: &mut Operands) -> Result<Tensor> {
-        match *self {
-            Self::Fusable { op, .. } => {
-                let floats = if let Op::MaxPool { .. } = op {
-                    as_floats(x)?
-                } else {
-                    x.clone()
-                };
-                BoundOp::new(op)
-                    .run_fused(&floats, std::iter::empty())?
-                    .0
-                    .to_dtype(x.dtype())
-            }
-            Self::MaxPool2dIndices(options) => {
-                let x = widened(&as_floats(x)?)?;
-                match x.ndim() {
-                    3 => max_pool2d_forward(&x.unsqueeze(0)?, options)?.1.squeeze(0),
-                    _ => Ok(max_pool2d_forward(&x, options)?.1),
-                }
-            }
-            Self::AvgPool2d(options) => avg_pool2d(&as_floats(x)?, options)?.to_dtype(x.dtype()),
-            Self::AdaptiveAvgPool2d(size) => adaptive_avg_pool2d(x, size),
-            Self::Pad(widths, mode) => x.pad_with(widths, mode),
-            Self::Neg => x.try_neg(),
-            Self::Along(op, dim) => op(x, dim),
-            Self::Flatten(_) if x.ndim() == 0 => x.unsqueeze(0),
-            Self::Flatten(start) => x.flatten(start),
-            Self::Reshape(ref shape) => x.reshape(with_batch_size(shape, x)),
-            Self::CrossEntropy {
-                weight,
-                ref options,
-            } => {
-                let target = operands.next()?;
-                lenient::cross_entropy(
-                    x,
-                    target,
-                    weight.then(|| operands.next()).transpose()?,
-                    options,
-                )
-            }
-            Self::IndexSelect(dim) => x.index_select(dim, operands.next()?),
-            Self::Gather(dim) => lenient::gather(x, dim, operands.next()?),
-            Self::IndexAdd(dim, scaled) => {
-                let (index, mut source) = (operands.next()?, operands.next()?.clone());
-                if scaled {
-                    let alpha = operands.next()?;
-                    source = if x.dtype() == DType::Bool {
-                        source.logical_and(alpha)?
-                    } else {
-                        source.try_mul(alpha)?
-                    };
-                }
-                x.index_add(dim, index, &source)
-            }
-            Self::ScatterAdd(dim) => {
-                lenient::scatter_add(x, dim, operands.next()?, operands.next()?)
-            }
-        }
-    }
-}
-
-/// In a shape from Python, this stands for the input's first size.
-const BATCH_SIZE: i64 = -2;
-
-fn with_batch_size(shape: &[i64], x: &Tensor) -> Vec<i64> {
-    let size = |&size: &i64| match x.shape().first() {
-        Some(&first) if size == BATCH_SIZE => first as i64,
-        _ => size,
-    };
-    shape.iter().map(size).collect()
-}
-
-/// The tensors that the steps haven't taken yet.
-pub struct Operands<'a>(pub std::slice::Iter<'a, Tensor>);
-
-impl<'a> Operands<'a> {
-    pub fn next(&mut self) -> Result<&'a Tensor> {
-        self.0
-            .next()
-            .ok_or_else(|| Error::new(ErrorKind::InvalidArgument, "a step has too few tensors"))
-    }
-
-    /// A weight and perhaps a bias, in f64 if `input` is, and otherwise in no more than f32.
-    pub fn parameters(
-        &mut self,
-        input: &Tensor,
-        has_bias: bool,
-    ) -> Result<(Tensor, Option<Tensor>)> {
-        let mut next = || {
-            let parameter = self.next()?;
-            match (input.dtype(), parameter.dtype()) {
-                (DType::F64, dtype) if dtype.is_floating_point() => parameter.to_dtype(DType::F64),
-                (_, DType::F64) => parameter.to_dtype(DType::F32),
-                _ => Ok(parameter.clone()),
-            }
+fn kind(step: &Bound<'_, PyTuple>) -> PyResult<Kind> {
+    macro_rules! setting {
+        ($index:literal $(as $type:ty)?) => {
+            step.get_borrowed_item(2 + $index)?.extract$(::<$type>)?()?
         };
-        Ok((next()?, has_bias.then(next).transpose()?))
+    }
+    macro_rules! pair {
+        ($index:literal) => {
+            <[usize; 2]>::from(setting!($index as (usize, usize)))
+        };
+    }
+    let unary = |f| Kind::Fusable(Op::Unary(f));
+    let recurrent = |cell| {
+        PyResult::Ok(Kind::Recurrent(Stack {
+            cell,
+            bidirectional: setting!(0),
+        }))
+    };
+    let name = step.get_item(0)?.cast_into::<PyString>()?;
+    Ok(match name.to_str()? {
+        "linear" => Kind::Fusable(Op::Linear { activation: None }),
+        "conv2d" => Kind::Fusable(Op::Conv {
+            options: ConvOptions {
+                stride: pair!(0),
+                padding: setting!(1 as Option<(usize, usize)>).map(Into::into),
+                dilation: pair!(2),
+                groups: setting!(3),
+            },
+            activation: None,
+            pool: None,
+        }),
+        "max_pool2d" => Kind::Fusable(Op::MaxPool {
+            window: Window {
+                kernel: pair!(0),
+                stride: pair!(1),
+                padding: pair!(2),
+                dilation: pair!(3),
+                ceil_mode: setting!(4),
+            },
+            relu: false,
+        }),
+        "max_pool2d_indices" => {
+            let options = MaxPool2dOptions::new(pair!(0))
+                .stride(pair!(1))
+                .padding(pair!(2));
+            Kind::MaxPool2dIndices(options.dilation(pair!(3)).ceil_mode(setting!(4)))
+        }
+        "avg_pool2d" => {
+            let mut options = AvgPool2dOptions::new(pair!(0))
+                .stride(pair!(1))
+                .padding(pair!(2))
+                .ceil_mode(setting!(3))
+                .count_include_pad(setting!(4));
+            let divisor = setting!(5 as Option<isize>);
+            if let Some(divisor) = divisor {
+                options = options.divisor_override(divisor.unsigned_abs());
+            }
+            Kind::AvgPool2d(options, divisor.is_some_and(isize::is_negative))
+        }
+        "adaptive_avg_pool2d" => Kind::AdaptiveAvgPool2d(pair!(0)),
+        "reflect" => Kind::Pad(setting!(0), PadMode::Reflect),
+        "replicate" => Kind::Pad(setting!(0), PadMode::Replicate),
+        "circular" => Kind::Pad(setting!(0), PadMode::Circular),
+
+        "relu" => unary(Unary::Relu),
+        "tanh" => unary(Unary::Tanh),
+        "sigmoid" => unary(Unary::Sigmoid),
+        "silu" => unary(Unary::Silu),
+        "gelu" => unary(Unary::Gelu),
+        "gelu_tanh" => unary(Unary::GeluTanh),
+        "hardsigmoid" => unary(Unary::Hardsigmoid),
+        "hardswish" => unary(Unary::Hardswish),
+        "hardtanh" => unary(Unary::Clamp(setting!(0), setting!(1))),
+        "leaky_relu" => unary(Unary::LeakyRelu(setting!(0))),
+        "elu" => unary(Unary::Elu(setting!(0))),
+        "softmax" => Kind::Along(Tensor::softmax, setting!(0)),
+        "log_softmax" => Kind::Along(Tensor::log_softmax, setting!(0)),
+
+        "batch_norm" => Kind::Fusable(Op::BatchNorm {
+            eps: setting!(0),
+            activation: None,
+        }),
+        "group_norm" => Kind::Fusable(Op::GroupNorm {
+            groups: setting!(0),
+            eps: setting!(1),
+            activation: None,
+        }),
+        "layer_norm" => Kind::LayerNorm(setting!(0), setting!(1)),
+        "rms_norm" => Kind::RmsNorm(setting!(0), setting!(1)),
+
+        "add" => Kind::Arithmetic(Binary::Add, setting!(0)),
+        "sub" => Kind::Arithmetic(Binary::Sub, setting!(0)),
+        "mul" => Kind::Arithmetic(Binary::Mul, setting!(0)),
+        "div" => Kind::Arithmetic(Binary::Div, setting!(0)),
+        "cat" => Kind::Cat(setting!(0)),
+        "mean" => Kind::Mean(setting!(0), setting!(1)),
+        "matmul" => Kind::Matmul,
+        "attention" => {
+            let options = AttentionOptions::new()
+                .is_causal(setting!(0))
+                .enable_gqa(setting!(2));
+            let scale = setting!(1 as Option<f64>);
+            Kind::Attention(scale.map_or(options, |scale| options.scale(scale)))
+        }
+        "lstm" => recurrent(Cell::Lstm)?,
+        "gru" => recurrent(Cell::Gru)?,
+        "rnn_tanh" => recurrent(Cell::Tanh)?,
+        "rnn_relu" => recurrent(Cell::Relu)?,
+
+        "cross_entropy" => {
+            let options = CrossEntropyOptions::new()
+                .ignore_index(setting!(0))
+                .reduction(reduction(&setting!(1 as String))?);
+            Kind::CrossEntropy(options.label_smoothing(setting!(2)))
+        }
+        "index_select" => Kind::IndexSelect(setting!(0)),
+        "gather" => Kind::Gather(setting!(0)),
+        "index_add" => Kind::IndexAdd(setting!(0)),
+        "scatter_add" => Kind::ScatterAdd(setting!(0)),
+
+        "flatten" => Kind::View(View::Flatten(setting!(0))),
+        "reshape" => Kind::View(View::Reshape),
+        "permute" => Kind::View(View::Permute(setting!(0))),
+        "transpose" => Kind::View(View::Transpose(setting!(0), setting!(1))),
+        "contiguous" => Kind::View(View::Contiguous),
+        "split" => Kind::View(View::Split(setting!(0), setting!(1))),
+        "chunk" => Kind::View(View::Chunk(setting!(0), setting!(1))),
+        "getitem" => Kind::View(View::Item(setting!(0))),
+        "size" => Kind::View(View::Size(setting!(0))),
+        "floordiv" => Kind::View(View::FloorDivide),
+        "check_rank" => Kind::View(View::CheckRank(setting!(0))),
+        other => {
+            return Err(PyValueError::new_err(format!(
+                "no step is called {other:?}"
+            )));
+        }
+    })
+}
+
+fn reduction(name: &str) -> PyResult<Reduction> {
+    match name {
+        "none" => Ok(Reduction::None),
+        "mean" => Ok(Reduction::Mean),
+        "sum" => Ok(Reduction::Sum),
+        other => Err(PyValueError::new_err(format!(
+            "{other} is not a valid value for reduction"
+        ))),
     }
 }

@@ -188,7 +188,7 @@ def test_a_reference_model_is_one_native_call(name, native_calls, no_retry):
 @pytest.mark.parametrize(
     ("body", "calls"),
     [
-        (residual, 3),
+        (residual, 2),
         (views, 1),
         (dropout, 1),
         (shared, 3),
@@ -200,7 +200,7 @@ def test_a_reference_model_is_one_native_call(name, native_calls, no_retry):
         (draws_noise, 2),
         (draws_in_python, 2),
         (stops_gradients, 2),
-        (adds_to_its_input, 3),
+        (adds_to_its_input, 2),
         (sets_data, 2),
         (walks_parameters, 2),
         (uses_an_object, 2),

@@ -343,14 +343,14 @@ def test_a_profiler_is_left_running():
 
 
 def test_explain_names_each_part(native_calls):
-    images = nn.Conv2d(1, 2, 3), nn.ReLU(), nn.MaxPool2d(2), nn.BatchNorm2d(2), nn.ReLU()
+    images = nn.Conv2d(1, 2, 3), nn.ReLU(), nn.BatchNorm2d(2), nn.PReLU(), nn.ReLU()
     branching = Net(lambda m, x: m.both(x) if x.sum() > 0 else x)
     model = nn.Sequential(*images, nn.Flatten(), nn.Linear(2, 4), nn.Dropout())
     assert explain(accelerate(model)).splitlines() == [
         "traced   Sequential",
-        "  native   conv2d (0), relu, max_pool2d",
-        "  PyTorch  3 (BatchNorm2d): there is no kernel for it",
-        "  PyTorch  relu: it isn't in a chain with a linear layer or convolution",
+        "  native   conv2d (0), relu, batch_norm (2)",
+        "  PyTorch  3 (PReLU): there is no kernel for it",
+        "  PyTorch  relu: it isn't inside a stretch with a linear layer or convolution",
         "  native   flatten, linear (6)",
         "  PyTorch  dropout: in training, PyTorch's generator draws the mask",
     ]
@@ -364,7 +364,7 @@ def test_explain_names_each_part(native_calls):
     assert parts == [
         "  native   a (Linear)",
         "  native   b (Linear)",
-        "  PyTorch  attention (MultiheadAttention): its forward is PyTorch's own",
+        "  native   attention (MultiheadAttention)",
     ]
     assert "isn't accelerated" in explain(model)
     assert explain(torch_lite.nn.Linear(1, 1)) == "native   Linear"

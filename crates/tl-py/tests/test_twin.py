@@ -152,7 +152,7 @@ def test_lazy_modules_start_in_either_copy(first, native_calls):
     for either in copies * 3:
         native_calls.clear()
         assert_close(either(x), expected)
-    assert native_calls == [["conv2d"], ["flatten", "linear"]]
+    assert native_calls == [["conv2d", "check_rank", "batch_norm", "flatten", "linear"]]
     assert type(copies[0][3]) is type(copies[1][3]) is nn.Linear
 
 

@@ -73,5 +73,36 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
         amount(steps?),
         late?
     );
+    vision_nets(options, programs)
+}
+
+/// torchvision's nets, against the better of plain and channels-last PyTorch.
+fn vision_nets(options: &Options, programs: &Programs) -> Result<()> {
+    for threads in options.threads() {
+        let program = programs
+            .python_peer("vision_torch.py")
+            .option("--threads", threads)
+            .option("--rounds", options.rounds);
+        let (mut rows, mut log_sum) = (Vec::new(), 0.0);
+        for line in program.lines()? {
+            let [ours, plain, last] =
+                ["accelerated", "plain", "channels_last"].map(|way| number(&line, way));
+            let (ours, plain, last) = (ours?, plain?, last?);
+            let speed_up = plain.min(last) / ours;
+            log_sum += speed_up.ln();
+            let mut row = vec![line["net"].as_str().unwrap_or_default().to_owned()];
+            row.extend([ours, plain, last].map(amount));
+            row.push(table::at_least(speed_up, 1.1));
+            rows.push(row);
+        }
+        table::heading(
+            &format!("torchvision's nets, {}", table::count(threads, "thread")),
+            "The quickest step of SGD on 16 pictures of 128×128, in ms. The targets are 1.1× the better of PyTorch's two on each net, and 1.4× as a geometric mean.",
+        );
+        let header = ["Net", "Accelerated", "Plain", "Channels-last", "Speed-up"];
+        table::print(&header, &rows);
+        let mean = (log_sum / rows.len() as f64).exp();
+        println!("\nThe geometric mean is {}.", table::at_least(mean, 1.4));
+    }
     Ok(())
 }

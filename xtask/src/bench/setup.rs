@@ -99,9 +99,13 @@ impl Programs {
         for (peer, name, needed) in needs {
             if needed && options.uses(peer) && !options.no_setup {
                 match peer {
-                    Peer::Torch => {
-                        programs.install(&["torch", "numpy", "safetensors", "huggingface_hub"])
-                    }
+                    Peer::Torch => programs.install(&[
+                        "torch",
+                        "torchvision",
+                        "numpy",
+                        "safetensors",
+                        "huggingface_hub",
+                    ]),
                     Peer::Jax => programs.install(&["jax", "optax"]),
                     Peer::Onnxruntime | Peer::Openvino => programs.install(&[name, "safetensors"]),
                     Peer::Ncnn => programs.install(&["ncnn", "pnnx", "safetensors"]),

@@ -7,7 +7,7 @@ use tl_tensor::{DType, Error, ErrorKind, Result, Tensor};
 
 use super::init::{affine_accessors, ones_and_zeros};
 use crate::check::{self, Allowed};
-use crate::norm::batch_norm_and_statistics;
+use crate::norm::batch::activated_batch_norm;
 use crate::setters::setters;
 use crate::{Buffer, Layer, Mode, Param, batch_norm, impl_module};
 
@@ -189,7 +189,7 @@ impl Settings {
             );
         }
         let (output, batch_mean, batch_variance) =
-            batch_norm_and_statistics(x, None, weight, bias, self.eps)?;
+            activated_batch_norm(x, None, [weight, bias], self.eps, None)?;
         let count = batches.get().try_add(1)?;
         if x.numel() > 0 {
             let share = self.momentum.unwrap_or(1.0 / count.item::<i64>()? as f64);

@@ -1,11 +1,11 @@
 //! Batch norm.
 
-use tl_kernels::internal::{Op, Shape};
+use tl_kernels::internal::{Op, Shape, Unary};
 use tl_tensor::internal::{Backward, Forward, OpTable, is_recording};
 use tl_tensor::{Error, ErrorKind, Result, Tensor, no_grad};
 
 use super::channels::{Norm, Settings};
-use super::{affine, checked, standardized};
+use super::{activated, affine, checked, standardized};
 use crate::check;
 use crate::grad_write::GradWrite;
 use crate::precision::with_wide;
@@ -30,7 +30,7 @@ pub fn batch_norm(
     bias: Option<&Tensor>,
     eps: f64,
 ) -> Result<Tensor> {
-    Ok(batch_norm_and_statistics(input, running, weight, bias, eps)?.0)
+    Ok(activated_batch_norm(input, running, [weight, bias], eps, None)?.0)
 }
 
 /// [`batch_norm`] without a graph. Returns the output, and the mean and the biased variance that it used.
@@ -41,7 +41,7 @@ pub fn batch_norm_forward(
     bias: Option<&Tensor>,
     eps: f64,
 ) -> Result<(Tensor, Tensor, Tensor)> {
-    no_grad(|| batch_norm_and_statistics(input, running, weight, bias, eps))
+    no_grad(|| activated_batch_norm(input, running, [weight, bias], eps, None))
 }
 
 /// All gradients of [`batch_norm_forward`], given that of its output: writes those of the weight
@@ -66,7 +66,7 @@ pub fn batch_norm_backward(
         grad_bias.as_deref(),
     )?;
     let (mean, variance) = running.unzip();
-    let (norm, statistics) = prepared(OP, input, [Some(weight), None, mean, variance], eps)?;
+    let (norm, statistics) = prepared(OP, input, [Some(weight), None, mean, variance], eps, None)?;
     let grads = norm.backward(
         statistics.each_ref(),
         running.is_none(),
@@ -76,13 +76,13 @@ pub fn batch_norm_backward(
     grads.store(write, grad_weight, grad_bias)
 }
 
-/// [`batch_norm`], and the mean and the biased variance that it used.
-pub(crate) fn batch_norm_and_statistics(
+/// [`batch_norm`] and then `activation` in the same pass, and the mean and the biased variance that it used.
+pub fn activated_batch_norm(
     input: &Tensor,
     running: Option<(&Tensor, &Tensor)>,
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
+    [weight, bias]: [Option<&Tensor>; 2],
     eps: f64,
+    activation: Option<Unary>,
 ) -> Result<(Tensor, Tensor, Tensor)> {
     if running.is_some_and(|(mean, variance)| is_recording(&[mean, variance])) {
         let message =
@@ -96,7 +96,7 @@ pub(crate) fn batch_norm_and_statistics(
         [weight, bias, mean, variance],
         |input, [weight, bias, mean, variance]| {
             let outputs = BATCH_NORM.apply_many(
-                Op::BatchNorm { eps },
+                Op::BatchNorm { eps, activation },
                 [Some(input), weight, bias, mean, variance],
             )?;
             statistics = Some((outputs[1].clone(), outputs[2].clone()));
@@ -108,7 +108,7 @@ pub(crate) fn batch_norm_and_statistics(
 }
 
 fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
-    let Op::BatchNorm { eps } = *op else {
+    let Op::BatchNorm { eps, activation } = *op else {
         unreachable!()
     };
     let (norm, statistics) = prepared(
@@ -116,6 +116,7 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         ctx.input(0),
         [1, 2, 3, 4].map(|input| ctx.optional(input)),
         eps,
+        activation,
     )?;
     let output = norm.forward(statistics.each_ref())?;
     ctx.save_inputs([0, 1, 2, 3])?;
@@ -126,7 +127,7 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
 }
 
 fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::BatchNorm { eps } = *op else {
+    let Op::BatchNorm { eps, activation } = *op else {
         unreachable!()
     };
     let (grad, is_own) = (ctx.grad(), ctx.optional(3).is_none());
@@ -135,18 +136,19 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         ctx.input(0),
         [
             ctx.optional(1),
-            None,
+            activation.and(ctx.optional(2)),
             Some(ctx.output(1)),
             Some(ctx.output(2)),
         ],
         eps,
+        activation,
     )?;
     norm.backward(statistics.each_ref(), is_own, grad, ctx.needs_grad(0))?
         .send(ctx)
 }
 
 fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
-    let Op::BatchNorm { eps } = *op else {
+    let Op::BatchNorm { eps, activation } = *op else {
         unreachable!()
     };
     let shape = ctx.input_shape(0);
@@ -168,7 +170,8 @@ fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             weight.map(spread).transpose()?,
             bias.map(spread).transpose()?,
         );
-        Ok([affine(normal, weight.as_ref(), bias.as_ref())?])
+        let output = affine(normal, weight.as_ref(), bias.as_ref())?;
+        Ok([activated(output, activation)?])
     })
 }
 
@@ -178,6 +181,7 @@ fn prepared<'a>(
     input: &Tensor,
     [weight, bias, mean, variance]: [Option<&Tensor>; 4],
     eps: f64,
+    activation: Option<Unary>,
 ) -> Result<(Norm<'a>, [Tensor; 2])> {
     let norm = Norm::new(
         op,
@@ -186,7 +190,7 @@ fn prepared<'a>(
         Settings {
             groups: None,
             eps,
-            activation: None,
+            activation,
         },
     )?;
     let (shape, running) = (

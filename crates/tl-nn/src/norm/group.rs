@@ -1,11 +1,11 @@
 //! Group norm, and instance norm as its special case.
 
 use tl_kernels::internal::{Op, Unary};
-use tl_tensor::internal::{Backward, Forward, OpTable, TENSOR_OPS};
+use tl_tensor::internal::{Backward, Forward, OpTable};
 use tl_tensor::{Error, ErrorKind, Result, Tensor};
 
 use super::channels::{Norm, Settings, channels};
-use super::{affine, standardized};
+use super::{activated, affine, standardized};
 use crate::precision::with_wide;
 
 const OP: &str = "group_norm";
@@ -155,9 +155,6 @@ fn recorded_backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
             bias.map(spread).transpose()?,
         );
         let output = affine(normal, weight.as_ref(), bias.as_ref())?.reshape(shape)?;
-        Ok([match activation {
-            Some(f) => TENSOR_OPS.apply(Op::Unary(f), [Some(&output)])?,
-            None => output,
-        }])
+        Ok([activated(output, activation)?])
     })
 }

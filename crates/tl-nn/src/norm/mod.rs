@@ -1,17 +1,17 @@
 //! Batch, group, instance, layer and RMS norm, and their gradients.
 
-mod batch;
+pub(crate) mod batch;
 mod channels;
 mod group;
 mod layer;
 
-pub(crate) use batch::batch_norm_and_statistics;
 pub use batch::{batch_norm, batch_norm_backward, batch_norm_forward};
 pub(crate) use group::{activated_group_norm, check_groups};
 pub use group::{group_norm, instance_norm};
 pub use layer::{layer_norm, layer_norm_backward, layer_norm_forward, rms_norm};
 
-use tl_tensor::internal::Backward;
+use tl_kernels::internal::{Op, Unary};
+use tl_tensor::internal::{Backward, TENSOR_OPS};
 use tl_tensor::{DType, KeepDim, Result, Tensor};
 
 use crate::check::{self, Allowed};
@@ -54,6 +54,14 @@ fn affine(x: Tensor, weight: Option<&Tensor>, bias: Option<&Tensor>) -> Result<T
         (Some(weight), None) => x.try_mul(weight),
         (None, Some(bias)) => x.try_add(bias),
         (None, None) => Ok(x),
+    }
+}
+
+/// `activation` of `x`, if there is one, as a recorded op.
+fn activated(x: Tensor, activation: Option<Unary>) -> Result<Tensor> {
+    match activation {
+        Some(f) => TENSOR_OPS.apply(Op::Unary(f), [Some(&x)]),
+        None => Ok(x),
     }
 }
 

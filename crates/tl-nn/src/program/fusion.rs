@@ -203,7 +203,10 @@ fn scale_and_shift(
     };
     let constant = |index| constant(trace, node, index);
     let [scale, shift] = match node.op {
-        Op::BatchNorm { eps } if position == 0 && channel_dim == 1 => {
+        Op::BatchNorm {
+            eps,
+            activation: None,
+        } if position == 0 && channel_dim == 1 => {
             let are_constant =
                 (1..3).all(|index| node.inputs[index].is_some() == constant(index).is_some());
             let (true, Some(mean), Some(variance)) = (are_constant, constant(3), constant(4))

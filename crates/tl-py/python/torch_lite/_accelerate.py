@@ -21,8 +21,10 @@ from ._fallback import (
     obstacle,
     refusal,
     replaced_op,
+    retry,
 )
 from ._modules import HOOKS, LAYERS, has_code_to_trace, has_foreign_forward
+from ._sequences import SEQUENCE_LAYERS
 from ._tracer import modes
 from ._tracing import TRACED, Plan, Signature, make_plan
 from ._twin import twin
@@ -59,7 +61,8 @@ def accelerate(model: M) -> M:
     for module in result.modules():
         if isinstance(module, torch.jit.ScriptModule) or has_foreign_forward(module):
             continue
-        if type(module).forward in LAYERS or has_code_to_trace(module):
+        forward = type(module).forward
+        if forward in LAYERS or forward in SEQUENCE_LAYERS or has_code_to_trace(module):
             install(module)
     return result
 
@@ -81,6 +84,8 @@ class Forward:
 
     def __init__(self, module: Module) -> None:
         self.module = module
+        # TorchScript finds a method's overloads, such as those of `LSTM`, under this name.
+        self.__module__ = type(module).forward.__module__
         self.plans: list[tuple[object, Plan]] = []
         self.calls = self.traces = 0
         self.signature: Signature | None = None
@@ -109,6 +114,13 @@ class Forward:
         if declined:
             self.declined = declined
             return forward(module, *args, **kwargs)
+        if forward in SEQUENCE_LAYERS:
+            self.declined = None
+            try:
+                return SEQUENCE_LAYERS[forward](module, *args, **kwargs)
+            except Exception as error:  # noqa: BLE001
+                self.declined = str(error)
+                return retry(error, forward, module, *args, **kwargs)
         values = (*args, *kwargs.values()) if kwargs else args
         try:
             self.signature = signature = tuple(kwargs), tuple(map(specialised, values))

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import textwrap
 from collections.abc import Iterator
 
 import torch
@@ -11,14 +12,16 @@ from torch.nn import functional as F
 
 from . import functional, nn
 from ._accelerate import Forward, accelerate
+from ._calls import CALLS, as_call, check_rank, is_count
 from ._errors import Declined
 from ._fallback import has_node_hooks, obstacle, refusal
-from ._modules import FUNCTIONS, is_accelerated, is_layer, why_called
-from ._run import WEIGHTED
-from ._stretches import CALLS, NativeCall, as_stretch
+from ._modules import DRAWS_A_MASK, FUNCTIONS, is_accelerated, is_layer, why_called
+from ._sequences import SEQUENCE_LAYERS
+from ._steps import NORMS, SIZES, WEIGHTED
+from ._stretches import NativeCall
 from ._tracing import TRACED, Signature
 
-BOOKKEEPING = {getattr, operator.getitem, "size", "dim"}
+BOOKKEEPING = {getattr, operator.getitem, operator.floordiv, "size", "dim", check_rank}
 
 
 def explain(model: Module) -> str:
@@ -47,7 +50,9 @@ def describe(module: Module, path: str) -> Iterator[str]:
     forward, reason = accelerated(module), why_called(module)
     if reason in ("it is TorchScript", "it is compiled"):
         yield f"PyTorch  {title}: {reason}"
-    elif is_layer(module) and (forward or type(module).forward.__module__ == nn.__name__):
+    elif (forward and type(module).forward in SEQUENCE_LAYERS) or (
+        is_layer(module) and (forward or type(module).forward.__module__ == nn.__name__)
+    ):
         yield describe_layer(module, title)
     elif forward:
         yield from describe_forward(forward, title, path)
@@ -77,7 +82,7 @@ def describe_layer(layer: Module, title: str) -> str:
         reasons.append(f"in the last call, {forward.declined}")
     if reason := next(filter(None, reasons), None):
         return f"PyTorch  {title}: {reason}"
-    alone = why_called(layer)
+    alone = is_layer(layer) and why_called(layer)
     return f"native   {title}" + (f": on its own, because {alone}" if alone else "")
 
 
@@ -114,8 +119,9 @@ def describe_node(node: fx.Node, path: str) -> Iterator[str]:
     elif isinstance(target, NativeCall):
         steps = ", ".join(step_names(node, target, path))
         reason = target.declined and f"in the last call, {target.declined}"
-        yield f"PyTorch  {steps}: {reason}" if reason else f"native   {steps}"
-    elif node.op.startswith("call_") and target not in BOOKKEEPING:
+        line = f"PyTorch  {steps}: {reason}" if reason else f"native   {steps}"
+        yield from textwrap.wrap(line, 120, subsequent_indent=" " * 9, break_on_hyphens=False)
+    elif node.op.startswith("call_") and target not in BOOKKEEPING and not is_count(node):
         name = getattr(target, "__name__", target)
         if getattr(target, "__module__", None) == functional.__name__:
             yield f"native   {name}"
@@ -125,22 +131,24 @@ def describe_node(node: fx.Node, path: str) -> Iterator[str]:
 
 def step_names(node: fx.Node, call: NativeCall, path: str) -> Iterator[str]:
     """Each step, with the layer whose weight it uses."""
-    weight = 1
-    for name, *settings in call.steps:
-        if name in WEIGHTED:
-            source, weight = node.args[weight], weight + 1 + settings[0]
+    for name, operands, *_ in call.steps:
+        if name in WEIGHTED | NORMS and operands[1] < call.inputs:
+            source = node.args[operands[1]]
             if isinstance(source, fx.Node) and source.op == "get_attr":
                 name += f" ({joined(path, str(source.target)).removesuffix('.weight')})"
-        yield name
+        if name not in SIZES and name != "getitem":
+            yield name
 
 
 def why_not_native(node: fx.Node) -> str:
     if node.target not in CALLS:
         return "there is no kernel for it"
-    if as_stretch(node) is not None:
-        return "it isn't in a chain with a linear layer or convolution"
+    if call := as_call(node):
+        if call.writes:
+            return "it writes to a tensor that has other uses, or isn't inside a stretch"
+        return "it isn't inside a stretch with a linear layer or convolution"
     if node.target is F.dropout:
-        return "in training, PyTorch's generator draws the mask"
+        return DRAWS_A_MASK
     return "its settings are computed, or there is no kernel for them"
 
 

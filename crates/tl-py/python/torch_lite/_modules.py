@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from . import nn as native
+from ._sequences import SEQUENCE_LAYERS
 
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 INTERNAL = frozenset(vars(nn.Module()))
@@ -19,15 +20,25 @@ LAYERS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 """Our `forward` for each of PyTorch's."""
 
+BATCH_NORM_RANKS: dict[Any, tuple[int, ...]] = {
+    nn.BatchNorm1d._check_input_dim: (2, 3),
+    nn.BatchNorm2d._check_input_dim: (4,),
+    nn.BatchNorm3d._check_input_dim: (5,),
+}
+"""The numbers of dimensions that each check lets through."""
+
 # Each is a call to one supported function.
 FUNCTIONS = {
     kind.forward
     for kind in (
         *(nn.Identity, nn.Flatten, nn.Dropout, nn.AvgPool2d, nn.AdaptiveAvgPool2d),
         *(nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Tanh),
-        *(nn.Softmax, nn.LogSoftmax),
+        *(nn.Hardtanh, nn.Hardsigmoid, nn.Hardswish, nn.Softmax, nn.LogSoftmax),
+        *(nn.BatchNorm2d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm),
     )
 }
+
+DRAWS_A_MASK = "in training, PyTorch's generator draws the mask"
 
 GRAD_MODE_DECORATORS = "torch.utils._contextlib"
 
@@ -54,9 +65,22 @@ def is_layer(module: nn.Module) -> bool:
     return forward in LAYERS or forward in LAYERS.values()
 
 
+def is_stochastic_depth(module: nn.Module) -> bool:
+    """Whether it is torchvision's, whose code can't be traced, but has no effect on other modules."""
+    return home(getattr(type(module).forward, "__globals__", {})) == (
+        "torchvision.ops.stochastic_depth"
+    )
+
+
+def batch_norm_ranks(module: nn.Module) -> tuple[int, ...] | None:
+    return BATCH_NORM_RANKS.get(getattr(type(module), "_check_input_dim", None))
+
+
 def has_code_to_trace(module: nn.Module) -> bool:
     """Whether the class's `forward` is a `Sequential`'s or the user's."""
     if isinstance(module, (torch.jit.ScriptModule, torch.fx.GraphModule)):
+        return False
+    if is_stochastic_depth(module):
         return False
     forward = type(module).forward
     if forward is nn.Sequential.forward:
@@ -78,7 +102,18 @@ def why_called(module: nn.Module) -> str | None:
         return "it is compiled"
     if has_foreign_forward(module):
         return "its forward has been replaced"
-    if not (is_layer(module) or type(module).forward in FUNCTIONS or has_code_to_trace(module)):
+    forward = type(module).forward
+    if forward in SEQUENCE_LAYERS:
+        return "it is a native call of its own"
+    if is_stochastic_depth(module):
+        if module.training and module.p != 0:
+            return DRAWS_A_MASK
+    elif forward is nn.BatchNorm2d.forward:
+        if batch_norm_ranks(module) is None:
+            return "it is lazy, or checks its input in its own way"
+        if module.training and module.momentum is None:
+            return "its momentum is None"
+    elif not (is_layer(module) or forward in FUNCTIONS or has_code_to_trace(module)):
         return "its forward is PyTorch's own" if module._modules else "there is no kernel for it"
     if "parametrizations" in module._modules:
         return "it is parametrized"

@@ -1,6 +1,8 @@
 """The steps in PyTorch's own ops, for whatever the kernels can't do."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,10 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ._fallback import PLAIN
-from ._steps import BATCH_SIZE, Step
-
-# Read now, since a program may later replace PyTorch's functions with ours.
-OPS = {**vars(F), "neg": torch.neg, "flatten": torch.flatten}
+from ._steps import RECURRENT, Step
 
 
 def with_mixed_floats(
@@ -43,54 +42,105 @@ def conv2d(
     return with_mixed_floats(torch.conv2d, input, weight, bias, *args, **kwargs)
 
 
-def apply(step: Step, x: Tensor, operands: Iterator[Tensor]) -> Tensor:
-    name, *settings = step
-    if name == "linear":
-        return linear(x, next(operands), next(operands) if settings[0] else None)
-    if name == "conv2d":
-        has_bias, stride, padding, dilation, groups = settings
-        weight, bias = next(operands), next(operands) if has_bias else None
-        return conv2d(x, weight, bias, stride, padding or "same", dilation, groups)
-    if name == "cross_entropy":
-        has_weight, ignored, reduction, smoothing = settings
-        target, weights = next(operands), next(operands) if has_weight else None
-        return OPS[name](x, target, weights, None, ignored, None, reduction, smoothing)
-    if name in ("index_select", "gather"):
-        return getattr(x, name)(settings[0], next(operands).long())
-    if name in ("index_add", "scatter_add"):
-        index, source = next(operands).long(), next(operands)
-        is_scaled = name == "index_add" and settings[1]
-        return getattr(x, name)(
-            settings[0], index, source * next(operands) if is_scaled else source
-        )
-    if name in ("reflect", "replicate", "circular"):
-        return F.pad(x, settings[0], name)
-    if name == "reshape":
-        return x.reshape([x.shape[0] if size == BATCH_SIZE else size for size in settings[0]])
-    if name == "gelu_tanh":
-        return F.gelu(x, approximate="tanh")
-    return OPS[name](x, *settings)
+def batch_norm(x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, eps: float) -> Tensor:
+    return torch.batch_norm(x, weight, bias, mean, variance, mean is None, 0.0, eps, False)
 
 
-def evaluate(steps: Sequence[Step], tensors: Sequence[Tensor]) -> Tensor:
-    operands = iter(tensors)
-    x = next(operands)
-    for step in steps:
-        x = apply(step, x, operands)
-    return x
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Any, *settings: Any) -> Tensor:
+    """Spelled out, since PyTorch's fused kernel has no second derivative."""
+    is_causal, scale, is_grouped = settings
+    if mask is not None and mask.dtype is torch.bool:
+        mask = q.new_zeros(mask.shape).masked_fill(~mask, -torch.inf)
+    options = {"is_causal": is_causal, "scale": scale, "enable_gqa": is_grouped}
+    return torch._scaled_dot_product_attention_math(q, k, v, mask, **options)[0]
+
+
+def recurrent(name: str, x: Tensor, hidden: Any, cell: Any, *rest: Any) -> Any:
+    *parameters, bidirectional = rest
+    units = len(parameters) // 4
+    if hidden is None:
+        hidden = cell = x.new_zeros(units, x.shape[1], parameters[1].shape[1])
+    state, given = (hidden, cell) if name == "lstm" else hidden, [*filter(torch.is_tensor, rest)]
+    has_biases, layers = parameters[2] is not None, units // (1 + bidirectional)
+    return getattr(torch, name)(
+        x, state, given, has_biases, layers, 0.0, True, bidirectional, False
+    )
+
+
+def index_add(x: Tensor, index: Tensor, source: Tensor, factor: Any, dim: int) -> Tensor:
+    return x.index_add(dim, index.long(), source if factor is None else source * factor)
+
+
+def reshape(x: Tensor, *sizes: Any) -> Tensor:
+    return x.reshape(*sizes or [()])
+
+
+def padding(mode: str) -> Callable[..., Tensor]:
+    return lambda x, widths: FUNCTIONS["pad"](x, widths, mode)
+
+
+def arithmetic(op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda a, b, _writes: op(a, b)
+
+
+# Read now, since a program may later replace PyTorch's functions with ours.
+FUNCTIONS = dict(vars(F))
+
+# Each takes a step's operands, and then its settings.
+OPS: dict[str, Callable[..., Any]] = {
+    **FUNCTIONS,
+    "linear": linear,
+    "conv2d": lambda x, w, b, stride, zeros, *rest: conv2d(x, w, b, stride, zeros or "same", *rest),
+    **{mode: padding(mode) for mode in ("reflect", "replicate", "circular")},
+    "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "batch_norm": batch_norm,
+    "group_norm": lambda x, w, b, groups, eps: torch.group_norm(x, groups, w, b, eps),
+    "layer_norm": lambda x, w, b, shape, eps: torch.layer_norm(x, shape, w, b, eps),
+    "rms_norm": lambda x, w, shape, eps: torch.rms_norm(x, shape, w, eps),
+    **{name: arithmetic(getattr(operator, name)) for name in ("add", "sub", "mul")},
+    "div": arithmetic(operator.truediv),
+    "cat": lambda *args: torch.cat(args[:-1], args[-1]),
+    "attention": attention,
+    **{name: functools.partial(recurrent, name) for name in RECURRENT},
+    "cross_entropy": lambda x, target, w, ignored, *rest: FUNCTIONS["cross_entropy"](
+        x, target, w, None, ignored, None, *rest
+    ),
+    "index_select": lambda x, index, dim: x.index_select(dim, index.long()),
+    "gather": lambda x, index, dim: x.gather(dim, index.long()),
+    "index_add": index_add,
+    "scatter_add": lambda x, index, source, dim: x.scatter_add(dim, index.long(), source),
+    **{name: getattr(Tensor, name) for name in ("mean", "matmul", "split", "chunk")},
+    **{name: getattr(Tensor, name) for name in ("flatten", "permute", "transpose", "contiguous")},
+    "reshape": reshape,
+    "getitem": operator.getitem,
+    "size": lambda x, dim: x.shape if dim is None else x.shape[dim],
+    "floordiv": operator.floordiv,
+    "check_rank": lambda x, ranks: None,
+}
+
+
+def evaluate(steps: Sequence[Step], inputs: Sequence[Any]) -> Any:
+    values = list(inputs)
+    for name, operands, *settings in steps:
+        values.append(OPS[name](*(values[number] for number in operands), *settings))
+    return values[-1]
 
 
 @torch._disable_dynamo
 def gradients(
-    steps: Sequence[Step], tensors: Sequence[Tensor], needed: Sequence[bool], grad: Tensor
+    steps: Sequence[Step], inputs: Sequence[Any], needed: Sequence[bool], grads: Sequence[Any]
 ) -> list[Tensor | None]:
     """Repeats the forward pass for gradients that PyTorch can watch, batch or differentiate."""
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad(), torch.autocast("cpu", enabled=False):
         # The gradients stop at these views, even if one tensor was computed from another.
-        views = [t.view_as(t) if need else t for t, need in zip(tensors, needed, strict=True)]
-        output = evaluate(steps, views)
-        inputs = [view for view, need in zip(views, needed, strict=True) if need]
-        dense = grad if grad.layout is torch.strided else grad.to_dense()
-        found = iter(torch.autograd.grad(output, inputs, dense, create_graph=create_graph))
+        views = [x.view_as(x) if need else x for x, need in zip(inputs, needed, strict=True)]
+        result = evaluate(steps, views)
+        outputs = result if isinstance(result, tuple) else (result,)
+        used = [y for y, grad in zip(outputs, grads, strict=True) if grad is not None]
+        seeds = [g if g.layout is torch.strided else g.to_dense() for g in grads if g is not None]
+        leaves = [view for view, need in zip(views, needed, strict=True) if need]
+        found = iter(
+            torch.autograd.grad(used, leaves, seeds, create_graph=create_graph, allow_unused=True)
+        )
     return [next(found) if need else None for need in needed]

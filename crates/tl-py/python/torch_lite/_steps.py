@@ -1,21 +1,51 @@
 """PyTorch's arguments as steps for the native module, which reads them in `steps.rs`.
 
-A step is a plain tuple, so that it can be pickled and traced. Each function here has the signature
-of PyTorch's of that name, and returns the steps and their tensors, of which the input is the first.
+Each function that returns a `Call` has the signature of PyTorch's of that name.
 """
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from torch import Tensor
 
 Step: TypeAlias = tuple[Any, ...]
-Call: TypeAlias = tuple[tuple[Step, ...], tuple[Tensor, ...]]
+"""A name, the numbers of the operands, and the settings. The inputs are numbered first, and then
+the result of each step."""
+
 Size: TypeAlias = int | Sequence[int]
 
-BATCH_SIZE = -2
-"""In the shape of a "reshape" step, the first size of its input."""
+ELEMENTWISE = {"relu", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh", "leaky_relu", "elu"}
+ELEMENTWISE |= {"hardtanh", "hardsigmoid", "hardswish"}
+INDEXING = {"index_select", "gather", "index_add", "scatter_add"}
+WEIGHTED = {"linear", "conv2d"}
+NORMS = {"batch_norm", "group_norm", "layer_norm", "rms_norm"}
+RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
+RESHAPES = {"flatten", "reshape"}
+SIZES = {"size", "floordiv", "check_rank"}
+"""These read no elements."""
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """A step with its operands themselves: tensors, numbers, `None`, or other calls."""
+
+    name: str
+    operands: tuple[Any, ...]
+    settings: tuple[Any, ...] = ()
+    writes: bool = False
+    """Whether PyTorch would write the result to the first operand."""
+    updates: tuple[tuple[Any, float | None], ...] = ()
+    """Batch norm's running mean and variance with the momentum, or its counter with `None`."""
+
+
+def numbered(calls: Sequence[Call]) -> tuple[tuple[Step, ...], tuple[Any, ...]]:
+    """The steps of calls that are in order, and their inputs."""
+    inputs = {id(x): x for call in calls for x in call.operands if not isinstance(x, Call)}
+    numbers = {key: number for number, key in enumerate([*inputs, *map(id, calls)])}
+    steps = [(c.name, tuple(numbers[id(x)] for x in c.operands), *c.settings) for c in calls]
+    return tuple(steps), tuple(inputs.values())
 
 
 def natural(name: str, value: int) -> int:
@@ -38,7 +68,7 @@ def flag(name: str, value: bool) -> bool:
     return bool(value)
 
 
-def window(kernel_size: Size, stride: Size | None, padding: Size) -> Step:
+def window(kernel_size: Size, stride: Size | None, padding: Size) -> tuple[tuple[int, int], ...]:
     kernel = pair("kernel_size", kernel_size)
     omitted = stride is None or (isinstance(stride, (tuple, list)) and not stride)
     steps = kernel if stride is None or omitted else pair("stride", stride)
@@ -46,9 +76,7 @@ def window(kernel_size: Size, stride: Size | None, padding: Size) -> Step:
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Call:
-    if bias is None:
-        return (("linear", False),), (input, weight)
-    return (("linear", True),), (input, weight, bias)
+    return Call("linear", (input, weight, bias))
 
 
 def conv2d(
@@ -67,8 +95,7 @@ def conv2d(
     else:
         raise RuntimeError(f"padding must be 'valid', 'same' or integers, got {padding!r}")
     geometry = pair("stride", stride), zeros, pair("dilation", dilation), natural("groups", groups)
-    tensors = (input, weight) if bias is None else (input, weight, bias)
-    return (("conv2d", bias is not None, *geometry),), tensors
+    return Call("conv2d", (input, weight, bias), geometry)
 
 
 def max_pool2d(
@@ -80,10 +107,10 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Call:
-    """With `return_indices`, the steps give the indices alone."""
+    """With `return_indices`, the step gives the indices alone."""
     name = "max_pool2d_indices" if return_indices else "max_pool2d"
     settings = pair("dilation", dilation), flag("ceil_mode", ceil_mode)
-    return ((name, *window(kernel_size, stride, padding), *settings),), (input,)
+    return Call(name, (input,), (*window(kernel_size, stride, padding), *settings))
 
 
 def avg_pool2d(
@@ -97,5 +124,4 @@ def avg_pool2d(
 ) -> Call:
     divisor = None if divisor_override is None else operator.index(divisor_override)
     flags = flag("ceil_mode", ceil_mode), flag("count_include_pad", count_include_pad)
-    step = ("avg_pool2d", *window(kernel_size, stride, padding), *flags, divisor and abs(divisor))
-    return ((step, ("neg",)) if divisor and divisor < 0 else (step,)), (input,)
+    return Call("avg_pool2d", (input,), (*window(kernel_size, stride, padding), *flags, divisor))

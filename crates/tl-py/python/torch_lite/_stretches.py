@@ -1,214 +1,187 @@
-"""Finding the stretches of a traced graph that can run as one native call."""
+"""Finding the stretches of a traced graph that can run as one native call.
 
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass, field
+A stretch is a run of consecutive nodes, so no op changes its place. Only its last result has a use
+outside, so whatever a user can hook or differentiate is still in PyTorch's graph.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
-from torch import fx
-from torch.nn import functional as F
+from torch import Tensor, fx
 
-from . import _reference, _steps, functional
-from ._fallback import retry
-from ._run import ELEMENTWISE, VIEWS, WEIGHTED, run
-from ._steps import BATCH_SIZE, Call, Step
+from ._calls import as_call
+from ._codegen import compiled
+from ._errors import Declined
+from ._fallback import PLAIN, refusal, retry
+from ._run import run
+from ._steps import NORMS, RESHAPES, SIZES, WEIGHTED, Call, Step, numbered
 
-ACTIVATIONS = {*ELEMENTWISE, "softmax", "log_softmax"}
+VIEWS = {*RESHAPES, "identity", "permute", "transpose", "contiguous", "split", "chunk", "getitem"}
+JOINS = {"add", "sub", "mul", "div", "cat"}
+HEAVY = {*WEIGHTED, "attention"}
+"""A stretch needs one of these to repay the cost of a call."""
+OPENING = {*HEAVY, *NORMS, "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"}
+OPENING |= {"reflect", "replicate", "circular"}
+"""Anything else is no quicker at the start of a stretch, and may make it copy its input."""
 
-
-@dataclass
-class Stretch:
-    """Nodes that each take the result of the one before, and what they amount to."""
-
-    steps: tuple[Step, ...]
-    tensors: tuple[Any, ...]
-    nodes: list[fx.Node] = field(default_factory=list)
-    sizes: list[fx.Node] = field(default_factory=list)
-    """Nodes that only read a batch size for a `view`."""
-
-    def computes(self) -> bool:
-        """Whether its result is no mere view of its input."""
-        return any(step[0] not in VIEWS for step in self.steps)
-
-    def pays(self) -> bool:
-        return any(step[0] in WEIGHTED for step in self.steps)
+Calls = dict[fx.Node, Call]
 
 
 class NativeCall:
-    """What takes the place of a stretch's nodes."""
+    """What takes the place of a stretch's nodes. It takes the inputs, and then the buffers to update."""
 
-    def __init__(self, steps: tuple[Step, ...]) -> None:
-        self.steps = steps
+    def __init__(
+        self, steps: tuple[Step, ...], inputs: int, momenta: list[float | None], graph: fx.Graph
+    ) -> None:
+        self.steps, self.inputs, self.momenta = steps, inputs, momenta
+        self.in_pytorch = compiled(graph)
         self.declined: str | None = None
         """Why PyTorch ran the last call."""
 
-    def __call__(self, *tensors: torch.Tensor) -> torch.Tensor:
+    def __call__(self, *args: Any) -> Any:
         self.declined = None
+        inputs, buffers = args[: self.inputs], args[self.inputs :]
+        statistics: list[Tensor] = []
         try:
-            return run(self.steps, tensors)
+            if buffers:
+                check_buffers(buffers, inputs)
+            result = run(self.steps, inputs, statistics)
         except Exception as error:  # noqa: BLE001
             self.declined = str(error)
-            return retry(error, _reference.evaluate, self.steps, tensors)
+            return retry(error, self.in_pytorch, *args)
+        # Only now, so that a call that fails midway leaves them to PyTorch as they were.
+        if buffers:
+            update(buffers, self.momenta, iter(statistics))
+        return result
 
 
-def number(value: float) -> float:
-    if not isinstance(value, (int, float)):
-        raise TypeError(value)
-    return float(value)
+def check_buffers(buffers: Sequence[Any], inputs: Sequence[Any]) -> None:
+    given = [buffer for buffer in buffers if buffer is not None]
+    if reason := next(filter(None, map(refusal, given)), None):
+        raise Declined(reason)
+    addresses = {x.data_ptr() for x in inputs if type(x) in PLAIN}
+    if not addresses.isdisjoint(map(Tensor.data_ptr, given)):
+        raise Declined("it reads running statistics that it also updates")
 
 
-def plain(name: str) -> Callable[..., Call]:
-    return lambda input, inplace=False: (((name,),), (input,))
+def update(
+    buffers: Sequence[Any], momenta: Sequence[float | None], statistics: Iterator[Tensor]
+) -> None:
+    for buffer, momentum in zip(buffers, momenta, strict=True):
+        if momentum is None:
+            buffer.add_(1)
+            continue
+        statistic = next(statistics)
+        if buffer is not None:
+            # As in PyTorch, this doesn't count as a write, so a graph that has saved it stays valid.
+            buffer.data.lerp_(statistic, momentum)
 
 
-def along(name: str) -> Callable[..., Call]:
-    def call(input: Any, dim: int, _stacklevel: int = 3, dtype: None = None) -> Call:
-        if dtype is not None or not isinstance(_stacklevel, int):
-            raise TypeError(dtype)
-        return ((name, operator.index(dim)),), (input,)
-
-    return call
-
-
-def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Call:
-    return (("leaky_relu", number(negative_slope)),), (input,)
+def supported(graph: fx.Graph) -> Calls:
+    calls: Calls = {}
+    for node in graph.nodes:
+        call = as_call(node)
+        if call and (not call.writes or writes_unseen(node, call.operands[0], calls)):
+            calls[node] = call
+    return calls
 
 
-def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Call:
-    return (("elu", number(alpha)),), (input,)
-
-
-def gelu(input: Any, approximate: str = "none") -> Call:
-    return (({"none": "gelu", "tanh": "gelu_tanh"}[approximate],),), (input,)
-
-
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Call:
-    if training is not False or not 0 <= number(p) <= 1:
-        raise TypeError("PyTorch draws the mask, so that its seed decides")
-    return (), (input,)
-
-
-def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Call:
-    if end_dim != -1:
-        raise TypeError(end_dim)
-    return (("flatten", operator.index(start_dim)),), (input,)
-
-
-def reshape(input: Any, *shape: Any) -> Call:
-    sizes = shape[0] if isinstance(shape[0], (tuple, list)) else shape
-    sizes = [BATCH_SIZE if batch_size_nodes(size, input) else size for size in sizes]
-    if len(sizes) > 4:
-        raise TypeError(shape)
-    return (("reshape", tuple(map(operator.index, sizes))),), (input,)
-
-
-def pad(input: Any, pad: Any, mode: str = "constant", value: None = None) -> Call:
-    if mode not in ("reflect", "replicate", "circular") or len(pad) != 4 or value is not None:
-        raise TypeError(mode)
-    return ((mode, tuple(_steps.natural("pad", width) for width in pad)),), (input,)
-
-
-def max_pool2d(*args: Any, **kwargs: Any) -> Call:
-    steps, tensors = _steps.max_pool2d(*args, **kwargs)
-    if steps[0][0] != "max_pool2d":
-        raise TypeError("a stretch has one result")
-    return steps, tensors
-
-
-def adaptive_avg_pool2d(input: Any, output_size: _steps.Size) -> Call:
-    return (("adaptive_avg_pool2d", _steps.pair("output_size", output_size)),), (input,)
-
-
-def batch_size_nodes(size: Any, x: fx.Node) -> list[fx.Node]:
-    """The nodes of `x.size(0)`, `x.size()[0]` or `x.shape[0]`, if that is what `size` is."""
-    if not isinstance(size, fx.Node) or len(size.users) != 1 or size.kwargs:
-        return []
-    if (size.target, size.args) == ("size", (x, 0)):
-        return [size]
-    if size.target is operator.getitem and size.args[1] == 0:
-        shape = size.args[0]
-        if isinstance(shape, fx.Node) and len(shape.users) == 1 and not shape.kwargs:
-            reads = (shape.target, shape.args) in (("size", (x,)), (getattr, (x, "shape")))
-            return [shape, size] if reads else []
-    return []
-
-
-# By a node's target: a function, or the name of a method.
-CALLS: dict[Any, Callable[..., Call]] = {
-    **dict.fromkeys([F.linear, functional.linear], _steps.linear),
-    **dict.fromkeys([F.conv2d, functional.conv2d], _steps.conv2d),
-    **dict.fromkeys([F.max_pool2d, torch.max_pool2d, functional.max_pool2d], max_pool2d),
-    **dict.fromkeys([F.avg_pool2d, functional.avg_pool2d], _steps.avg_pool2d),
-    F.pad: pad,
-    F.adaptive_avg_pool2d: adaptive_avg_pool2d,
-    F.leaky_relu: leaky_relu,
-    F.elu: elu,
-    F.gelu: gelu,
-    F.silu: plain("silu"),
-    F.dropout: dropout,
-    **dict.fromkeys([F.relu, torch.relu, torch.relu_, "relu", "relu_"], plain("relu")),
-    **dict.fromkeys([torch.tanh, "tanh"], plain("tanh")),
-    **dict.fromkeys([torch.sigmoid, "sigmoid"], plain("sigmoid")),
-    **dict.fromkeys([F.softmax, torch.softmax, "softmax"], along("softmax")),
-    **dict.fromkeys([F.log_softmax, torch.log_softmax, "log_softmax"], along("log_softmax")),
-    **dict.fromkeys([torch.flatten, "flatten"], flatten),
-    **dict.fromkeys([torch.reshape, "reshape", "view"], reshape),
-}
-
-
-def as_stretch(node: fx.Node) -> Stretch | None:
-    if node.op not in ("call_function", "call_method") or node.target not in CALLS:
-        return None
-    try:
-        steps, tensors = CALLS[node.target](*node.args, **node.kwargs)
-    except (TypeError, LookupError, RuntimeError):
-        # Settings that are computed, unsupported or wrong are PyTorch's to deal with.
-        return None
-    found: list[fx.Node] = []
-    fx.map_arg(steps, found.append)
-    if found or not all(isinstance(tensor, fx.Node) for tensor in tensors):
-        return None
-    x: Any = tensors[0]
-    sizes = [part for size in node.all_input_nodes for part in batch_size_nodes(size, x)]
-    return Stretch(steps, tensors, [node], sizes)
-
-
-def continues(stretch: Stretch, more: Stretch) -> bool:
-    """Whether `more` alone uses the result of `stretch`, and nothing with effects comes between."""
-    last, node = stretch.nodes[-1], more.nodes[0]
-    if more.tensors[0] is not last or last in more.tensors[1:]:
+def writes_unseen(node: fx.Node, target: Any, earlier: Calls) -> bool:
+    """Whether an in-place op could as well make a new tensor: a known op made its target, and only
+    known ops before it use that or its views.
+    """
+    while target in earlier and earlier[target].name in VIEWS:
+        target = earlier[target].operands[0]
+    if target not in earlier:
         return False
-    between = last.next
-    while between.op == "get_attr" or between in more.sizes:
-        between = between.next
-    return between is node and set(last.users) <= {node, *more.sizes}
+    aliases = [target]
+    for alias in aliases:
+        users = [user for user in alias.users if user is not node]
+        if not all(user in earlier for user in users):
+            return False
+        aliases += [user for user in users if earlier[user].name in VIEWS]
+    return True
+
+
+def can_end(call: Call, calls: Calls) -> bool:
+    """Whether its result is a new tensor, and it does more than scale or shift the one before."""
+    if call.name in JOINS:
+        return sum(operand in calls for operand in call.operands) > 1
+    return call.name not in {*VIEWS, *SIZES, "count"}
+
+
+def trimmed(nodes: list[fx.Node], calls: Calls) -> list[fx.Node]:
+    """From the first op that opens a stretch on, with the reshapes just before it."""
+    names = [calls[node].name for node in nodes]
+    if HEAVY.isdisjoint(names):
+        return []
+    start = next(position for position, name in enumerate(names) if name in OPENING)
+    while start > 0 and names[start - 1] in RESHAPES:
+        start -= 1
+    return nodes[start:]
+
+
+def stretches(graph: fx.Graph, calls: Calls) -> list[list[fx.Node]]:
+    """Last first. Each grows backwards for as long as a node has no use outside it."""
+    groups: list[dict[fx.Node, None]] = [{}]
+    for node in reversed(graph.nodes):
+        if node.op == "get_attr":
+            continue
+        if node in calls and groups[-1] and node.users.keys() <= groups[-1].keys():
+            groups[-1][node] = None
+        else:
+            groups.append({node: None} if node in calls and can_end(calls[node], calls) else {})
+    found = [nodes for group in groups if (nodes := trimmed([*reversed(group)], calls))]
+    # An item's container is made in the same stretch, since it may be of any kind.
+    strays = {
+        node
+        for nodes in found
+        for node in nodes
+        if calls[node].name == "getitem" and calls[node].operands[0] not in nodes
+    }
+    if strays:
+        return stretches(graph, {node: call for node, call in calls.items() if node not in strays})
+    return found
+
+
+def extracted(nodes: Sequence[fx.Node], args: Sequence[Any]) -> fx.Graph:
+    """A graph of `nodes` alone, in PyTorch's own ops."""
+    graph, copies = fx.Graph(), {}
+    for arg in args:
+        copies[arg] = graph.placeholder("input")
+    for node in nodes:
+        copies[node] = copy = graph.node_copy(node, copies.__getitem__)
+        copy.target = getattr(node.target, "_pytorchs", node.target)
+    graph.output(copies[nodes[-1]])
+    return graph
+
+
+def merge(graph: fx.Graph, stretch: Calls) -> None:
+    results: dict[fx.Node, Any] = {}
+    updates: list[tuple[Any, float | None]] = []
+    nodes, calls = list(stretch), []
+    for node, call in stretch.items():
+        operands = tuple(results.get(operand, operand) for operand in call.operands)
+        updates += call.updates
+        if call.name == "identity":
+            results[node] = operands[0]
+        elif call.name != "count":
+            results[node] = dataclasses.replace(call, operands=operands)
+            calls.append(results[node])
+    steps, inputs = numbered(calls)
+    args = *inputs, *(buffer for buffer, _ in updates)
+    momenta = [momentum for _, momentum in updates]
+    native = NativeCall(steps, len(inputs), momenta, extracted(nodes, args))
+    with graph.inserting_after(nodes[-1]):
+        merged = graph.create_node("call_function", native, args, name="native")
+    nodes[-1].replace_all_uses_with(merged)
+    for node in reversed(nodes):
+        graph.erase_node(node)
 
 
 def merge_stretches(graph: fx.Graph) -> None:
-    stretches: list[Stretch] = []
-    for node in graph.nodes:
-        more = as_stretch(node)
-        if more is None:
-            continue
-        current = stretches[-1] if stretches and continues(stretches[-1], more) else None
-        # An activation may write to its input, or let the user do so later, which only PyTorch's can.
-        if any(step[0] in ACTIVATIONS for step in more.steps[:1]) and not (
-            current and current.computes()
-        ):
-            continue
-        if current is None:
-            stretches.append(more)
-        else:
-            current.steps += more.steps
-            current.tensors += more.tensors[1:]
-            current.nodes += [*more.sizes, node]
+    calls = supported(graph)
     # Last first, while the nodes that a stretch reads are still there.
-    for stretch in filter(Stretch.pays, reversed(stretches)):
-        last = stretch.nodes[-1]
-        with graph.inserting_after(last):
-            call = NativeCall(stretch.steps)
-            merged = graph.create_node("call_function", call, stretch.tensors, name="native")
-        last.replace_all_uses_with(merged)
-        for node in reversed(stretch.sizes + stretch.nodes):
-            graph.erase_node(node)
+    for nodes in stretches(graph, calls):
+        merge(graph, {node: calls[node] for node in nodes})

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from ._errors import Untraceable
 from ._guards import VALUES
-from ._modules import may_change_others
+from ._modules import is_stochastic_depth, may_change_others
 from ._proxy import Proxy
 
 
@@ -60,7 +60,7 @@ class Tracer(fx.proxy.GraphAppendingTracer):
             raise Untraceable(f"calls '{path}', whose hook or wrapper could change other modules")
         if any(isinstance(arg, (list, dict)) for arg in (*args, *kwargs.values())):
             raise Untraceable(f"lends a list or dict to '{path}'")
-        is_plain = type(module).__module__.startswith("torch.nn.")
+        is_plain = type(module).__module__.startswith("torch.nn.") or is_stochastic_depth(module)
         self.may_hide_none |= not is_plain or isinstance(module, nn.MultiheadAttention)
         result = self.create_proxy("call_module", path, args, kwargs, name="module")
         result.node.meta["module"] = module

@@ -13,10 +13,20 @@ from torch import Tensor, fx, nn
 from torch.jit import ScriptModule
 from torch.nn import functional as F
 
+from ._calls import check_rank
 from ._codegen import compiled
 from ._errors import Untraceable
 from ._guards import MISSING, Guards, Snapshot, is_constant, is_flat
-from ._modules import INTERNAL, LAYERS, has_code_to_trace, home, is_library, why_called
+from ._modules import (
+    INTERNAL,
+    LAYERS,
+    batch_norm_ranks,
+    has_code_to_trace,
+    home,
+    is_library,
+    is_stochastic_depth,
+    why_called,
+)
 from ._stretches import merge_stretches
 from ._tracer import OnlyProxies, TracedTensors, Tracer
 from ._twin import Twin
@@ -107,6 +117,13 @@ class StandIn:
             state["_compiled_call_impl"] = self.recorded_call(original)
         elif forward in LAYERS:
             state["forward"] = MethodType(LAYERS[forward], part)
+        elif is_stochastic_depth(original):
+            state["forward"] = MethodType(nn.Identity.forward, part)
+        elif ranks := batch_norm_ranks(original):
+            # PyTorch's check would branch on the input, so the graph holds one instead.
+            state["_check_input_dim"] = lambda x: self.tracer.create_proxy(
+                "call_function", check_rank, (x, ranks), {}
+            )
         self.watcher.admit(type(part))
 
     def guarded(self, value: Any, label: str) -> Any:

@@ -14,8 +14,8 @@ from . import _reference, _steps
 from ._errors import Declined
 from ._fallback import LAST_CALL, obstacle, retry
 from ._proxy import Proxy
-from ._run import MAX_RANK, run
-from ._steps import Size
+from ._run import MAX_RANK, run_call
+from ._steps import Call, Size
 
 __all__ = [
     "avg_pool2d",
@@ -54,6 +54,7 @@ def _instead_of(pytorchs: Callable[..., Any]) -> Callable[[C], C]:
 
         # `torch.compile` limits how often it compiles one code object.
         choose.__code__ = choose.__code__.replace(co_name=native.__name__)
+        vars(choose)["_pytorchs"] = pytorchs
         return cast(C, functools.update_wrapper(choose, native))
 
     return decorate
@@ -62,7 +63,7 @@ def _instead_of(pytorchs: Callable[..., Any]) -> Callable[[C], C]:
 @_instead_of(_reference.linear)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`. Float types may be mixed: the result has the input's."""
-    return run(*_steps.linear(input, weight, bias))
+    return run_call(_steps.linear(input, weight, bias))
 
 
 @_instead_of(_reference.conv2d)
@@ -76,7 +77,7 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """`torch.nn.functional.conv2d`. Float types may be mixed: the result has the input's."""
-    return run(*_steps.conv2d(input, weight, bias, stride, padding, dilation, groups))
+    return run_call(_steps.conv2d(input, weight, bias, stride, padding, dilation, groups))
 
 
 @overload
@@ -111,9 +112,9 @@ def max_pool2d(
 ) -> Tensor | tuple[Tensor, Tensor]:
     """`torch.nn.functional.max_pool2d`."""
     settings = kernel_size, stride, padding, dilation, ceil_mode
-    values = run(*_steps.max_pool2d(input, *settings))
+    values = run_call(_steps.max_pool2d(input, *settings))
     if return_indices:
-        return values, run(*_steps.max_pool2d(input.detach(), *settings, True))
+        return values, run_call(_steps.max_pool2d(input.detach(), *settings, True))
     return values
 
 
@@ -129,7 +130,7 @@ def avg_pool2d(
 ) -> Tensor:
     """`torch.nn.functional.avg_pool2d`."""
     settings = ceil_mode, count_include_pad, divisor_override
-    return run(*_steps.avg_pool2d(input, kernel_size, stride, padding, *settings))
+    return run_call(_steps.avg_pool2d(input, kernel_size, stride, padding, *settings))
 
 
 @_instead_of(F.cross_entropy)
@@ -147,19 +148,19 @@ def cross_entropy(
     if size_average is not None or reduce is not None:
         combined = "mean" if size_average is None or size_average else "sum"
         reduction = combined if reduce is None or reduce else "none"
-    step = ("cross_entropy", weight is not None, ignore_index, reduction, float(label_smoothing))
+    settings = ignore_index, reduction, float(label_smoothing)
     shape = None
     if isinstance(input, Tensor) and input.dim() > MAX_RANK:
         shape = input.shape[:1] + input.shape[2:]
         input, target = input.flatten(2), target.flatten(2 - input.dim())
-    loss = run((step,), (input, target) if weight is None else (input, target, weight))
+    loss = run_call(Call("cross_entropy", (input, target, weight), settings))
     return loss if shape is None or reduction != "none" else loss.view(shape)
 
 
 @_instead_of(torch.index_select)
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`torch.index_select`."""
-    return _into(out, run((("index_select", operator.index(dim)),), (input, index)))
+    return _into(out, _along("index_select", dim, input, index))
 
 
 @_instead_of(torch.index_add)
@@ -173,9 +174,8 @@ def index_add(
     out: Tensor | None = None,
 ) -> Tensor:
     """`torch.index_add`."""
-    factor = () if alpha == 1 else (source.new_full((), alpha),)
-    step = ("index_add", operator.index(dim), bool(factor))
-    return _into(out, run((step,), (input, index, source, *factor)))
+    factor = None if alpha == 1 else source.new_full((), alpha)
+    return _into(out, _along("index_add", dim, input, index, source, factor))
 
 
 @_instead_of(torch.gather)
@@ -190,7 +190,7 @@ def gather(
     """`torch.gather`."""
     if sparse_grad:
         raise Declined("the gradient is sparse")
-    return _into(out, run((("gather", operator.index(dim)),), (input, index)))
+    return _into(out, _along("gather", dim, input, index))
 
 
 @_instead_of(torch.scatter_add)
@@ -198,7 +198,11 @@ def scatter_add(
     input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
     """`torch.scatter_add`."""
-    return _into(out, run((("scatter_add", operator.index(dim)),), (input, index, src)))
+    return _into(out, _along("scatter_add", dim, input, index, src))
+
+
+def _along(name: str, dim: int, *operands: Tensor | None) -> Tensor:
+    return run_call(Call(name, operands, (operator.index(dim),)))
 
 
 def _into(out: Tensor | None, result: Tensor) -> Tensor:

@@ -293,6 +293,12 @@ fn split(ctx: &mut Backward<'_>, dim: usize, size: usize) -> Result<()> {
     if let Some(whole) = Tensor::rejoined(&grads, dim).filter(|_| !ctx.is_recorded()) {
         return ctx.set_grad(0, whole);
     }
+    if grads.iter().all(Option::is_some) {
+        return ctx.set_grad(
+            0,
+            Tensor::cat(&PoolVec::collect(grads.iter().flatten())?, dim)?,
+        );
+    }
     for (output, grad) in grads.iter().enumerate() {
         if let Some(grad) = grad {
             add_to_region(

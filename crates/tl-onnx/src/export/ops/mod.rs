@@ -150,7 +150,11 @@ fn results<'g>(op: &Op, call: &Call<'g>) -> Result<Vec<Value<'g>>> {
             divisor,
         } => images::avg_pool(call, &window, count_padding, divisor),
         Op::AdaptiveAvgPool { output } => images::adaptive_avg_pool(call, output),
-        Op::BatchNorm { eps } => return Ok(norm::batch(call, eps)),
+        Op::BatchNorm { eps, activation } => {
+            let mut outputs = norm::batch(call, eps);
+            outputs[0] = elementwise::activated(activation, outputs[0])?;
+            return Ok(outputs);
+        }
         Op::LayerNorm { dims, eps } => norm::layer(call, dims, eps),
         Op::RmsNorm { dims, eps } => norm::rms(call, dims, eps),
         Op::GroupNorm {
