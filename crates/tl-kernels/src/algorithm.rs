@@ -23,6 +23,8 @@ pub enum Algorithm {
     MergedPixels,
     /// `Tiles` on only those taps that fall inside the image, for a convolution whose patches are much padding.
     SkipPadding,
+    /// A convolution's gradients as products with written-out patches, where those are smaller than the weights.
+    Im2col,
     /// Winograd's F(4×4, 3×3): a quarter of the multiplications, and four times the weights.
     Winograd4,
     /// Winograd's F(2×2, 3×3), for small images, where reading those weights would take longer.

@@ -8,7 +8,7 @@ use tl_simd::internal::{
 };
 
 use super::padding::PaddedLayout;
-use super::{Conv, ConvPass, phased_input_grad};
+use super::{Conv, ConvPass, im2col, phased_input_grad};
 use crate::Result;
 use crate::algorithm::Algorithm;
 use crate::epilogue::Epilogue;
@@ -31,6 +31,10 @@ impl Conv {
                 Algorithm::FlippedKernel | Algorithm::Winograd4 | Algorithm::Winograd2,
                 Some(reversed),
             ) => self.gather(&reversed, weight, output_grad, grad),
+            (Algorithm::Im2col, _) => {
+                let weight = weight.dense(&[0, 1, 2, 3])?;
+                im2col::input_grad(self, &weight, &output_grad.dense(&CHANNELS_LAST)?, grad)
+            }
             (Algorithm::Polyphase, _) => phased_input_grad::gather(self, weight, output_grad, grad),
             _ => self.scatter(weight, output_grad, grad),
         }

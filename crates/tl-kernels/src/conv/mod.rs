@@ -8,6 +8,7 @@
 mod depthwise;
 mod direct;
 mod forward;
+mod im2col;
 mod input_grad;
 mod merged_pixels;
 mod padding;
@@ -115,6 +116,12 @@ impl Conv {
     /// The pixels of one output image.
     fn pixels(&self) -> usize {
         self.windows.output[0] * self.windows.output[1]
+    }
+
+    /// Whether each pixel's patch is that pixel of the input.
+    fn is_pointwise(&self) -> bool {
+        let windows = &self.windows;
+        (windows.kernel, windows.stride, windows.padding) == ([1; 2], [1; 2], [0; 2])
     }
 
     /// Whether each channel is convolved on its own, so that channels can share a vector.

@@ -26,6 +26,7 @@ impl Conv {
     /// The algorithm of a pass, unless the data calls for skipping zeros.
     pub fn plan(&self, pass: ConvPass) -> Algorithm {
         match pass {
+            ConvPass::InputGrad | ConvPass::WeightGrad if self.unfolds() => Im2col,
             ConvPass::InputGrad => self.plan_input_grad(),
             _ if self.is_depthwise() => Depthwise,
             ConvPass::Forward => match self.plan_winograd(pass) {
@@ -36,6 +37,23 @@ impl Conv {
             },
             ConvPass::WeightGrad => self.plan_winograd(pass).unwrap_or(Tiles),
         }
+    }
+
+    /// Whether writing out the patches is quicker than rearranging the weights.
+    fn unfolds(&self) -> bool {
+        let pixels = self.batch * self.pixels();
+        // A pointwise layer's patches are its input, so either side's channels can repay them.
+        let channels = match self.is_pointwise() {
+            true => self.out_channels.max(self.in_channels),
+            false => self.out_channels,
+        };
+        // With more pixels the sums outweigh the weights, and Winograd has fewer of them.
+        let pays = || (1..=256.min(channels / 4)).contains(&pixels) && !self.machine.strict;
+        self.groups == 1
+            && self
+                .machine
+                .forced
+                .map_or_else(pays, |forced| forced == Im2col)
     }
 
     /// Skipping the padding leaves shorter sums and fewer pixels for each weight, so it has to save a lot.

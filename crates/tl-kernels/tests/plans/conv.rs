@@ -143,7 +143,7 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
 fn every_algorithm_matches_plain_loops() {
     use ConvPass::*;
     type Case<'a> = (Algorithm, &'a [ConvPass], [usize; 2], usize, usize);
-    let cases: [Case; 12] = [
+    let cases: [Case; 13] = [
         (Tiles, &[Forward, WeightGrad], [13, 37], 1, 1),
         (Tiles, &[Forward, WeightGrad], [15, 21], 3, 2),
         (SkipZeros, &[Forward, InputGrad, WeightGrad], [13, 37], 1, 2),
@@ -153,6 +153,7 @@ fn every_algorithm_matches_plain_loops() {
         (SkipPadding, &[Forward], [15, 21], 3, 2),
         (FlippedKernel, &[InputGrad], [15, 21], 3, 1),
         (FlippedKernel, &[InputGrad], [19, 19], 19, 1),
+        (Im2col, &[InputGrad, WeightGrad], [13, 37], 1, 2),
         (Polyphase, &[InputGrad], [13, 37], 1, 2),
         (Scatter, &[InputGrad], [15, 21], 3, 1),
         (Scatter, &[InputGrad], [19, 19], 19, 2),
@@ -261,6 +262,11 @@ fn kernels_of_any_width_stride_and_dilation_match_plain_loops() {
         each_machine(SkipPadding, |machine| {
             check::<f32>(conv([3, 5], 1, kernel, 4, machine), ConvPass::Forward);
         });
+        each_machine(Im2col, |machine| {
+            for pass in [ConvPass::InputGrad, ConvPass::WeightGrad] {
+                check::<f32>(conv([3, 5], 1, kernel, 4, machine), pass);
+            }
+        });
         each_machine(MergedPixels, |machine| {
             for outputs in [1, 2].into_iter().filter(|_| kernel[2] == 1) {
                 check::<f32>(
@@ -287,5 +293,21 @@ fn an_input_s_gradient_flips_the_kernel_of_each_forward_algorithm() {
         assert_eq!(swapped.plan(ConvPass::Forward), reversed);
         assert_eq!(conv.plan(ConvPass::InputGrad), FlippedKernel);
         check::<f32>(conv, ConvPass::InputGrad);
+    }
+}
+
+#[test]
+fn few_pixels_and_many_weights_make_the_gradients_plain_products() {
+    for (kernel, padding) in [([3; 2], [1; 2]), ([1; 2], [0; 2])] {
+        let conv = |batch| {
+            let mut conv = three_by_three(batch, [19, 40], [2; 2], [1; 2], Machine::current());
+            (conv.windows.kernel, conv.windows.padding) = (kernel, padding);
+            conv
+        };
+        for pass in [ConvPass::InputGrad, ConvPass::WeightGrad] {
+            assert_eq!(conv(2).plan(pass), Im2col);
+            assert_ne!(conv(512).plan(pass), Im2col);
+            check::<f32>(conv(2), pass);
+        }
     }
 }

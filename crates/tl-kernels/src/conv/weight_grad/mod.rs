@@ -9,7 +9,7 @@ use tl_simd::Float;
 use tl_simd::internal::Offsets;
 
 use super::padding::PaddedLayout;
-use super::{Conv, ConvPass};
+use super::{Conv, ConvPass, im2col};
 use crate::algorithm::Algorithm;
 use crate::layout::Layout;
 use crate::pieces::Pieces;
@@ -79,19 +79,16 @@ impl Conv {
             bias.fill(T::ZERO);
             return Ok(());
         }
-        if self.plan(ConvPass::WeightGrad) == Algorithm::Winograd4 {
-            return winograd::weight_grad(
-                self,
-                images,
-                &output_grad.dense(&CHANNELS_LAST)?,
-                [weight, bias],
-            );
+        let grads = output_grad.dense(&CHANNELS_LAST)?;
+        match self.plan(ConvPass::WeightGrad) {
+            Algorithm::Winograd4 => {
+                return winograd::weight_grad(self, images, &grads, [weight, bias]);
+            }
+            Algorithm::Im2col => return im2col::weight_grad(self, images, &grads, [weight, bias]),
+            _ => {}
         }
         let images = self.padded(Dense::Borrowed(images), self.is_depthwise())?;
-        let (layout, grads) = (
-            self.padded_layout(self.in_channels),
-            output_grad.dense(&CHANNELS_LAST)?,
-        );
+        let layout = self.padded_layout(self.in_channels);
         // Very long rows, as of audio, are cut too.
         let [height, width] = match self.windows.output {
             [_, width] if width > PARTIAL_PIXELS => [self.pixels(), 1],
