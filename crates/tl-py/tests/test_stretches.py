@@ -83,13 +83,7 @@ def shares_a_norm(m, x):
     return m.norm(m.conv(x)) * m.norm(m.point(x))
 
 
-def has_a_dead_branch(m, x):
-    y = m.conv(x)
-    m.norm(m.point(y))
-    return y.tanh()
-
-
-BLOCKS = residual, shuffle, channels_last_norms, attends, shares_a_norm, has_a_dead_branch
+BLOCKS = residual, shuffle, channels_last_norms, attends, shares_a_norm
 """Those that PyTorch can differentiate twice."""
 
 
@@ -176,6 +170,18 @@ def takes_items(m, x):
     return m.point(m.conv(x) * b[0] + torch.cat([a[1], a[0]], -1))
 
 
+def has_a_dead_branch(m, x):
+    unused = x.exp().add_(1)
+    y = m.conv(x)
+    m.norm(m.point(y + unused))
+    return y.tanh()
+
+
+def reads_only_a_shape(m, x):
+    unused = x.exp().add_(1)
+    return m.point(m.conv(x).view(unused.shape))
+
+
 def drops_out(m, x):
     return m.conv(F.dropout(m.gain * m.linear(m.conv(x).transpose(1, 3)).transpose(1, 3) + x))
 
@@ -184,6 +190,7 @@ def drops_out(m, x):
     "body",
     [
         *(reads_its_statistics, fails_midway, takes_items, drops_out),
+        *(has_a_dead_branch, reads_only_a_shape),
         *(writes_through_a_view, writes_under_a_view, writes_to_a_branch_later),
     ],
 )
@@ -217,8 +224,8 @@ def test_a_norms_bias_may_change_before_backward():
 
 
 @pytest.mark.parametrize("x", [torch.ones(4, 4, 4), torch.ones(1, 4, 1, 1)])
-def test_what_batch_norm_refuses_is_an_error(x):
-    with pytest.raises(RuntimeError, match="batch_norm"):
+def test_what_batch_norm_refuses_is_pytorchs_error(x):
+    with pytest.raises(ValueError, match="expected 4D|more than 1 value"):
         pair(residual)[0](x.double())
 
 

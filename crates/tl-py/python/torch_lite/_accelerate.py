@@ -17,11 +17,11 @@ from ._fallback import (
     PyTorchOnly,
     has_node_hooks,
     is_autocasting,
+    is_fatal,
     never_compiled,
     obstacle,
     refusal,
     replaced_op,
-    retry,
 )
 from ._modules import HOOKS, LAYERS, has_code_to_trace, has_foreign_forward
 from ._sequences import SEQUENCE_LAYERS
@@ -118,9 +118,11 @@ class Forward:
             self.declined = None
             try:
                 return SEQUENCE_LAYERS[forward](module, *args, **kwargs)
-            except Exception as error:  # noqa: BLE001
+            except Exception as error:
+                if is_fatal(error):
+                    raise
                 self.declined = str(error)
-                return retry(error, forward, module, *args, **kwargs)
+            return forward(module, *args, **kwargs)
         values = (*args, *kwargs.values()) if kwargs else args
         try:
             self.signature = signature = tuple(kwargs), tuple(map(specialised, values))

@@ -98,12 +98,17 @@ def refusal(x: Any) -> str | None:
     return None
 
 
+def is_fatal(error: Exception) -> bool:
+    """Whether PyTorch mustn't try a call that failed natively."""
+    # Older versions of PyTorch notice a freed storage themselves as they lend it.
+    return isinstance(error, (FreedStorageError, MemoryError)) or "setStorage" in str(error)
+
+
 def retry(error: Exception, pytorchs: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's result for a call that failed natively. If it has none either, `error` stands."""
     if isinstance(error, Declined):
         return pytorchs(*args, **kwargs)
-    # Older versions of PyTorch notice a freed storage themselves as they lend it.
-    if isinstance(error, (FreedStorageError, MemoryError)) or "setStorage" in str(error):
+    if is_fatal(error):
         raise error
     try:
         return pytorchs(*args, **kwargs)

@@ -54,8 +54,8 @@ def run(steps: tuple[Step, ...], inputs: Sequence[Any], statistics: list[Tensor]
     if torch.is_grad_enabled() and (plan := saving(steps, tuple(needed))).has_gradient:
         inputs = list(inputs)
         for number, use in plan.at_risk:
-            if type(inputs[number]) in PLAIN and use.needs_copy(inputs[number]):
-                inputs[number] = inputs[number].clone()
+            if type(inputs[number]) in PLAIN:
+                inputs[number] = use.stand_in(inputs[number])
         outputs = TorchLite.apply((steps, plan.unread, statistics), *inputs)
     else:
         outputs, found = _native.evaluate(steps, inputs)

@@ -13,6 +13,8 @@ from ._steps import INDEXING, NORMS, RECURRENT, RESHAPES, SIZES, WEIGHTED, Step
 class Use(enum.IntEnum):
     """What the backward pass makes of an input. Of several uses, the highest counts."""
 
+    SHAPE = enum.auto()
+    """Only its shape matters, so it has no place in the graph."""
     UNREAD = enum.auto()
     """Neither ours nor PyTorch's reads it."""
     WRITABLE = enum.auto()
@@ -21,10 +23,13 @@ class Use(enum.IntEnum):
     SAVED_IF_MATRIX_OR_CONTIGUOUS = enum.auto()
     SAVED = enum.auto()
 
-    def needs_copy(self, x: Tensor) -> bool:
+    def stand_in(self, x: Tensor) -> Tensor:
+        """What the native call gets for an input that PyTorch may not save."""
+        if self is Use.SHAPE:
+            return x.data
         if self is Use.SAVED_IF_MATRIX_OR_CONTIGUOUS and x.dim() <= 2:
-            return False
-        return self is Use.WRITABLE or not x.is_contiguous()
+            return x
+        return x.clone() if self is Use.WRITABLE or not x.is_contiguous() else x
 
 
 class Saving(NamedTuple):
@@ -32,12 +37,14 @@ class Saving(NamedTuple):
     """Whether the result has one."""
     unread: tuple[int, ...]
     at_risk: tuple[tuple[int, Use], ...]
-    """The inputs that may need a copy."""
+    """The inputs that may need a stand-in."""
 
 
 def use_of(name: str, position: int, needs: Sequence[bool]) -> Use:
     """How a step uses one of its operands, given which of them need a gradient."""
-    if name in SIZES or name in RESHAPES:
+    if name in SIZES:
+        return Use.SHAPE
+    if name in RESHAPES:
         return Use.UNREAD
     if name in INDEXING:
         return Use.SAVED
@@ -65,7 +72,7 @@ def use_of(name: str, position: int, needs: Sequence[bool]) -> Use:
 
 @functools.lru_cache(maxsize=1024)
 def saving(steps: tuple[Step, ...], needed: tuple[bool, ...]) -> Saving:
-    needs, uses = list(needed), [Use.UNREAD] * len(needed)
+    needs, uses = list(needed), [Use.SHAPE] * len(needed)
     # The values that are an input, or one reshaped, with the number of that input.
     sources = {number: number for number in range(len(needed))}
     for name, operands, *_ in steps:
@@ -82,5 +89,5 @@ def saving(steps: tuple[Step, ...], needed: tuple[bool, ...]) -> Saving:
     return Saving(
         has_gradient=needs[-1],
         unread=tuple(number for number, use in enumerate(uses) if use is Use.UNREAD),
-        at_risk=tuple((n, use) for n, use in enumerate(uses) if Use.UNREAD < use < Use.SAVED),
+        at_risk=tuple((n, use) for n, use in enumerate(uses) if use not in (Use.UNREAD, Use.SAVED)),
     )

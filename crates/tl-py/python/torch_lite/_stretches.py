@@ -5,7 +5,7 @@ outside, so whatever a user can hook or differentiate is still in PyTorch's grap
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from torch import Tensor, fx
@@ -13,7 +13,7 @@ from torch import Tensor, fx
 from ._calls import as_call
 from ._codegen import compiled
 from ._errors import Declined
-from ._fallback import PLAIN, refusal, retry
+from ._fallback import PLAIN, is_fatal, refusal
 from ._run import run
 from ._steps import NORMS, RESHAPES, SIZES, WEIGHTED, Call, Step, numbered
 
@@ -47,13 +47,16 @@ class NativeCall:
             if buffers:
                 check_buffers(buffers, inputs)
             result = run(self.steps, inputs, statistics)
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
+            if is_fatal(error):
+                raise
             self.declined = str(error)
-            return retry(error, self.in_pytorch, *args)
-        # Only now, so that a call that fails midway leaves them to PyTorch as they were.
-        if buffers:
-            update(buffers, self.momenta, iter(statistics))
-        return result
+        else:
+            # Only now, so that a call that fails midway leaves them to PyTorch as they were.
+            if buffers:
+                update(buffers, self.momenta, iter(statistics))
+            return result
+        return self.in_pytorch(*args)
 
 
 def check_buffers(buffers: Sequence[Any], inputs: Sequence[Any]) -> None:
@@ -108,7 +111,15 @@ def can_end(call: Call, calls: Calls) -> bool:
     """Whether its result is a new tensor, and it does more than scale or shift the one before."""
     if call.name in JOINS:
         return sum(operand in calls for operand in call.operands) > 1
-    return call.name not in {*VIEWS, *SIZES, "count"}
+    # The layout of attention's result depends on which kernel PyTorch chooses.
+    return call.name not in {*VIEWS, *SIZES, "count", "attention"}
+
+
+def serves_only(node: fx.Node, call: Call, stretch: Container[fx.Node]) -> bool:
+    if not node.users:
+        # The inputs of a dead branch mustn't join the graph of the stretch's result.
+        return call.name in {*SIZES, "count", "getitem"}
+    return all(user in stretch for user in node.users)
 
 
 def trimmed(nodes: list[fx.Node], calls: Calls) -> list[fx.Node]:
@@ -128,7 +139,7 @@ def stretches(graph: fx.Graph, calls: Calls) -> list[list[fx.Node]]:
     for node in reversed(graph.nodes):
         if node.op == "get_attr":
             continue
-        if node in calls and groups[-1] and node.users.keys() <= groups[-1].keys():
+        if node in calls and groups[-1] and serves_only(node, calls[node], groups[-1]):
             groups[-1][node] = None
         else:
             groups.append({node: None} if node in calls and can_end(calls[node], calls) else {})
