@@ -121,7 +121,7 @@ impl fmt::Display for Conventions {
 }
 
 /// Percent-encodes whatever could end a name or a word.
-fn write_escaped(f: &mut fmt::Formatter<'_>, prefix: &str, name: &str) -> fmt::Result {
+pub(crate) fn write_escaped(f: &mut fmt::Formatter<'_>, prefix: &str, name: &str) -> fmt::Result {
     f.write_str(prefix)?;
     name.bytes().try_for_each(|byte| {
         match byte.is_ascii_graphic() && !matches!(byte, b'%' | b',') {
@@ -131,7 +131,7 @@ fn write_escaped(f: &mut fmt::Formatter<'_>, prefix: &str, name: &str) -> fmt::R
     })
 }
 
-fn unescape(text: &str) -> Option<String> {
+pub(crate) fn unescape(text: &str) -> Option<String> {
     let mut parts = text.split('%');
     let mut bytes = Vec::from(parts.next()?);
     for part in parts {

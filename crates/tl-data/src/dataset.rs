@@ -83,6 +83,11 @@ impl ImageDataset {
         self.images.image(row)
     }
 
+    /// What an image was called in its source, as [`Images::id`] gives it.
+    pub fn id(&self, row: usize) -> Option<&str> {
+        self.images.id(row)
+    }
+
     /// The class of each image.
     pub fn labels(&self) -> &[u32] {
         &self.labels
@@ -127,26 +132,9 @@ impl ImageDataset {
     /// Each part has at least one image, and keeps the order of the rows and all the classes. Only
     /// the part held out takes new memory.
     pub fn hold_out(mut self, share: f64, rng: &mut Rng) -> Result<(Self, Self)> {
-        let len = self.len();
-        if !(share > 0.0 && share < 1.0 && len >= 2) {
-            let message = format_args!(
-                "hold_out: expected a share between 0 and 1 of at least 2 images, got {share} of {len}"
-            );
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        let count = ((len as f64 * share).round() as usize).clamp(1, len - 1);
-        let ranks = Tensor::randperm(len, rng)?.to_vec::<i64>()?;
-        let (mut held, mut rest) = (reserved(count)?, reserved(len - count)?);
-        for (row, rank) in ranks.into_iter().enumerate() {
-            let part = if rank < count as i64 {
-                &mut held
-            } else {
-                &mut rest
-            };
-            part.push(row);
-        }
+        let [rest, held] = split_rows(self.len(), "images", share, rng)?;
         let held = self.subset(&held)?;
-        self.images.retain(&rest);
+        self.images.retain(&rest)?;
         self.labels = self.labels_of(&rest)?;
         Ok((self, held))
     }
@@ -164,6 +152,28 @@ impl ImageDataset {
     pub(crate) fn transpose(&mut self) -> Result<()> {
         self.images.transpose()
     }
+}
+
+/// The rows of `0..len` that are kept, and a random `share` that is held out. `items` names them.
+pub(crate) fn split_rows(
+    len: usize,
+    items: &str,
+    share: f64,
+    rng: &mut Rng,
+) -> Result<[Vec<usize>; 2]> {
+    if !(share > 0.0 && share < 1.0 && len >= 2) {
+        let message = format_args!(
+            "hold_out: expected a share between 0 and 1 of at least 2 {items}, got {share} of {len}"
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    let count = ((len as f64 * share).round() as usize).clamp(1, len - 1);
+    let ranks = Tensor::randperm(len, rng)?.to_vec::<i64>()?;
+    let mut parts = [reserved(len - count)?, reserved(count)?];
+    for (row, rank) in ranks.into_iter().enumerate() {
+        parts[usize::from(rank < count as i64)].push(row);
+    }
+    Ok(parts)
 }
 
 /// Drops the labels.

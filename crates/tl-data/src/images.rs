@@ -2,14 +2,16 @@
 
 use std::fmt;
 
+use crate::ids::Ids;
 use crate::memory::reserved;
 use crate::{Error, ErrorKind, Result};
 
-/// Images of one size, held as bytes.
-#[derive(Clone, PartialEq)]
+/// Images of one size, held as bytes. Their [ids](Self::id) don't count in comparisons.
+#[derive(Clone)]
 pub struct Images {
     pixels: Vec<u8>,
     image_shape: [usize; 3],
+    pub(crate) ids: Option<Ids>,
 }
 
 impl Images {
@@ -20,6 +22,7 @@ impl Images {
             Some(len) if len > 0 && pixels.len().is_multiple_of(len) => Ok(Self {
                 pixels,
                 image_shape,
+                ids: None,
             }),
             _ => Err(Error::new(
                 ErrorKind::Shape,
@@ -51,6 +54,21 @@ impl Images {
         self.pixels.chunks_exact(self.image_len()).nth(row)
     }
 
+    /// What an image was called in its source: a picture's path, or its cell in a table's index
+    /// column. `None` if the source had no such names, or past the end.
+    pub fn id(&self, row: usize) -> Option<&str> {
+        self.ids.as_ref()?.texts.get(row)
+    }
+
+    /// The name of the table's column that the [ids](Self::id) are from, if it had one.
+    pub fn id_column(&self) -> Option<&str> {
+        self.ids.as_ref()?.column.as_deref()
+    }
+
+    fn ids_of(&self, rows: &[usize]) -> Result<Option<Ids>> {
+        self.ids.as_ref().map(|ids| ids.subset(rows)).transpose()
+    }
+
     pub(crate) fn pixels(&self) -> &[u8] {
         &self.pixels
     }
@@ -75,11 +93,15 @@ impl Images {
         let mut pixels = reserved(rows.len().saturating_mul(self.image_len()))?;
         let images = rows.iter().filter_map(|&row| self.image(row));
         images.for_each(|image| pixels.extend_from_slice(image));
-        Self::new(pixels, self.image_shape)
+        Ok(Self {
+            ids: self.ids_of(rows)?,
+            ..Self::new(pixels, self.image_shape)?
+        })
     }
 
     /// Keeps only `rows`, which ascend, without a second copy of them.
-    pub(crate) fn retain(&mut self, rows: &[usize]) {
+    pub(crate) fn retain(&mut self, rows: &[usize]) -> Result<()> {
+        self.ids = self.ids_of(rows)?;
         let len = self.image_len();
         for (to, &from) in rows.iter().enumerate() {
             self.pixels
@@ -87,6 +109,7 @@ impl Images {
         }
         self.pixels.truncate(rows.len() * len);
         self.pixels.shrink_to_fit();
+        Ok(())
     }
 
     /// Swaps the rows and the columns of every image.
@@ -94,6 +117,12 @@ impl Images {
         let [channels, height, width] = self.image_shape;
         self.image_shape = [channels, width, height];
         transpose_each(&mut self.pixels, height, width)
+    }
+}
+
+impl PartialEq for Images {
+    fn eq(&self, other: &Self) -> bool {
+        (self.image_shape, &self.pixels) == (other.image_shape, &other.pixels)
     }
 }
 

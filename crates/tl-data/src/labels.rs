@@ -15,7 +15,7 @@ const MISSING: [&str; 9] = [
     "", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null",
 ];
 /// These may be real classes among other names, but not among numbers.
-const MISSING_NUMBER: [&str; 4] = ["?", "-", ".", "None"];
+pub(crate) const MISSING_NUMBER: [&str; 4] = ["?", "-", ".", "None"];
 /// Among numbers, names in fewer than one row of this many are slips.
 const RARE: usize = 500;
 

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod augmentation;
 mod batch;
 mod cell;
 mod cifar;
@@ -12,9 +13,11 @@ mod dataset;
 #[cfg(feature = "download")]
 mod download;
 mod error;
+mod features;
 mod folders;
 mod form;
 mod gzip;
+mod ids;
 mod images;
 mod input;
 mod labels;
@@ -30,10 +33,13 @@ mod sample;
 mod shape;
 mod source;
 mod table;
+mod texts;
 
+pub use augmentation::Augmentation;
 pub use dataset::{ImageDataset, Split};
 #[cfg(feature = "download")]
 pub use download::{Download, DownloadEvent};
+pub use features::{FeatureEncoder, FeatureTable};
 pub use images::Images;
 pub use options::{LabelColumn, LoadOptions};
 pub use picture::Picture;

@@ -23,3 +23,8 @@ pub(crate) const MAX_COLUMNS: usize = 1 << 20;
 pub(crate) const MAX_ROW_BYTES: usize = 32 << 20;
 /// Rows that hold no image: titles above the table, and remarks in and below it.
 pub(crate) const MAX_TEXT_ROWS: usize = 10_000;
+
+/// A table of features is kept as text, with 8 more bytes for each cell.
+pub(crate) const MAX_FEATURE_BYTES: usize = 2 << 30;
+/// Tables of gene expression have about 20,000.
+pub(crate) const MAX_FEATURE_COLUMNS: usize = 1 << 15;

@@ -6,12 +6,14 @@ use std::path::Path;
 use std::str::FromStr;
 
 use crate::conventions::{Conventions, Scale, is_pixel_range};
+use crate::features::Layout;
 use crate::images::{pixel_count, transposed_if};
 use crate::limits::MAX_PIXELS;
 use crate::notes::Notes;
 use crate::{Error, ErrorKind, Picture, Preparation, Result};
 
-/// Settings for [`DataSource::open_with`](crate::DataSource::open_with). Whatever is left unset is
+/// Settings for [`DataSource::open_with`](crate::DataSource::open_with) and
+/// [`FeatureTable::open_with`](crate::FeatureTable::open_with). Whatever is left unset is
 /// inferred from the data; where it can't be, the error names the option that settles it.
 ///
 /// ```
@@ -34,6 +36,11 @@ pub struct LoadOptions {
     pub(crate) index_column: Option<bool>,
     pub(crate) subset: Option<String>,
     pub(crate) skip_unreadable: bool,
+    pub(crate) fallback_picture_size: Option<[usize; 2]>,
+    pub(crate) categorical: Vec<String>,
+    pub(crate) ignore_columns: Vec<String>,
+    /// The columns of the training data, if that was a table of features.
+    pub(crate) features: Option<Layout>,
     pub(crate) legacy_columns: bool,
     pub(crate) legacy_pictures: bool,
     pub(crate) legacy_splits: bool,
@@ -155,6 +162,26 @@ impl LoadOptions {
     /// [note](crate::DataSource::notes). Otherwise the first is an error.
     pub fn skip_unreadable(mut self, skip: bool) -> Self {
         self.skip_unreadable = skip;
+        self
+    }
+
+    /// The height and width that a folder's pictures are resized to if they differ in size, or
+    /// have over four times as many pixels. [`image_shape`](Self::image_shape) overrules it.
+    pub fn fallback_picture_size(mut self, size: [usize; 2]) -> Self {
+        self.fallback_picture_size = Some(size);
+        self
+    }
+
+    /// The columns of a [`FeatureTable`](crate::FeatureTable) that hold categories, even if those
+    /// are numbers or seldom repeat.
+    pub fn categorical(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.categorical = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The columns of a [`FeatureTable`](crate::FeatureTable) that aren't to be learnt from.
+    pub fn ignore_columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.ignore_columns = columns.into_iter().map(Into::into).collect();
         self
     }
 

@@ -11,6 +11,7 @@ use crate::classes::Classes;
 use crate::conventions::Conventions;
 use crate::error::failure;
 use crate::form::Form;
+use crate::ids::Ids;
 use crate::images::transposed_if;
 use crate::notes::Notes;
 use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Preparation, Result, Split};
@@ -71,7 +72,7 @@ impl ClassFolders {
                 Plan::resizing(shape, preparation.conventions.full_16_bit)?
             }
             (None, None, Some(shape)) => Plan::resizing(shape, false)?,
-            (None, None, None) => Plan::like_first(&pictures)?,
+            (None, None, None) => Plan::like_first(&pictures, options.fallback_picture_size)?,
         };
         let (mut images, mut unreadable) = pictures.read(&others, &mut plan, notes)?;
         let folder = part.path.display();
@@ -98,8 +99,10 @@ impl ClassFolders {
             ));
         }
         let is_kept = |row: &usize| unreadable.binary_search_by_key(row, |(at, _)| *at).is_err();
-        let labels = (0..rows.len()).filter(is_kept).map(|row| rows[row].0);
-        Ok((images, labels.collect(), plan))
+        let kept = (0..rows.len()).filter(is_kept).map(|row| rows[row]);
+        let files = kept.clone().map(|(_, path)| path.to_string_lossy());
+        images.ids = Some(Ids::collect(None, files)?);
+        Ok((images, kept.map(|(label, _)| label).collect(), plan))
     }
 }
 

@@ -14,6 +14,8 @@ use crate::preparation::check_picture_shape;
 use crate::{Error, ErrorKind, Images, Result};
 
 const RESIZE: &str = "`LoadOptions::image_shape` resizes them";
+/// Pictures of one size keep it, unless they have this many times the pixels of the fallback size.
+const MAX_OVER_FALLBACK: usize = 4;
 
 /// How pictures become images.
 #[derive(Clone)]
@@ -23,6 +25,8 @@ pub(super) struct Plan {
     size: [usize; 2],
     /// The picture whose size all must have. Without one, they are resized.
     model: Option<PathBuf>,
+    /// The size to take instead, if a picture isn't of the model's.
+    fallback: Option<[usize; 2]>,
     /// Whether some 16-bit picture has values above 255, so that all are scaled down.
     pub full_16_bit: bool,
     /// The style in which characters are redrawn. A blank picture becomes black.
@@ -37,15 +41,26 @@ impl Plan {
             channels: Some(channels),
             size: [width, height],
             model: None,
+            fallback: None,
             full_16_bit,
             redraw: None,
         })
     }
 
-    /// Takes the size of the first of `pictures` that can be read.
-    pub(super) fn like_first(pictures: &Pictures) -> Result<Self> {
+    /// Takes the size of the first of `pictures` that can be read, unless that is far larger than
+    /// the `fallback` height and width.
+    pub(super) fn like_first(pictures: &Pictures, fallback: Option<[usize; 2]>) -> Result<Self> {
         let (path, picture) = first_readable(pictures)?;
         let (width, height) = (picture.width(), picture.height());
+        if let Some([rows, columns]) = fallback {
+            let plan = Self {
+                channels: None,
+                ..Self::resizing([1, rows, columns], false)?
+            };
+            if height * width > MAX_OVER_FALLBACK * rows * columns {
+                return Ok(plan);
+            }
+        }
         let plan = Self::resizing([1, height, width], false).map_err(|_| {
             let problem = format_args!(
                 "pictures of {width}×{height} pixels are too large to use as they are; {RESIZE}"
@@ -55,6 +70,7 @@ impl Plan {
         Ok(Self {
             channels: None,
             model: Some(path.into()),
+            fallback: fallback.map(|[rows, columns]| [columns, rows]),
             ..plan
         })
     }
@@ -79,6 +95,8 @@ enum Stop {
     Colour,
     /// A picture has shown that 16-bit values have to be scaled down.
     Full16Bit,
+    /// The pictures differ in size, and are to get this one.
+    Resize([usize; 2]),
 }
 
 impl Pictures<'_> {
@@ -97,10 +115,17 @@ impl Pictures<'_> {
                 }
                 Ok(read) => {
                     plan.channels.get_or_insert(1);
+                    // The size is settled, and later splits are resized to it.
+                    if plan.fallback.take().is_some() {
+                        plan.model = None;
+                    }
                     return Ok(read);
                 }
                 Err(Stop::Colour) => plan.channels = Some(3),
                 Err(Stop::Full16Bit) => plan.full_16_bit = true,
+                Err(Stop::Resize(size)) => {
+                    (plan.size, plan.model, plan.fallback) = (size, None, None)
+                }
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(Stop::Unreadable(error)) => {
                     // Skipping is no help if nothing would be left.
@@ -147,6 +172,9 @@ impl Pictures<'_> {
             let own_size @ [own_width, own_height] = [picture.width(), picture.height()];
             if own_size != plan.size {
                 resized.fetch_add(1, Relaxed);
+                if let Some(size) = plan.fallback {
+                    return Err(Stop::Resize(size));
+                }
                 if let Some(model) = &plan.model {
                     let (path, model) = (path.display(), model.display());
                     return Err(fail(format!(
@@ -189,9 +217,8 @@ impl Pictures<'_> {
             ));
         }
         let mut images = Images::new(pixels, [channels, height, width]).map_err(Stop::Failed)?;
-        images.retain(&Vec::from_iter(
-            (0..count).filter(|&at| errors[at].is_none()),
-        ));
+        let kept = Vec::from_iter((0..count).filter(|&at| errors[at].is_none()));
+        images.retain(&kept).map_err(Stop::Failed)?;
         let skipped = errors.into_iter().enumerate();
         let mut skipped: Unreadable = skipped
             .filter_map(|(at, error)| Some((at, error?)))

@@ -16,7 +16,7 @@ use crate::memory::read_up_to;
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 
 #[derive(Clone, Copy)]
-pub(super) struct Dialect {
+pub(crate) struct Dialect {
     separator: u8,
     /// Whether lines end in a lone carriage return, as on old Macs.
     returns_only: bool,
@@ -28,7 +28,7 @@ pub(super) struct Dialect {
 
 impl Dialect {
     /// Judges by the first `len` bytes: the right separator gives the most numbers in a row.
-    pub(super) fn of(input: &Input, len: usize) -> io::Result<Self> {
+    pub(crate) fn of(input: &Input, len: usize) -> io::Result<Self> {
         let head = read_up_to(&mut Text::open(input, false)?, len)?;
         let returns_only = head.contains(&b'\r') && !head.contains(&b'\n');
         let lines = head
@@ -59,7 +59,11 @@ impl Dialect {
         Ok(best)
     }
 
-    pub(super) fn rows(self, input: &Input) -> io::Result<(Rows<Text>, Progress)> {
+    pub(crate) fn with_separator(self, separator: u8) -> Self {
+        Self { separator, ..self }
+    }
+
+    pub(crate) fn rows(self, input: &Input) -> io::Result<(Rows<Text>, Progress)> {
         let text = Text::open(input, self.returns_only)?;
         let progress = text.progress.clone();
         Ok((Rows::new(text, self.separator), progress))
@@ -67,7 +71,7 @@ impl Dialect {
 }
 
 /// A table's bytes, with UTF-16 turned into UTF-8.
-pub(super) struct Text {
+pub(crate) struct Text {
     decoded: Box<dyn Read>,
     returns_only: bool,
     read: u64,

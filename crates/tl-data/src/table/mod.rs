@@ -6,6 +6,7 @@
 mod columns;
 mod dialect;
 mod evidence;
+mod kind;
 mod label;
 mod label_file;
 mod names;
@@ -16,14 +17,18 @@ mod rows;
 use std::io;
 
 use columns::Columns;
-use dialect::{Dialect, Text};
+pub(crate) use dialect::Dialect;
+use dialect::Text;
+pub(crate) use kind::holds_features;
 use label::Label;
 use outline::Outline;
-use rows::{Row, Rows};
+pub(crate) use rows::Row;
+use rows::Rows;
 
 use crate::cell;
 use crate::conventions::Conventions;
 use crate::error::{invalid, refuse};
+use crate::ids::Ids;
 use crate::images::transpose_each;
 use crate::input::{Input, Progress};
 use crate::labels::Labels;
@@ -180,14 +185,29 @@ impl<'a> Table<'a> {
             columns.describe(self, options)
         ));
         let label = columns.label.as_ref().filter(|_| wants_labels);
-        let read = self.read(columns, label, options, notes);
+        let mut ids = columns.id(self, options).map(|column| {
+            let name = self
+                .names
+                .get(column)
+                .filter(|name| !names::is_unnamed(name));
+            (
+                column,
+                Ids {
+                    column: name.cloned(),
+                    ..Ids::default()
+                },
+            )
+        });
+        let read = self.read(columns, label, ids.as_mut(), options, notes);
         let ((mut pixels, scale), labels) = read.map_err(|error| self.input.error(error))?;
         let shape @ [channels, height, width] = columns.shape;
         if options.flat_channels_last() == Some(true) {
             transpose_each(&mut pixels, height * width, channels)?;
         }
         let conventions = columns.conventions(self, options, options.conventions_with(scale));
-        Ok((Images::new(pixels, shape)?, labels, conventions))
+        let mut images = Images::new(pixels, shape)?;
+        images.ids = ids.map(|(_, ids)| ids);
+        Ok((images, labels, conventions))
     }
 
     /// The rows from the first image on.

@@ -36,6 +36,11 @@ pub(super) fn is_index(name: &str) -> bool {
     INDEX_STEMS.contains(&&*stem(name))
 }
 
+/// Whether it is empty, or what pandas makes of an empty one.
+pub(super) fn is_unnamed(name: &str) -> bool {
+    name.is_empty() || stem(name) == "unnamed"
+}
+
 /// Whether it is like `pixel12`, `px12`, `p12` or `1x13`.
 pub(super) fn is_pixel(name: &str) -> bool {
     let stem = stem(name);

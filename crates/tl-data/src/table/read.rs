@@ -10,6 +10,7 @@ use super::{Table, evidence};
 use crate::LoadOptions;
 use crate::cell;
 use crate::error::{invalid, refuse};
+use crate::ids::Ids;
 use crate::input::Progress;
 use crate::labels::{LabelTexts, Labels};
 use crate::limits::{MAX_IMAGES, MAX_PIXELS, MAX_TEXT_ROWS};
@@ -38,6 +39,7 @@ impl Table<'_> {
         &self,
         columns: &Columns,
         label: Option<&Label>,
+        mut ids: Option<&mut (usize, Ids)>,
         options: &LoadOptions,
         notes: &mut Notes,
     ) -> io::Result<(Scaled, Option<Labels>)> {
@@ -62,6 +64,9 @@ impl Table<'_> {
                 lines.push(row.line);
                 check_size(lines.len(), values.len(), row.line, &progress)?;
                 pixels.push(&values, &|at| pixel_place(&lines, at))?;
+                if let Some((column, ids)) = &mut ids {
+                    ids.texts.push(&cell::text(row.cell(*column)))?;
+                }
                 if let Some(label) = label {
                     labels.push(label.text(row)?, &|row| row_place(&lines, row))?;
                 }

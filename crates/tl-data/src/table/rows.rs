@@ -12,7 +12,7 @@ use crate::memory::make_room;
 /// A cell that runs over several lines and holds this many separators has swallowed rows.
 const SWALLOWED_SEPARATORS: usize = 16;
 
-pub(super) struct Rows<R> {
+pub(crate) struct Rows<R> {
     text: BufReader<R>,
     parser: csv_core::Reader,
     separator: u8,
@@ -21,7 +21,7 @@ pub(super) struct Rows<R> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     /// Where it starts, counting from 1.
     pub line: u64,
     pub bytes: &'a [u8],
@@ -29,32 +29,32 @@ pub(super) struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub(super) fn len(self) -> usize {
+    pub(crate) fn len(self) -> usize {
         self.ends.len()
     }
 
     /// Empty past the end of the row.
     #[inline]
-    pub(super) fn cell(self, column: usize) -> &'a [u8] {
+    pub(crate) fn cell(self, column: usize) -> &'a [u8] {
         let Some(&end) = self.ends.get(column) else {
             return &[];
         };
         &self.bytes[column.checked_sub(1).map_or(0, |before| self.ends[before])..end]
     }
 
-    pub(super) fn cells(self) -> impl DoubleEndedIterator<Item = &'a [u8]> + ExactSizeIterator {
+    pub(crate) fn cells(self) -> impl DoubleEndedIterator<Item = &'a [u8]> + ExactSizeIterator {
         (0..self.len()).map(move |column| self.cell(column))
     }
 
     /// The number of cells, without blank ones at the end.
-    pub(super) fn width(self) -> usize {
+    pub(crate) fn width(self) -> usize {
         let last = self.cells().rposition(|cell| !cell::is_blank(cell));
         last.map_or(0, |last| last + 1)
     }
 }
 
 impl<R: Read> Rows<R> {
-    pub(super) fn new(text: R, separator: u8) -> Self {
+    pub(crate) fn new(text: R, separator: u8) -> Self {
         Self {
             text: BufReader::with_capacity(1 << 16, text),
             parser: csv_core::ReaderBuilder::new().delimiter(separator).build(),
@@ -65,7 +65,7 @@ impl<R: Read> Rows<R> {
     }
 
     /// The next row that isn't blank.
-    pub(super) fn next(&mut self) -> io::Result<Option<Row<'_>>> {
+    pub(crate) fn next(&mut self) -> io::Result<Option<Row<'_>>> {
         // Blank rows count towards the next one, so that a file of nothing else ends too.
         let mut allowance = MAX_ROW_BYTES;
         while let Some((line, cells)) = self.read_record(&mut allowance)? {

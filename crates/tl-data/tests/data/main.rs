@@ -1,9 +1,11 @@
 //! Reading and batching, through the public API.
 
+mod augmentation;
 mod batch;
 mod classes;
 mod columns;
 mod damage;
+mod features;
 mod files;
 mod folders;
 mod idx;

@@ -8,7 +8,7 @@ use crate::error::refuse;
 use crate::shape::oblong;
 use crate::table::{evidence, names};
 
-const REFUSAL: &str = "it seems to be a table of features, and only images are read";
+pub(in crate::table) const REFUSAL: &str = "it seems to be a table of features, and not of images";
 
 impl Columns {
     /// Refuses a table of features, whose number may happen to be that of an image's pixels.

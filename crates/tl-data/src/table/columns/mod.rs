@@ -4,6 +4,8 @@ mod by_name;
 mod by_position;
 mod features;
 
+pub(super) use features::REFUSAL;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io;
@@ -16,7 +18,7 @@ use crate::shape::{describe_flat, square};
 use crate::{LabelColumn, LoadOptions};
 
 /// Fewer columns than an 8×8 image has are more often features than pixels.
-const FEW_COLUMNS: usize = 64;
+pub(super) const FEW_COLUMNS: usize = 64;
 /// So many columns that are named alike are pixels, whatever the name.
 const MANY_COLUMNS: usize = 256;
 
@@ -129,6 +131,19 @@ impl Columns {
     fn are_named_pixels(&self, all: &[String]) -> bool {
         let is_pixel = |&column: &usize| all.get(column).is_some_and(|name| names::is_pixel(name));
         self.pixels.iter().all(is_pixel)
+    }
+
+    /// The column that numbers or names the rows. One with a name of its own comes first.
+    pub(super) fn id(&self, table: &Table, options: &LoadOptions) -> Option<usize> {
+        let name = |column: usize| table.names.get(column).map_or("", String::as_str);
+        let first = Some(table.outline.start).filter(|first| self.ignored.contains(first));
+        let is_named =
+            |&column: &usize| names::is_index(name(column)) && !names::is_unnamed(name(column));
+        let named = self.ignored.iter().copied().find(is_named);
+        first
+            .filter(|_| options.index_column == Some(true))
+            .or(named)
+            .or(first)
     }
 
     /// `trained`, with what this table adds to it.

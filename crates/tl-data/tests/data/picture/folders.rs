@@ -337,3 +337,31 @@ fn bright_pictures_are_refused_after_dim_training_data() {
     let mut source = DataSource::open_with(&dir, &preparation.load_options()).unwrap();
     assert_mentions(source.load(Split::Test).unwrap_err(), &["train again"]);
 }
+
+#[test]
+fn the_fallback_size_is_for_mixed_or_large_pictures_and_ids_follow_the_rows() {
+    let options = LoadOptions::new().fallback_picture_size([2, 3]);
+    for (sides, expected) in [
+        ([4, 4], [3, 4, 4]),
+        ([4, 1], [3, 2, 3]),
+        ([5, 5], [3, 2, 3]),
+    ] {
+        let square = |side: usize| png([side; 2], &[7, 8, 9].repeat(side * side));
+        let dir = folder(&[
+            ("train/a/1.png", square(sides[0])),
+            ("train/b/2.png", square(sides[1])),
+            ("test/a/3.png", square(7)),
+        ]);
+        let mut source = DataSource::open_with(dir.path(), &options).unwrap();
+        let [train, test] = [Split::Train, Split::Test].map(|split| source.load(split).unwrap());
+        assert_eq!([train.image_shape(), test.image_shape()], [expected; 2]);
+        assert!(
+            train
+                .subset(&[1])
+                .unwrap()
+                .id(0)
+                .unwrap()
+                .ends_with("2.png")
+        );
+    }
+}

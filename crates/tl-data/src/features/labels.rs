@@ -1,0 +1,58 @@
+//! The column of labels.
+
+use std::collections::HashMap;
+use std::io;
+
+use super::numbers::{canonical, is_missing, is_missing_number, number};
+use super::sheet::Sheet;
+use crate::error::refuse;
+use crate::limits::{MAX_CLASSES, MAX_LABEL_BYTES};
+use crate::memory::make_room;
+
+/// In a longer table, classes repeat.
+const MOST_UNIQUE_LABELS: usize = 20;
+/// A label is a slip if it is a word, and over this many times as many are numbers.
+const NUMBERS_PER_SLIP: usize = 20;
+
+/// The class of each row, and the names of the classes.
+pub(super) fn read(sheet: &Sheet, column: usize) -> io::Result<(Vec<u32>, Vec<String>)> {
+    let numbers = sheet.column(column).filter_map(number).count();
+    let has_slips = numbers > NUMBERS_PER_SLIP * (sheet.len() - numbers);
+    let mut classes = HashMap::new();
+    for (row, cell) in sheet.column(column).enumerate() {
+        let problem = match number(cell) {
+            _ if is_missing(cell) => "but every row needs a label",
+            None if numbers > 0 && is_missing_number(cell) => "but every row needs a label",
+            None if has_slips => "but the other labels are numbers",
+            Some(value) if value.fract() != 0.0 => {
+                "but classes are names or whole numbers; see `LoadOptions::label_column`"
+            }
+            _ if cell.contains(['\n', '\r']) => {
+                "which is more than one line; is a quote left open?"
+            }
+            _ if cell.len() > MAX_LABEL_BYTES => "which is too long for a label",
+            _ if classes.len() > MAX_CLASSES => "which is one class too many",
+            _ => {
+                classes.insert(canonical(cell), 0);
+                continue;
+            }
+        };
+        refuse!("{}, {problem}", sheet.describe(row, column));
+    }
+    if classes.len() > MOST_UNIQUE_LABELS && 2 * classes.len() > sheet.len() {
+        refuse!(
+            "column {:?} has {} different values in {} rows, so it holds no classes; see `LoadOptions::label_column`",
+            sheet.names[column],
+            classes.len(),
+            sheet.len()
+        );
+    }
+    let mut names = Vec::from_iter(classes.keys().map(|name| name.to_string()));
+    let value = |name: &str| number(name).unwrap_or(f64::INFINITY);
+    names.sort_by(|a, b| value(a).total_cmp(&value(b)).then(a.cmp(b)));
+    classes.extend(names.iter().map(|name| name.clone().into()).zip(0..));
+    let mut labels = Vec::new();
+    make_room(&mut labels, sheet.len())?;
+    labels.extend(sheet.column(column).map(|cell| classes[&canonical(cell)]));
+    Ok((labels, names))
+}
