@@ -29,7 +29,7 @@ const LAYERS: [(&str, &[&str]); 10] = [
     ("tl-nn", &["tl-mem", "tl-kernels", "tl-tensor", "mpi"]),
     ("tl-onnx", &["tl-kernels", "tl-tensor", "tl-nn", "prost"]),
     ("tl-data", &["tl-tensor"]),
-    ("tl-mnist", &["tl-data", "tl-nn", "anyhow"]),
+    ("tl-mnist", &["tl-data", "tl-nn", "tl-onnx", "anyhow"]),
     (
         "tl-py",
         &["tl-par", "tl-kernels", "tl-tensor", "tl-nn", "pyo3"],

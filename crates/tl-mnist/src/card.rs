@@ -2,17 +2,18 @@
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
-use tl_data::Preparation;
+use tl_data::{FeatureEncoder, Preparation};
 use tl_nn::prelude::{DType, Rng, Sequential, StateDict};
 
 use crate::format::WEIGHTS;
 use crate::models::Model;
 use crate::scaling::Scaling;
-use crate::text::spelling;
+use crate::text::{shape_text, spelling};
 
 pub const MODEL_KEY: &str = "model";
 const PREPARATION_KEY: &str = "tl_mnist.preparation";
 const SCALING_KEY: &str = "tl_mnist.scaling";
+const ENCODER_KEY: &str = "tl_mnist.features";
 const CLASSES_KEY: &str = "tl_mnist.class_names";
 const TEMPERATURE_KEY: &str = "tl_mnist.temperature";
 
@@ -23,6 +24,9 @@ pub struct Card {
     pub preparation: Preparation,
     /// From bytes to the network's input.
     pub scaling: Scaling,
+    /// For a table of features, from its cells to the network's input. That counts as an image of
+    /// one row, which the preparation and the scaling leave as it is.
+    pub encoder: Option<FeatureEncoder>,
     pub class_names: Vec<String>,
     /// Divides the logits before they become probabilities.
     pub temperature: f64,
@@ -38,20 +42,33 @@ impl Card {
             model,
             scaling: Scaling::identity(preparation.image_shape()[0]),
             preparation,
+            encoder: None,
             class_names,
             temperature: 1.0,
             legacy: false,
         }
     }
 
+    pub fn for_features(model: Model, encoder: FeatureEncoder, class_names: Vec<String>) -> Self {
+        let preparation = Preparation::resize([1, 1, encoder.width()]);
+        Self {
+            encoder: Some(encoder),
+            ..Self::new(model, preparation, class_names)
+        }
+    }
+
     /// From the metadata of a file whose weights have this `version`, of 1 or more.
     pub fn read(model: Model, file: &StateDict, version: u64) -> Result<Self> {
-        let preparation = field(file, PREPARATION_KEY)?.parse()?;
         let class_names = json(file, CLASSES_KEY, "a JSON list of strings")?;
-        let mut card = Self::new(model, preparation, class_names);
+        let mut card = match file.metadata(ENCODER_KEY) {
+            Some(encoder) => Self::for_features(model, encoder.parse()?, class_names),
+            None => Self::new(model, field(file, PREPARATION_KEY)?.parse()?, class_names),
+        };
         card.legacy = version == 1;
         if !card.legacy {
-            card.scaling = json(file, SCALING_KEY, "a background and a gain")?;
+            if card.encoder.is_none() {
+                card.scaling = json(file, SCALING_KEY, "a background and a gain")?;
+            }
             card.temperature = json(file, TEMPERATURE_KEY, "a number")?;
         }
         ensure!(
@@ -65,15 +82,33 @@ impl Card {
         Ok(card)
     }
 
+    /// Writes the lowest version that has all of it, which the most programs can read.
     pub fn write_into(&self, file: &mut StateDict) {
-        let version = if self.legacy { 1 } else { WEIGHTS.newest };
+        let version = match self.legacy {
+            true => 1,
+            false if self.encoder.is_some() || self.model.needs_version_3() => 3,
+            false => 2,
+        };
         file.set_metadata(WEIGHTS.version_key, version.to_string());
         file.set_metadata(MODEL_KEY, spelling(&self.model));
-        file.set_metadata(PREPARATION_KEY, self.preparation.to_string());
+        match &self.encoder {
+            Some(encoder) => file.set_metadata(ENCODER_KEY, encoder.to_string()),
+            None => file.set_metadata(PREPARATION_KEY, self.preparation.to_string()),
+        };
         file.set_metadata(CLASSES_KEY, serde_json::json!(self.class_names).to_string());
         if !self.legacy {
-            file.set_metadata(SCALING_KEY, serde_json::json!(self.scaling).to_string());
+            if self.encoder.is_none() {
+                file.set_metadata(SCALING_KEY, serde_json::json!(self.scaling).to_string());
+            }
             file.set_metadata(TEMPERATURE_KEY, self.temperature.to_string());
+        }
+    }
+
+    /// Such as `28×28`, or `13 features`.
+    pub fn input_text(&self) -> String {
+        match &self.encoder {
+            Some(encoder) => format!("{} features", encoder.columns().len()),
+            None => shape_text(self.image_shape()),
         }
     }
 
@@ -95,12 +130,24 @@ impl Card {
 
     /// The first class with the largest logit, and its probability. `None` if that isn't finite.
     pub fn likeliest(&self, logits: &[f64]) -> Option<(usize, f64)> {
-        let top = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let weight = |logit: &f64| ((logit - top) / self.temperature).exp();
-        let total: f64 = logits.iter().map(weight).sum();
+        let top = largest(logits);
         let label = logits.iter().position(|&logit| logit == top)?;
-        total.is_finite().then_some((label, 1.0 / total))
+        let probability = self.probabilities(logits).nth(label)?;
+        probability.is_finite().then_some((label, probability))
     }
+
+    pub fn probabilities(&self, logits: &[f64]) -> impl Iterator<Item = f64> {
+        let (top, temperature) = (largest(logits), self.temperature);
+        let weights = logits
+            .iter()
+            .map(move |logit| ((logit - top) / temperature).exp());
+        let total: f64 = weights.clone().sum();
+        weights.map(move |weight| weight / total)
+    }
+}
+
+fn largest(logits: &[f64]) -> f64 {
+    logits.iter().copied().fold(f64::NEG_INFINITY, f64::max)
 }
 
 fn field<'a>(file: &'a StateDict, key: &str) -> Result<&'a str> {

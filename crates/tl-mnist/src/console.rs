@@ -8,7 +8,8 @@ use anyhow::{Context, Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::text::shape_text;
+use crate::progress::Progress;
+use crate::text::percent;
 
 static SILENT: AtomicBool = AtomicBool::new(false);
 
@@ -26,7 +27,13 @@ pub enum Event<'a> {
         calibration_samples: usize,
         test_samples: usize,
         epochs: usize,
-        image_shape: [usize; 3],
+        /// `None` for a table of features.
+        image_shape: Option<[usize; 3]>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        features: Option<usize>,
+        /// Such as "images of 28×28".
+        #[serde(skip)]
+        samples: &'a str,
         classes: usize,
         steps_done: usize,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,17 +42,34 @@ pub enum Event<'a> {
     Step {
         step: usize,
         loss: f64,
+        cross_entropy: f64,
     },
     Epoch {
         epoch: usize,
         seconds: f64,
-        test_accuracy: f64,
-        test_loss: f64,
+        train_loss: Option<f64>,
+        test_accuracy: Option<f64>,
+        test_loss: Option<f64>,
     },
     Eval {
         test_accuracy: f64,
         test_loss: f64,
         test_samples: usize,
+        #[serde(skip)]
+        noun: &'a str,
+    },
+    Class {
+        label: usize,
+        class: &'a str,
+        precision: Option<f64>,
+        recall: Option<f64>,
+        samples: usize,
+    },
+    Mistake {
+        sample: &'a str,
+        class: &'a str,
+        predicted: &'a str,
+        probability: f64,
     },
     Prediction {
         file: &'a str,
@@ -59,58 +83,36 @@ pub enum Event<'a> {
 
 pub struct Console {
     json: bool,
-    epoch: Option<EpochProgress>,
+    progress: Option<Progress>,
     /// Why standard output stopped taking lines.
     failure: Option<io::Error>,
-}
-
-struct EpochProgress {
-    bar: ProgressBar,
-    loss_sum: f64,
-    steps: usize,
-}
-
-impl EpochProgress {
-    fn mean_loss(&self) -> f64 {
-        self.loss_sum / self.steps as f64
-    }
-
-    fn advance(&mut self, loss: f64) {
-        self.loss_sum += loss;
-        self.steps += 1;
-        // A step can take less time than formatting a message does.
-        if self.steps % 32 == 1 {
-            self.bar
-                .set_message(format!("loss {:.4}", self.mean_loss()));
-        }
-        self.bar.inc(1);
-    }
 }
 
 impl Console {
     pub fn new(json: bool) -> Self {
         Self {
             json,
-            epoch: None,
+            progress: None,
             failure: None,
         }
     }
 
+    pub fn begin_run(&mut self, steps_left: usize) {
+        self.progress = (!self.json).then(|| Progress::new(steps_left));
+    }
+
     pub fn begin_epoch(&mut self, epoch: usize, epochs: usize, done: usize, steps: usize) {
-        if !self.json {
+        if let Some(progress) = &mut self.progress {
             let width = epochs.to_string().len();
-            let bar = progress_bar(
-                format!("Epoch {epoch:width$}/{epochs}"),
-                "{pos}/{len}  {msg}",
-            );
-            bar.set_length(steps as u64);
-            bar.set_position(done as u64);
-            self.epoch = Some(EpochProgress {
-                bar,
-                loss_sum: 0.0,
-                steps: 0,
-            });
+            progress.begin_epoch(format!("Epoch {epoch:width$}/{epochs}"), done, steps);
         }
+    }
+
+    /// Moves the bar by a step. `loss` is the epoch's mean so far.
+    pub fn advance(&mut self, loss: f64) {
+        self.progress
+            .iter_mut()
+            .for_each(|progress| progress.advance(loss));
     }
 
     pub fn report(&mut self, event: &Event) {
@@ -118,7 +120,7 @@ impl Console {
             return self.print(|out| Ok(serde_json::to_writer(out, event)?));
         }
         match *event {
-            Event::Start { model, parameters, dtype, isa, threads, train_samples, image_shape, classes, ranks, .. } => {
+            Event::Start { model, parameters, dtype, isa, threads, train_samples, samples, classes, ranks, .. } => {
                 let plural = if threads == 1 { "" } else { "s" };
                 let ranks = match ranks {
                     None => String::new(),
@@ -126,36 +128,45 @@ impl Console {
                     Some(ranks) => format!(" on each of {ranks} ranks"),
                 };
                 note(format_args!(
-                    "Training {model} ({parameters} parameters, {dtype}) on {train_samples} images \
-                     of {} in {classes} classes with {threads} thread{plural} ({isa}){ranks}",
-                    shape_text(image_shape)
+                    "Training {model} ({parameters} parameters, {dtype}) on {train_samples} {samples} \
+                     in {classes} classes with {threads} thread{plural} ({isa}){ranks}"
                 ));
             }
-            Event::Step { loss, .. } => self.epoch.iter_mut().for_each(|epoch| epoch.advance(loss)),
-            Event::Epoch { seconds, test_accuracy, .. } => {
-                if let Some(epoch) = self.epoch.take().filter(|epoch| epoch.steps > 0) {
-                    epoch.bar.finish_and_clear();
-                    note(format_args!(
-                        "{}  loss {:.4}  test accuracy {:.2}%  {seconds:.2} s",
-                        epoch.bar.prefix(),
-                        epoch.mean_loss(),
-                        100.0 * test_accuracy
-                    ));
+            Event::Step { .. } => {}
+            Event::Epoch { seconds, train_loss, test_accuracy, test_loss, .. } => {
+                let label = self.progress.as_ref().map(Progress::end_epoch);
+                let test = test_loss.zip(test_accuracy).map_or(String::new(), |(loss, accuracy)| {
+                    format!("  test loss {loss:.4}  test accuracy {:.2}%", 100.0 * accuracy)
+                });
+                if let Some((label, loss)) = label.zip(train_loss) {
+                    note(format_args!("{label}  loss {loss:.4}{test}  {seconds:.2} s"));
                 }
             }
             Event::Prediction { file, row, class, probability, .. } => {
                 let row = row.map_or(String::new(), |row| format!(", row {row}"));
                 let answer = class.zip(probability).map_or("blank".into(), |(class, probability)| {
-                    format!("{class} ({:.1}%)", 100.0 * probability)
+                    format!("{class} ({})", percent(probability))
                 });
-                // Names come from users' files, and could hold escape sequences.
-                self.summary(format!("{file}{row}: {answer}").replace(char::is_control, "\u{fffd}"));
+                self.summary_of_names(format!("{file}{row}: {answer}"));
             }
-            Event::Eval { test_accuracy, test_loss, test_samples } => self.summary(format_args!(
-                "Loaded weights: test accuracy {:.2}% on {test_samples} images, loss {test_loss:.4}",
+            Event::Eval { test_accuracy, test_loss, test_samples, noun } => self.summary(format_args!(
+                "Loaded weights: test accuracy {:.2}% on {test_samples} {noun}, loss {test_loss:.4}",
                 100.0 * test_accuracy
             )),
+            Event::Class { class, precision, recall, samples, .. } => {
+                let [precision, recall] = [precision, recall].map(|share| share.map_or("-".into(), percent));
+                self.summary_of_names(format!("{precision:>9}{recall:>9}{samples:>9}  {class}"));
+            }
+            Event::Mistake { sample, class, predicted, probability } => {
+                let probability = percent(probability);
+                self.summary_of_names(format!("{sample}: {class} read as {predicted} ({probability})"));
+            }
         }
+    }
+
+    /// Names come from users' files, and could hold escape sequences.
+    fn summary_of_names(&mut self, line: String) {
+        self.summary(line.replace(char::is_control, "\u{fffd}"));
     }
 
     /// A line of the result, for people.

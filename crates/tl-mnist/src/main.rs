@@ -8,6 +8,7 @@ mod checkpoint;
 mod console;
 mod data;
 mod eval;
+mod export;
 mod fetch;
 mod format;
 mod history;
@@ -17,6 +18,7 @@ mod memory;
 mod models;
 mod output;
 mod predict;
+mod progress;
 mod ranks;
 mod report;
 mod scaling;
@@ -50,6 +52,9 @@ fn main() -> ExitCode {
         Command::Train(args) => return train(&args),
         Command::Eval(args) => with_settings(&args.run, |console| eval::run(&args, console)),
         Command::Predict(args) => with_settings(&args.run, |console| predict::run(&args, console)),
+        Command::Export(args) => {
+            with_settings(&RunArgs::default(), |console| export::run(&args, console))
+        }
         Command::Fetch(args) => fetch::run(&args).map_err(|error| memory::explain(error, &[])),
     };
     let status = conclude(&result);

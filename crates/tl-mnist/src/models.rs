@@ -1,4 +1,4 @@
-//! The networks. On MNIST, all but `fast` match `benches/peers/models.py`, parameter names included.
+//! The networks. On MNIST, `mlp`, `wide`, `lenet` and `cnn` match `benches/peers/models.py`, parameter names included.
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -15,12 +15,17 @@ const MIN_UNPADDED_SIDE: usize = 16;
 /// The last pooling widens until no side is longer, which keeps the first linear layer small.
 const MAX_POOLED_SIDE: usize = 16;
 pub const MAX_PIXELS: usize = 512 * 512;
+const DROPOUT: f64 = 0.25;
 const MAX_PARAMETERS: usize = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Model {
     /// A small convolutional net, tuned to reach 99% soonest
     Fast,
+    /// A convolutional net with batch norm and augmentation, for the highest accuracy
+    Best,
+    /// Two hidden layers with dropout, for a table of features
+    Tabular,
     /// One hidden layer of 128 units
     Mlp,
     /// Two hidden layers of 1,024 units
@@ -49,6 +54,33 @@ struct Fitted {
 }
 
 impl Model {
+    /// Whether it trains with AdamW, on a schedule that spans the whole run.
+    pub fn has_schedule(self) -> bool {
+        matches!(self, Self::Fast | Self::Best | Self::Tabular)
+    }
+
+    /// Whether its recipe smooths the labels. It then standardises and calibrates by default, too.
+    pub fn smooths_labels(self) -> bool {
+        matches!(self, Self::Fast | Self::Best)
+    }
+
+    pub fn has_batch_norm(self) -> bool {
+        self == Self::Best
+    }
+
+    pub fn has_dropout(self) -> bool {
+        matches!(self, Self::Best | Self::Tabular)
+    }
+
+    pub fn has_convolutions(self) -> bool {
+        !self.design().0.is_empty()
+    }
+
+    /// Whether weights of version 2 don't know it.
+    pub fn needs_version_3(self) -> bool {
+        matches!(self, Self::Best | Self::Tabular)
+    }
+
     /// The convolutions, and the widths of the hidden linear layers.
     fn design(self) -> (Vec<Stage>, &'static [usize]) {
         let stage = |filters, kernel, padding, pooled| Stage {
@@ -59,6 +91,15 @@ impl Model {
         };
         match self {
             Self::Fast => (vec![stage(8, 5, 0, true), stage(24, 3, 0, true)], &[128]),
+            Self::Best => (
+                vec![
+                    stage(32, 3, 1, true),
+                    stage(64, 3, 1, true),
+                    stage(64, 3, 1, false),
+                ],
+                &[128],
+            ),
+            Self::Tabular => (vec![], &[128, 64]),
             Self::Mlp => (vec![], &[128]),
             Self::Wide => (vec![], &[1024, 1024]),
             Self::Lenet => (
@@ -90,8 +131,10 @@ impl Model {
             });
             sides = [0, 1].map(|axis| sides[axis] + 2 * padding[axis] + 1 - kernel);
             let window = sides.map(|side| match side {
-                _ if !pooled || side == 1 => 1,
-                _ if index + 1 < stages.len() => 2,
+                _ if side == 1 => 1,
+                _ if index + 1 < stages.len() => 1 + usize::from(pooled),
+                // Its dense layer would outweigh the rest at the usual limit.
+                _ if !pooled => side.div_ceil(MAX_POOLED_SIDE / 2),
                 _ => side.div_ceil(MAX_POOLED_SIDE).max(2),
             });
             sides = [0, 1].map(|axis| sides[axis] / window[axis]);
@@ -170,13 +213,27 @@ impl Model {
             if stage.window != [1, 1] {
                 net = net.then(MaxPool2d::new(stage.window));
             }
+            // After the pooling it has a quarter of the work, and the three layers before it are fused.
+            if self.has_batch_norm() {
+                let norm = BatchNorm2d::builder(stage.filters).dtype(dtype).build()?;
+                net = net.named(format!("bn{number}"), norm);
+            }
         }
         net = net.then(Flatten::new());
+        if self == Self::Best {
+            net = net.then(Dropout::new(DROPOUT));
+        }
         let mut linear = |inputs, outputs| Linear::builder(inputs, outputs).dtype(dtype).build(rng);
         for (number, &width) in (1..).zip(self.design().1) {
             net = net
                 .named(format!("fc{number}"), linear(inputs, width)?)
                 .then(Relu);
+            if self.has_batch_norm() {
+                let norm = BatchNorm1d::builder(width).dtype(dtype).build()?;
+                net = net.named(format!("fc{number}_bn"), norm);
+            } else if self.has_dropout() {
+                net = net.then(Dropout::new(DROPOUT));
+            }
             inputs = width;
         }
         Ok(net.named(self.last_layer(), linear(inputs, classes)?))
@@ -190,7 +247,13 @@ mod tests {
     #[test]
     fn every_model_takes_any_shape() -> Result<()> {
         let sides = [1, 2, 3, 8, 15, 16, 17, 35, 71];
-        for model in [Model::Fast, Model::Mlp, Model::Lenet, Model::Cnn] {
+        for model in [
+            Model::Fast,
+            Model::Best,
+            Model::Mlp,
+            Model::Lenet,
+            Model::Cnn,
+        ] {
             for (height, width) in sides.into_iter().zip(sides).chain([(1, 40), (150, 5)]) {
                 let mut net = model.build_onto(
                     Sequential::new(),
@@ -213,6 +276,7 @@ mod tests {
     fn large_images_are_pooled_down_or_refused() {
         assert_eq!(Model::Cnn.features([3, 32, 32]), 64 * 14 * 14);
         assert_eq!(Model::Cnn.features([3, 512, 512]), 64 * 15 * 15);
+        assert_eq!(Model::Best.features([3, 512, 512]), 64 * 8 * 8);
         assert!(Model::Wide.check([3, 512, 512]).is_err());
         assert!(Model::Fast.check([1, usize::MAX, 2]).is_err());
     }

@@ -106,16 +106,30 @@ impl Ranks {
         net: &Sequential,
         grads: &mut Gradients,
         rows: usize,
-        parts: [f64; 2],
-    ) -> Result<[f64; 2]> {
+        parts: [f64; 3],
+    ) -> Result<[f64; 3]> {
         #[cfg(feature = "mpi")]
         if let Some(cluster) = &mut self.cluster {
-            let mut sums = [parts[0], parts[1], interrupt::is_requested().into()];
+            let mut sums = [
+                parts[0],
+                parts[1],
+                parts[2],
+                interrupt::is_requested().into(),
+            ];
             cluster.average_and_sum(net, grads, rows as f64, &mut sums)?;
-            self.signalled = sums[2] > 0.0;
-            return Ok([sums[0], sums[1]]);
+            self.signalled = sums[3] > 0.0;
+            return Ok([sums[0], sums[1], sums[2]]);
         }
         Ok(parts)
+    }
+
+    /// Gives every rank the first one's running statistics, which are those that get saved.
+    pub fn share_buffers(&mut self, net: &mut Sequential) -> Result<()> {
+        #[cfg(feature = "mpi")]
+        if let Some(cluster) = &mut self.cluster {
+            cluster.broadcast_model(net)?;
+        }
+        Ok(())
     }
 
     pub fn sum(&mut self, parts: [f64; 2]) -> Result<[f64; 2]> {

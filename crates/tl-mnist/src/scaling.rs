@@ -75,6 +75,24 @@ impl Scaling {
         Self { background, gain }
     }
 
+    /// What the layer computes, in ops that can be exported. Its medians take longer.
+    pub fn traceable(&self, images: &Tensor) -> Result<Tensor> {
+        let background = match &self.background {
+            _ if self.is_identity() => return Ok(images.clone()),
+            Some(levels) => unit(
+                &Tensor::from_slice(levels, [levels.len(), 1, 1])?,
+                images.dtype(),
+            )?,
+            None => {
+                let planes = images.flatten(2)?;
+                let half = planes.shape()[2].div_ceil(2);
+                let (darkest, _) = planes.topk_with(half, 2, false)?;
+                darkest.narrow(2, half - 1, 1)?.unsqueeze(3)?
+            }
+        };
+        images.try_sub(background)?.try_mul(self.gain)
+    }
+
     pub fn fits(&self, channels: usize) -> bool {
         (self.background.as_ref()).is_none_or(|levels| levels.len() == channels)
     }
@@ -93,8 +111,7 @@ impl Layer for Scaling {
             Some(levels) => Tensor::from_slice(levels, [levels.len(), 1, 1])?,
             None => plane_medians(images)?,
         };
-        let background = background.to_dtype(DType::F64)?.try_div(255.0)?;
-        let mut scaled = images.try_sub(background.to_dtype(images.dtype())?)?;
+        let mut scaled = images.try_sub(unit(&background, images.dtype())?)?;
         scaled.mul_(self.gain)?;
         Ok(scaled)
     }
@@ -109,6 +126,10 @@ impl fmt::Display for Scaling {
         }
         write!(f, " / 255 * {}", self.gain)
     }
+}
+
+fn unit(bytes: &Tensor, dtype: DType) -> Result<Tensor> {
+    bytes.to_dtype(DType::F64)?.try_div(255.0)?.to_dtype(dtype)
 }
 
 /// The median byte of each channel of each image, as `[images, channels, 1, 1]`.

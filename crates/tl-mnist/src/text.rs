@@ -15,6 +15,11 @@ pub fn shape_text(shape: [usize; 3]) -> String {
     }
 }
 
+/// A share from 0 to 1, as a percentage with one decimal.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 /// The names of classes that have none.
 pub fn numbered(classes: usize) -> Vec<String> {
     (0..classes).map(|class| class.to_string()).collect()

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use tl_data::{ImageDataset, Preparation};
+use tl_data::Preparation;
 use tl_nn::prelude::{DType, Module, Rng, Sequential, StateDict};
 
 use crate::args::Precision;
 use crate::card::{Card, MODEL_KEY};
 use crate::console::{note, with_hint};
+use crate::data::Samples;
 use crate::format::{self, CHECKPOINT, MODEL_PREFIX, WEIGHTS, checksum};
 use crate::models::{MAX_PIXELS, MNIST_CLASSES, MNIST_SHAPE, Model};
 use crate::scaling::Scaling;
@@ -64,6 +65,11 @@ impl Weights {
         &self.tensors
     }
 
+    /// Changes what the network is, before it is built.
+    pub fn replace(&mut self, card: Card, tensors: StateDict) {
+        (self.card, self.tensors) = (card, tensors);
+    }
+
     /// The narrowest type to compute in that loses nothing.
     pub fn precision(&self) -> Precision {
         let doubles = self
@@ -82,10 +88,11 @@ impl Weights {
     }
 
     /// Takes from `set` what a file without a card doesn't say, as far as the tensors fit it.
-    pub fn adopt(&mut self, set: &ImageDataset) {
-        if std::mem::replace(&mut self.described, true) {
+    pub fn adopt(&mut self, samples: &Samples) {
+        let was_described = std::mem::replace(&mut self.described, true);
+        let Some(set) = samples.images().filter(|_| !was_described) else {
             return;
-        }
+        };
         let (shape, names) = (set.image_shape(), set.class_names());
         if shape != self.card.image_shape() && takes(self.card.model, &self.tensors, shape) {
             self.card.preparation = Preparation::for_dataset(set, false);

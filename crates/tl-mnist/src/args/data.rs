@@ -4,7 +4,7 @@ use clap::Args;
 use tl_data::{LabelColumn, LoadOptions};
 
 use super::settings::{Setting, as_switch};
-use super::values::{image_shape, pixel_range};
+use super::values::{image_shape, names, pixel_range};
 
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Reading data (as for the loaded weights, or else inferred, unless given)", mut_args = as_switch)]
@@ -30,6 +30,15 @@ pub struct DataArgs {
     /// A table's first column only numbers or names the rows
     #[arg(long)]
     pub index_column: Option<bool>,
+    /// A table's columns are features, such as age and income, and not pixels
+    #[arg(long)]
+    pub tabular: Option<bool>,
+    /// Columns of features whose numbers stand for categories
+    #[arg(long, value_name = "NAME,...")]
+    pub categorical: Option<String>,
+    /// Columns of features not to learn from
+    #[arg(long, value_name = "NAME,...")]
+    pub ignore_columns: Option<String>,
     /// Which of several sets in one folder, such as letters for EMNIST
     #[arg(long, value_name = "NAME")]
     pub subset: Option<String>,
@@ -39,6 +48,8 @@ pub struct DataArgs {
     /// Leave out pictures that can't be read, and count them
     #[arg(long)]
     pub skip_unreadable: Option<bool>,
+    #[arg(skip)]
+    pub fallback_picture_size: Option<[usize; 2]>,
     // For weights of version 1.
     #[arg(skip)]
     pub legacy_columns: bool,
@@ -77,11 +88,26 @@ impl DataArgs {
         );
         options = set(options, self.header, LoadOptions::header);
         options = set(options, self.index_column, LoadOptions::index_column);
+        options = set(
+            options,
+            self.fallback_picture_size,
+            LoadOptions::fallback_picture_size,
+        );
+        options = set(
+            options,
+            self.categorical.as_deref().map(names),
+            LoadOptions::categorical,
+        );
+        options = set(
+            options,
+            self.ignore_columns.as_deref().map(names),
+            LoadOptions::ignore_columns,
+        );
         set(options, self.subset.clone(), LoadOptions::subset)
     }
 
     /// Every option, with its value if it was given.
-    pub fn settings(&self) -> [Setting; 10] {
+    pub fn settings(&self) -> [Setting; 13] {
         let switch = Setting::switch;
         [
             switch("transpose", self.transpose),
@@ -97,6 +123,9 @@ impl DataArgs {
             Setting::new("label-column", self.label_column.as_ref()),
             switch("header", self.header),
             switch("index-column", self.index_column),
+            switch("tabular", self.tabular),
+            Setting::new("categorical", self.categorical.as_ref()),
+            Setting::new("ignore-columns", self.ignore_columns.as_ref()),
             Setting::new("subset", self.subset.as_ref()),
             switch("redraw", self.redraw),
             switch("skip-unreadable", self.skip_unreadable),

@@ -10,12 +10,13 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tl_nn::prelude::{DType, Rng};
 
 use crate::models::Model;
+use crate::train::Augment;
 pub use data::DataArgs;
 use settings::as_switch;
 pub use settings::{Setting, command_line};
-use values::{byte_size, count, learning_rate, mirror, momentum, positive, share, threads};
+use values::{byte_size, count, header, learning_rate, mirror, momentum, positive, share, threads};
 
-/// Train and evaluate MNIST classifiers on the CPU
+/// Train and evaluate classifiers of images and tables on the CPU
 ///
 /// With no command it trains, and with no data it uses a bundled sample of the digits.
 #[derive(Parser)]
@@ -35,6 +36,8 @@ pub enum Command {
     Eval(EvalArgs),
     /// Label pictures, or the rows of a table
     Predict(PredictArgs),
+    /// Write saved weights as an ONNX model
+    Export(ExportArgs),
     /// Download a full data set
     Fetch(FetchArgs),
 }
@@ -43,7 +46,7 @@ pub enum Command {
 #[derive(Args, Clone)]
 #[command(mut_args = as_switch)]
 pub struct TrainArgs {
-    /// The network [default: fast, or the one that --load holds]
+    /// The network [default: fast; for a table of features, tabular; with --load, its own]
     #[arg(long, value_name = "NAME")]
     pub model: Option<Model>,
     /// IDX files, a .npz, a CSV or TSV table, or folders of pictures [default: the fetched MNIST, else the bundled sample]
@@ -52,28 +55,31 @@ pub struct TrainArgs {
     /// Take the test images from here instead
     #[arg(long, value_name = "PATH")]
     pub test_data: Option<PathBuf>,
-    /// Test on this share of the training images [default: 0.2 if there is no test split]
+    /// Test on this share of the training images; 0 trains on all [default: 0.2 if there is no test split]
     #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with = "test_data")]
     pub hold_out: Option<f64>,
-    /// Passes over the training images [default: 1; for fast, more on a small set]
+    /// Passes over the training images [default: the model's, with more on a small set]
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     pub epochs: Option<usize>,
     /// Stop after this many steps
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     pub max_steps: Option<usize>,
-    /// The learning rate [default: 0.05; for fast, a peak of 0.014]
+    /// The learning rate or its schedule's peak [default: the model's]
     #[arg(long, value_name = "X", value_parser = learning_rate, allow_negative_numbers = true)]
     pub lr: Option<f64>,
-    /// SGD's momentum [default: 0.9; for fast, AdamW's first beta, 0.8]
+    /// SGD's momentum, or AdamW's first beta [default: the model's]
     #[arg(long, value_name = "X", value_parser = momentum, allow_negative_numbers = true)]
     pub momentum: Option<f64>,
-    /// Shift and scale the pixels to suit training [default: yes for fast; with --load, as the weights do]
+    /// Shift and scale the pixels to suit training [default: yes for fast and best; with --load, as the weights do]
     #[arg(long, alias = "standardize")]
     pub standardise: Option<bool>,
-    /// Set a few training images aside, to make the probabilities match the accuracy [default: yes for fast]
+    /// Set a few training images aside, to make the probabilities match the accuracy [default: yes for fast and best]
     #[arg(long)]
     pub calibrate: Option<bool>,
-    /// The seed of the initial weights, the shuffling and the hold-out [default: 0]
+    /// Change the training images at random [default: none; for best, what suits the images]
+    #[arg(long, value_name = "KIND")]
+    pub augment: Option<Augment>,
+    /// The seed of the initial weights, the shuffling, the augmentation and the hold-out [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub seed: Option<u64>,
     /// The random number generator; torch draws what PyTorch does [default: pcg]
@@ -82,6 +88,9 @@ pub struct TrainArgs {
     /// Start from these weights
     #[arg(long, value_name = "WEIGHTS")]
     pub load: Option<PathBuf>,
+    /// Give the loaded weights a last layer for the data's classes
+    #[arg(long)]
+    pub new_classes: Option<bool>,
     /// Write the trained weights here, as safetensors
     #[arg(long, value_name = "WEIGHTS")]
     pub save: Option<PathBuf>,
@@ -111,7 +120,13 @@ impl TrainArgs {
     /// Whether the weights that are read keep their preparation, scaling and format, since the run
     /// is the one that made them, or trains nothing.
     pub fn keeps_card(&self) -> bool {
-        self.resume.is_some() || self.epochs == Some(0) && self.standardise.is_none()
+        let changes_card = self.standardise.is_some() || self.replaces_classes();
+        self.resume.is_some() || self.epochs == Some(0) && !changes_card
+    }
+
+    /// Whether the weights that are read get a new last layer. A checkpoint's have it already.
+    pub fn replaces_classes(&self) -> bool {
+        self.new_classes == Some(true) && self.resume.is_none()
     }
 }
 
@@ -126,6 +141,15 @@ pub struct EvalArgs {
     /// IDX files, a .npz, a CSV or TSV table, or folders of pictures [default: the fetched MNIST, else the bundled sample]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
+    /// Print the precision and recall of each class
+    #[arg(long)]
+    pub per_class: bool,
+    /// Print each mistake, with its file or row
+    #[arg(long)]
+    pub mistakes: bool,
+    /// Write a web page here with the confusion matrix and the mistakes
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]
@@ -140,19 +164,41 @@ pub struct PredictArgs {
     /// The network; needed only for weights that another program wrote
     #[arg(long, value_name = "NAME")]
     pub model: Option<Model>,
-    /// PNG or JPEG pictures, folders of them, or tables and arrays of pixels
+    /// PNG or JPEG pictures, folders of them, tables, or arrays of pixels
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
+    /// Write the answers here, as a table of ids and classes
+    #[arg(long, value_name = "FILE.csv")]
+    pub output: Option<PathBuf>,
+    /// Add the probability of each class to that table
+    #[arg(long, requires = "output")]
+    pub probabilities: bool,
+    /// The names of its first two columns [default: those of the data]
+    #[arg(long, value_name = "ID,CLASS", value_parser = header, requires = "output")]
+    pub output_header: Option<[String; 2]>,
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]
     pub reading: DataArgs,
 }
 
+#[derive(Args)]
+pub struct ExportArgs {
+    /// The safetensors file to export
+    #[arg(long, value_name = "WEIGHTS")]
+    pub load: PathBuf,
+    /// The network; needed only for weights that another program wrote
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<Model>,
+    /// Write the model here
+    #[arg(long, value_name = "FILE.onnx")]
+    pub output: PathBuf,
+}
+
 /// The options of every command that runs a network.
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct RunArgs {
-    /// Images per step [default: 64]
+    /// Images or rows per step [default: 64; to train best, 32 or 128]
     #[arg(long, value_name = "N")]
     #[arg(value_parser = positive, allow_negative_numbers = true)]
     pub batch_size: Option<usize>,

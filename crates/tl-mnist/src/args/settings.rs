@@ -14,6 +14,8 @@ use crate::text::spelling;
 const SWITCHES: &[&str] = &[
     "standardise",
     "calibrate",
+    "new-classes",
+    "tabular",
     "transpose",
     "channels-last",
     "header",
@@ -93,6 +95,7 @@ impl TrainArgs {
         let own = [
             Setting::new("model", self.model.as_ref().map(spelling)),
             Setting::path("load", &self.load),
+            Setting::switch("new-classes", self.new_classes),
             Setting::path("data", &self.data),
             Setting::path("test-data", &self.test_data),
             Setting::new("hold-out", self.hold_out),
@@ -103,6 +106,7 @@ impl TrainArgs {
             Setting::new("momentum", self.momentum),
             Setting::switch("standardise", self.standardise),
             Setting::switch("calibrate", self.calibrate),
+            Setting::new("augment", self.augment.as_ref().map(spelling)),
             Setting::new("dtype", self.run.dtype.as_ref().map(spelling)),
             Setting::new("seed", self.seed),
             Setting::new("rng", self.rng.as_ref().map(spelling)),

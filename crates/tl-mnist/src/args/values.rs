@@ -45,8 +45,8 @@ pub fn momentum(text: &str) -> Result<f64, String> {
 pub fn share(text: &str) -> Result<f64, String> {
     number(
         text,
-        |&x| x > 0.0 && x < 1.0,
-        "a number between 0 and 1, such as 0.1",
+        |x| (0.0..1.0).contains(x),
+        "a number that is at least 0 and below 1, such as 0.1",
     )
 }
 
@@ -65,6 +65,21 @@ pub fn pixel_range(text: &str) -> Result<[f64; 2], &'static str> {
         Ok(&[low, high]) if low < high && (high - low).is_finite() => Ok([low, high]),
         _ => Err("expected two numbers that ascend, such as 0,16 or -1,1"),
     }
+}
+
+/// Names between commas. One that has a comma itself is quoted, as in CSV.
+pub fn names(text: &str) -> Vec<String> {
+    let mut reader = csv::ReaderBuilder::new();
+    let reader = reader
+        .has_headers(false)
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
+    let record = reader.into_records().flatten().next().unwrap_or_default();
+    record.iter().map(String::from).collect()
+}
+
+pub fn header(text: &str) -> Result<[String; 2], &'static str> {
+    (names(text).try_into()).map_err(|_| "expected two names, such as id,label")
 }
 
 pub fn mirror(text: &str) -> Result<String, &'static str> {

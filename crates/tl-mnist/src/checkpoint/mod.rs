@@ -9,13 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, StateDict};
 
 use crate::args::TrainArgs;
 use crate::card::Card;
 use crate::console::with_hint;
-use crate::data::{Data, DefaultData};
+use crate::data::{Data, DefaultData, Inputs, Samples};
 use crate::format::{CHECKPOINT, RUN_KEY, checksum, is_checkpoint};
 use crate::weights::Weights;
 pub use backup::back_up;
@@ -47,19 +46,19 @@ pub struct Fingerprint {
 }
 
 impl Run {
-    pub fn new(args: &TrainArgs, data: &Data, loaded: Option<String>) -> Self {
+    pub fn new(args: &TrainArgs, data: &Data, loaded: Option<String>) -> Result<Self> {
         let folder = std::env::current_dir().unwrap_or_default();
-        Self {
+        Ok(Self {
             settings: args.to_map(),
             step: 0,
             folder: folder.display().to_string(),
             default_data: data.default,
-            train: Fingerprint::of(&data.train.set),
-            test: Fingerprint::of(&data.test.set),
+            train: Fingerprint::of(&data.train.set)?,
+            test: Fingerprint::of(&data.test.set)?,
             loaded,
             build: format!("tl-mnist {} on {}", env!("CARGO_PKG_VERSION"), tl_nn::isa()),
             legacy_files: args.reading.legacy_splits,
-        }
+        })
     }
 
     /// Adds the settings that version 1 lacks, as its runs had them.
@@ -98,19 +97,28 @@ impl Run {
 }
 
 impl Fingerprint {
-    fn of(set: &ImageDataset) -> Self {
+    fn of(set: &Samples) -> Result<Self> {
         let mut hasher = Sha256::new();
-        for side in set.image_shape() {
+        for side in set.shape() {
             hasher.update((side as u64).to_le_bytes());
         }
-        for (row, label) in set.labels().iter().enumerate() {
+        for (row, label) in set.labels.iter().enumerate() {
             hasher.update(label.to_le_bytes());
-            hasher.update(set.image(row).unwrap_or_default());
+            match &set.inputs {
+                Inputs::Images(images) => hasher.update(images.image(row).unwrap_or_default()),
+                Inputs::Features(features) => {
+                    let columns = features.values.shape()[1];
+                    let values = &features.values.as_slice::<f64>()?[row * columns..][..columns];
+                    values
+                        .iter()
+                        .for_each(|value| hasher.update(value.to_le_bytes()));
+                }
+            }
         }
-        Self {
+        Ok(Self {
             images: set.len(),
             sha256: checksum::hex(hasher),
-        }
+        })
     }
 }
 
@@ -156,6 +164,9 @@ impl Checkpoint {
             .with_context(|| format!("cannot resume from {file}: its {RUN_KEY} is invalid"))?;
         if CHECKPOINT.version_of(&tensors)? == 1 {
             run.upgrade_version_1();
+        }
+        if CHECKPOINT.version_of(&tensors)? < 3 {
+            run.settings.insert("augment".into(), "none".into());
         }
         Ok((
             Self {

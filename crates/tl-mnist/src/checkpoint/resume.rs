@@ -21,6 +21,10 @@ const FIXED: &[&str] = &[
     "momentum",
     "standardise",
     "calibrate",
+    "augment",
+    "new-classes",
+    "categorical",
+    "ignore-columns",
     "dtype",
     "seed",
     "rng",
@@ -98,7 +102,7 @@ impl Checkpoint {
             }
             let difference = format!("{new} is given, but the saved run has {old}");
             match new.name {
-                "epochs" if saved.model == Some(Model::Fast) => {
+                "epochs" if saved.model.is_some_and(Model::has_schedule) => {
                     differences.push(difference + ", which its learning-rate schedule spans");
                 }
                 "epochs" => note(format_args!("Going on to {new}; the saved run had {old}")),
@@ -123,7 +127,8 @@ impl Checkpoint {
     pub fn check_data(&self, new: &Run, data: &Data) -> Result<()> {
         let compare = |(title, new, old): (&String, &Fingerprint, &Fingerprint)| {
             let how = if new.images == old.images {
-                "in their pixels, labels or order".to_owned()
+                let values = data.train.set.images().map_or("values", |_| "pixels");
+                format!("in their {values}, labels or order")
             } else {
                 format!("in number, {} against {}", new.images, old.images)
             };

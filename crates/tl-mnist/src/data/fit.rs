@@ -1,13 +1,11 @@
-//! Fitting a set of images to the input and the classes of a network.
+//! Fitting a set of samples to the input and the classes of a network.
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result, bail, ensure};
-use tl_data::ImageDataset;
+use anyhow::{Result, anyhow, ensure};
 
-use super::{Data, Part};
-use crate::console::note;
-use crate::memory;
+use super::{Data, Part, fashion};
+use crate::console::{note, with_hint};
 use crate::models::{MNIST_CLASSES, MNIST_SHAPE};
 use crate::text::{are_numbers, numbered, shape_text};
 use crate::weights::Weights;
@@ -33,9 +31,9 @@ impl Fit {
 
     /// `one_source` says that the test images came with the training images.
     pub fn of_data(data: &Data, one_source: bool) -> Self {
-        let image_shape = data.train.set.image_shape();
-        let mut class_names = data.train.set.class_names().to_vec();
-        let test_names = data.test.set.class_names();
+        let image_shape = data.train.set.shape();
+        let mut class_names = data.train.set.class_names.clone();
+        let test_names = &data.test.set.class_names;
         if one_source && test_names.starts_with(&class_names) {
             class_names = test_names.to_vec();
         }
@@ -51,46 +49,70 @@ impl Fit {
         }
     }
 
+    /// The same images, with the classes of `other`.
+    pub fn with_classes_of(self, other: Self) -> Self {
+        Self {
+            class_names: other.class_names,
+            ..self
+        }
+    }
+
     /// Checks the size of the images, and renumbers their labels by the names of the classes.
-    pub fn apply(&self, Part { set, title }: &mut Part) -> Result<()> {
+    /// `hint` says what to do about a class that the network lacks.
+    pub fn apply(&self, Part { set, title }: &mut Part, hint: Option<&str>) -> Result<()> {
         let origin = &self.origin;
         ensure!(
-            set.image_shape() == self.image_shape,
+            set.shape() == self.image_shape,
             "{title} are {}, but {origin} call for {}",
-            shape_text(set.image_shape()),
+            shape_text(set.shape()),
             shape_text(self.image_shape)
         );
         let numbers: HashMap<_, _> = self.class_names.iter().zip(0u32..).collect();
-        let names = set.class_names();
+        let names = &set.class_names;
         let mut mapping: Vec<_> = names
             .iter()
             .map(|name| numbers.get(name).copied())
             .collect();
         let known = set
-            .labels()
+            .labels
             .iter()
             .all(|&label| mapping[label as usize].is_some());
-        if !known && are_numbers(names) && names.len() <= self.class_names.len() {
+        let counts = !known && names.len() <= self.class_names.len();
+        // A table's classes may be any numbers, such as 1, 2 and 3, which 0 and 1 don't count.
+        let has_words = self
+            .class_names
+            .iter()
+            .any(|name| name.parse::<f64>().is_err());
+        if counts && *names == fashion::CLASS_NAMES && are_numbers(&self.class_names) {
+            // Its files have only the numbers.
+            mapping = (0..).map(Some).take(names.len()).collect();
+        } else if counts && are_numbers(names) && (has_words || set.images().is_some()) {
             mapping = (0..).map(Some).take(names.len()).collect();
             note(format_args!(
                 "The labels of {title} are numbers; taking them to count {}, from 0",
                 self.classes_text()
             ));
         }
-        let mut labels = Vec::with_capacity(set.len());
-        for (row, &label) in set.labels().iter().enumerate() {
-            let Some(number) = mapping[label as usize] else {
-                bail!(
-                    "image {row} (counting from 0) of {title} has the label {:?}, but {origin} have {}",
-                    names[label as usize],
-                    self.classes_text()
-                );
+        if let Some(row) = set
+            .labels
+            .iter()
+            .position(|&label| mapping[label as usize].is_none())
+        {
+            let sample = match set.images() {
+                Some(_) => format!("image {row} (counting from 0)"),
+                None => set.origin(row),
             };
-            labels.push(number);
+            let error = anyhow!(
+                "{sample} of {title} has the label {:?}, but {origin} have {}",
+                names[set.labels[row] as usize],
+                self.classes_text()
+            );
+            return Err(hint.into_iter().fold(error, with_hint));
         }
-        if labels != set.labels() {
-            *set = relabelled(set, labels)?.with_class_names(self.class_names.clone())?;
+        for label in &mut set.labels {
+            *label = mapping[*label as usize].unwrap_or(*label);
         }
+        set.class_names.clone_from(&self.class_names);
         Ok(())
     }
 
@@ -112,26 +134,17 @@ impl Fit {
     }
 }
 
-fn relabelled(set: &ImageDataset, labels: Vec<u32>) -> Result<ImageDataset> {
-    let len = set.len() * set.image_shape().iter().product::<usize>();
-    memory::check_room(len).context("cannot renumber the classes")?;
-    let mut pixels = Vec::with_capacity(len);
-    let images = (0..set.len()).filter_map(|row| set.image(row));
-    images.for_each(|image| pixels.extend_from_slice(image));
-    Ok(ImageDataset::new(pixels, set.image_shape(), labels)?)
-}
-
 /// One mistyped label is enough to make thousands of classes.
 fn warn_of_empty_classes(Part { set, title }: &Part) {
     let (classes, used) = (
-        set.class_names().len(),
-        set.labels().iter().collect::<HashSet<_>>().len(),
+        set.class_names.len(),
+        set.labels.iter().collect::<HashSet<_>>().len(),
     );
     let largest = set
-        .labels()
+        .labels
         .iter()
         .max()
-        .map(|&label| &set.class_names()[label as usize]);
+        .map(|&label| &set.class_names[label as usize]);
     if let Some(largest) = largest.filter(|_| classes > MNIST_CLASSES.max(2 * used)) {
         note(format_args!(
             "warning: only {used} of the {classes} classes occur among {title}; is the label {largest} right?"

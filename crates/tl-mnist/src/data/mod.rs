@@ -1,27 +1,36 @@
-//! Choosing and reading the images.
+//! Choosing and reading the data.
 
+mod fashion;
 mod fit;
+mod hold_out;
 mod reading;
+mod samples;
 mod source;
+pub mod table;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use tl_data::Preparation;
-use tl_nn::prelude::Rng;
+use tl_data::{ImageDataset, Preparation};
 
 use crate::args::{DataArgs, TrainArgs};
-use crate::console::{note, with_hint};
+use crate::console::with_hint;
+use crate::memory;
+use crate::models::Model;
 use crate::weights::Weights;
 pub use fit::Fit;
+use hold_out::HoldOut;
 pub use reading::{Reading, explain, show_notes};
+pub use samples::{Features, Inputs, Samples};
 pub use source::{DefaultData, Part, default_dir};
 use source::{Source, Want};
 
-const HOLD_OUT: f64 = 0.2;
+/// What `best` resizes photos to, as CIFAR-10 has them.
+const PHOTO_SIZE: [usize; 2] = [32, 32];
 
 pub struct Data {
     pub train: Part,
+    /// Empty after `--hold-out 0`, unless the data has a test split.
     pub test: Part,
     /// How the training images were read, if anything needs to know.
     pub preparation: Option<Preparation>,
@@ -40,6 +49,12 @@ impl Data {
     ) -> Result<Self> {
         let has_path = args.data.is_some() || args.test_data.is_some();
         check_used(&args.reading, has_path)?;
+        if table::is_tabular(args.data.as_deref(), &args.reading, weights)? {
+            return table::load(args, weights);
+        }
+        if args.model == Some(Model::Best) {
+            args.reading.fallback_picture_size = Some(PHOTO_SIZE);
+        }
         let mut saved = weights
             .filter(|_| has_path)
             .and_then(|weights| repeat(weights, &mut args.reading));
@@ -51,14 +66,15 @@ impl Data {
         }
         let reading = Reading::new(&args.reading, saved);
 
-        let want = match args.test_data.is_some() || args.hold_out.is_some() {
+        let want = match args.test_data.is_some() || args.hold_out > Some(0.0) {
             true => Want::Train,
             false => Want::Both,
         };
         let mut source = match &args.data {
             Some(path) => {
                 reading.announce_transposing();
-                Source::read(path, &reading, want)?
+                let read = Source::read(path, &reading, want);
+                read.map_err(|error| suggest_tabular(error, path, args))?
             }
             None => Source::read_default(want, keep_sample)?,
         };
@@ -67,7 +83,7 @@ impl Data {
             args.save.is_some() || args.checkpoint.is_some() || args.test_data.is_some();
         let preparation = is_needed.then(|| source.preparation());
         let mut files = source.files();
-        let mut train = source.parts.remove(0);
+        let train = source.parts.remove(0);
         let mut test = source.parts.pop();
         if let Some(path) = &args.test_data {
             let reading = Reading::new(&args.reading, for_test.or(preparation.clone()));
@@ -75,17 +91,10 @@ impl Data {
             files.extend(source.files());
             test = source.parts.pop();
         }
-        let mut held_out = None;
-        let test = match test {
-            Some(test) => test,
-            None => {
-                let share = *held_out.insert(args.hold_out.unwrap_or(HOLD_OUT));
-                let test;
-                (train, test) = hold_out(train, share, args)?;
-                test
-            }
+        let (train, test) = match test {
+            Some(test) => (train.into_samples()?, test.into_samples()?),
+            None => hold_out(train, args)?,
         };
-        args.hold_out = held_out;
         Ok(Self {
             train,
             test,
@@ -96,35 +105,81 @@ impl Data {
     }
 }
 
-fn hold_out(Part { set, title }: Part, share: f64, args: &TrainArgs) -> Result<(Part, Part)> {
-    let (total, seed) = (set.len(), args.seed.unwrap_or(0));
-    if total < 2 {
-        return Err(with_hint(
-            format!("{title} are too few to hold any out for testing"),
-            "add --test-data",
-        ));
+fn hold_out(Part { set, title }: Part<ImageDataset>, args: &mut TrainArgs) -> Result<(Part, Part)> {
+    let (total, mut titles) = (set.len(), [title.clone(), title]);
+    let (source_rows, held, rest);
+    match HoldOut::settle(args, total, "images", &mut titles)? {
+        Some(mut hold_out) => {
+            // The same draw, on images that are labelled with their rows, tells which are held out.
+            memory::check_room(total * (1 + size_of::<u32>()))?;
+            let rows = ImageDataset::new(vec![0; total], [1; 3], (0..total as u32).collect())?;
+            let (_, rows) = rows.hold_out(hold_out.share, &mut hold_out.rng.clone())?;
+            source_rows = Some(rows.labels().to_vec());
+            (rest, held) = set.hold_out(hold_out.share, &mut hold_out.rng)?;
+            hold_out.announce(held.len());
+        }
+        None => (source_rows, held, rest) = (None, set.subset(&[])?, set),
     }
-    // A generator of its own, so that the split is the same for every model.
-    let (rest, held) = set.hold_out(share, &mut Rng::new(seed))?;
-    let reason = if args.hold_out.is_none() {
-        "There is no test split, so"
-    } else {
-        "As asked,"
-    };
-    note(format_args!(
-        "{reason} {} of the {total} images are held out for testing (--hold-out {share} --seed {seed})",
-        held.len()
-    ));
-    let part = |set, share| Part {
-        set,
-        title: format!("{title} ({share} share)"),
-    };
-    Ok((part(rest, "training"), part(held, "held-out")))
+    let [rest_title, held_title] = titles;
+    let rest = Part {
+        set: rest,
+        title: rest_title,
+    }
+    .into_samples()?;
+    let mut held = Part {
+        set: held,
+        title: held_title,
+    }
+    .into_samples()?;
+    held.set.source_rows = source_rows;
+    Ok((rest, held))
+}
+
+/// Many columns of like names pass for pixels, and then fail for their number or their values.
+fn suggest_tabular(error: anyhow::Error, path: &Path, args: &TrainArgs) -> anyhow::Error {
+    let text = error.to_string();
+    let is_table = ["csv", "tsv"].iter().any(|kind| {
+        path.extension()
+            .is_some_and(|own| own.eq_ignore_ascii_case(kind))
+    });
+    let may_be_features = ["--pixel-range", "make no square image"]
+        .iter()
+        .any(|sign| text.contains(sign));
+    let flags = &args.reading;
+    let is_open = flags.tabular.is_none()
+        && flags.pixel_range.is_none()
+        && args.load.is_none()
+        && args.resume.is_none();
+    match is_table && may_be_features && is_open {
+        true => with_hint(
+            error,
+            "if the columns are features and not pixels, add --tabular",
+        ),
+        false => error,
+    }
+}
+
+/// The samples that `eval` scores.
+pub struct TestData {
+    pub test: Part,
+    pub default: Option<DefaultData>,
+    /// Every file that was read.
+    pub files: Vec<PathBuf>,
 }
 
 /// The test split of `path`, or all of it if it has no splits.
-pub fn load_test(path: Option<&Path>, flags: &DataArgs, weights: &Weights) -> Result<Part> {
+pub fn load_test(path: Option<&Path>, flags: &DataArgs, weights: &Weights) -> Result<TestData> {
     check_used(flags, path.is_some())?;
+    table::is_tabular(path, flags, Some(weights))?;
+    if let Some(encoder) = &weights.card.encoder {
+        table::note_unused(flags);
+        let test = table::read_labelled(path, flags, encoder)?;
+        return Ok(TestData {
+            test,
+            default: None,
+            files: Vec::from_iter(path.map(PathBuf::from)),
+        });
+    }
     let mut source = match path {
         Some(path) => {
             let mut flags = flags.clone();
@@ -136,7 +191,11 @@ pub fn load_test(path: Option<&Path>, flags: &DataArgs, weights: &Weights) -> Re
         }
         None => Source::read_default(Want::Test, false)?,
     };
-    Ok(source.parts.remove(0))
+    Ok(TestData {
+        files: source.files(),
+        default: source.default,
+        test: source.parts.remove(0).into_samples()?,
+    })
 }
 
 /// The preparation to read a data set with for `weights`. For those from before version 2, this

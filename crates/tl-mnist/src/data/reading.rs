@@ -81,9 +81,9 @@ impl Reading {
     }
 }
 
-/// Tells the user what `source` inferred or skipped.
-pub fn show_notes(source: &DataSource) {
-    (source.notes().iter()).for_each(|line| note(with_flags(line)));
+/// Tells the user what was inferred or skipped.
+pub fn show_notes(notes: &[String]) {
+    notes.iter().for_each(|line| note(with_flags(line)));
 }
 
 /// Spells the options that an error names as flags.
@@ -93,7 +93,12 @@ pub fn explain(error: tl_data::Error) -> Error {
 
 fn with_flags(text: &str) -> String {
     let names = DataArgs::default().settings().map(|setting| setting.name);
-    names.iter().fold(text.to_owned(), |text, name| {
+    let text = text.replace("set `LoadOptions::header` to no", "give --header=no");
+    let text = text.replace(
+        "set `LoadOptions::header` to say whether it is a header",
+        "give --header=no, or --header if it is one",
+    );
+    names.iter().fold(text, |text, name| {
         let setter = format!("`LoadOptions::{}`", name.replace('-', "_"));
         text.replace(&setter, &format!("--{name}"))
     })

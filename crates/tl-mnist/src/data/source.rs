@@ -6,7 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tl_data::{DataSource, ErrorKind, ImageDataset, Picture, Preparation, Split};
 
+use super::fashion;
 use super::reading::{Reading, explain, show_notes};
+use super::samples::{Inputs, Samples};
 use crate::args::KnownSet;
 use crate::console::{note, with_hint};
 use crate::memory;
@@ -23,11 +25,21 @@ pub enum DefaultData {
     Sample,
 }
 
-/// The images of one split.
-pub struct Part {
-    pub set: ImageDataset,
+/// The samples of one split.
+pub struct Part<Set = Samples> {
+    pub set: Set,
     /// Such as "the test images in digits.csv", for messages.
     pub title: String,
+}
+
+impl Part<ImageDataset> {
+    pub fn into_samples(self) -> Result<Part> {
+        let set = Samples::new(Inputs::Images(self.set))?;
+        Ok(Part {
+            set,
+            title: self.title,
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +63,7 @@ impl Want {
 /// A source that has been read.
 pub struct Source {
     /// The splits that were wanted, in order.
-    pub parts: Vec<Part>,
+    pub parts: Vec<Part<ImageDataset>>,
     pub default: Option<DefaultData>,
     /// `None` for the bundled sample.
     opened: Option<DataSource>,
@@ -115,7 +127,7 @@ impl Source {
 
     fn load(mut opened: DataSource, path: &Path, want: Want) -> tl_data::Result<Self> {
         let load = |&split: &Split| {
-            let set = opened.load(split)?;
+            let set = fashion::named(opened.load(split)?)?;
             let title = title(opened.has_split(split).then_some(split), path.display());
             Ok(Part { set, title })
         };
@@ -124,7 +136,7 @@ impl Source {
             .iter()
             .map(load)
             .collect::<tl_data::Result<_>>()?;
-        show_notes(&opened);
+        show_notes(opened.notes());
         Ok(Self {
             parts,
             default: None,

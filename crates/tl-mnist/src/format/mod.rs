@@ -19,13 +19,13 @@ pub struct Format {
 pub const WEIGHTS: Format = Format {
     name: "weights",
     version_key: "tl_mnist.weights_version",
-    newest: 2,
+    newest: 3,
 };
 
 pub const CHECKPOINT: Format = Format {
     name: "checkpoint",
     version_key: "tl_mnist.checkpoint_version",
-    newest: 2,
+    newest: 3,
 };
 
 impl Format {

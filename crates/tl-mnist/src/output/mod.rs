@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use crate::console::with_hint;
 use crate::interrupt;
@@ -30,6 +30,30 @@ pub struct Output {
 /// Finds out, without touching it, whether `path` can be replaced by a new file.
 pub fn check(path: &Path) -> Result<()> {
     target::resolve(path).map(drop).context(cannot_save(path))
+}
+
+/// Refuses two paths, each given with its option, that are one file.
+pub fn check_distinct(
+    (flag, path): (&str, &Path),
+    (other_flag, other): (&str, &Path),
+) -> Result<()> {
+    ensure!(
+        !is_same(path, other),
+        "{flag} {} and {other_flag} {} are the same file",
+        path.display(),
+        other.display()
+    );
+    Ok(())
+}
+
+/// Refuses an output that is one of the `files` of the data.
+pub fn check_not_data((flag, path): (&str, &Path), files: &[PathBuf]) -> Result<()> {
+    ensure!(
+        !path.exists() || !files.iter().any(|file| is_same(path, file)),
+        "{flag} {} would replace a file of the data",
+        path.display()
+    );
+    Ok(())
 }
 
 impl Output {

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::Outcome;
-use super::html::{BLUE, ORANGE, grouped, image, percent, tint};
+use super::html::{BLUE, ORANGE, grouped, image, tint};
+use crate::eval::Outcome;
+use crate::text::percent;
 
 /// With more classes than this, cells are too small for numbers.
 const MAX_NUMBERED: usize = 30;
@@ -166,7 +167,7 @@ impl<'a> Confusion<'a> {
                 section {
                     h2 { "Commonest mix-ups" }
                     table.list {
-                        tr { th { "Class" } th { "Read as" } th { "Images" } }
+                        tr { th { "Class" } th { "Read as" } th { "Times" } }
                         @for &(&(label, guess), &count) in pairs.iter().take(LISTED) {
                             tr { td { (self.names[label]) } td { (self.names[guess]) } td { (grouped(count)) } }
                         }

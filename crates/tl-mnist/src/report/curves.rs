@@ -61,7 +61,7 @@ pub fn curves(history: &History, steps_per_epoch: usize, smoothed: bool) -> Resu
             @for (title, detail, svg) in [("Loss", smoothing, loss), ("Accuracy", "", accuracy)] {
                 section {
                     h2 { (title) }
-                    p { span.key.blue { "training" (detail) (mean) } " " span.key.orange { "test" } }
+                    p { span.key.blue { "training" (detail) (mean) } " " @if !history.tests.is_empty() { span.key.orange { "test" } } }
                     (PreEscaped(svg))
                 }
             }

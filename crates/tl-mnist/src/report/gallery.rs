@@ -1,21 +1,28 @@
 //! The mistakes and the first layer, as pictures.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use maud::{Markup, html};
 use tl_data::ImageDataset;
 use tl_nn::prelude::{DType, Module, Sequential, Tensor};
 
-use super::Outcome;
-use super::html::{BLUE, ORANGE, grouped, image, percent, tint};
+use super::html::{BLUE, ORANGE, grouped, image, tint};
+use crate::data::Samples;
+use crate::eval::{self, Outcome};
+use crate::text::percent;
 
 const MAX_MISTAKES: usize = 18;
 const MAX_FILTERS: usize = 128;
 const MAX_SIDE: usize = 96;
 
-pub fn mistakes(outcomes: &[Outcome], test: &ImageDataset, names: &[String]) -> Result<Markup> {
-    let mut mistakes: Vec<_> = outcomes.iter().enumerate().collect();
-    mistakes.retain(|(_, outcome)| outcome.guess != outcome.label);
-    mistakes.sort_by(|(_, a), (_, b)| b.probability.total_cmp(&a.probability));
+pub fn mistakes(
+    outcomes: &[Outcome],
+    test: &Samples,
+    images: &ImageDataset,
+    names: &[String],
+) -> Result<Markup> {
+    let mistakes = eval::mistakes(outcomes);
     let caption = match mistakes.len() {
         0 => "There are none: every test image is classified correctly.".to_owned(),
         count => format!(
@@ -29,13 +36,14 @@ pub fn mistakes(outcomes: &[Outcome], test: &ImageDataset, names: &[String]) -> 
             h2 { "Most confident mistakes" }
             p { (caption) }
             div.mistakes {
-                @for &(row, outcome) in mistakes.iter().take(MAX_MISTAKES) {
-                    @let alt = format!("Test image {row}, counting from 0");
+                @for outcome in mistakes.iter().take(MAX_MISTAKES) {
+                    @let alt = test.origin(outcome.row);
                     figure title=(alt) {
-                        (test_image(test, row, &alt)?)
+                        (test_image(images, outcome.row, &alt)?)
                         figcaption {
                             bdi { (names[outcome.label]) } " → " bdi.wrong { (names[outcome.guess]) }
                             " " small { (percent(outcome.probability)) }
+                            small.origin { (Path::new(&alt).file_name().unwrap_or_default().to_string_lossy()) }
                         }
                     }
                 }

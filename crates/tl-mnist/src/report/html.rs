@@ -50,11 +50,6 @@ pub fn image(
     Ok(html! { img alt=(alt) src={ "data:image/png;base64," (STANDARD.encode(file)) }; })
 }
 
-/// A share from 0 to 1, as a percentage with one decimal.
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
-
 pub const BLUE: [u8; 3] = [0x25, 0x63, 0xb8];
 pub const ORANGE: [u8; 3] = [0xd9, 0x5f, 0x18];
 

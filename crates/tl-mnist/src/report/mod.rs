@@ -1,64 +1,63 @@
 //! `--report`: one web page that needs no other file, no script and no network.
 
+mod classes;
 mod confusion;
 mod curves;
 mod gallery;
 mod html;
+mod training;
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tl_data::ImageDataset;
-use tl_nn::prelude::{DType, Layer, Module, Sequential, num_threads};
+use tl_nn::prelude::{DType, Module, Sequential};
 
-use crate::args::{TrainArgs, command_line};
 use crate::card::Card;
-use crate::checkpoint::Run;
-use crate::data::DefaultData;
-use crate::eval::{MAX_BATCH, score};
-use crate::history::History;
+use crate::console::Console;
+use crate::data::{DefaultData, Samples};
+use crate::eval::{Outcome, outcomes, score};
 use crate::memory;
-use crate::models::Model;
 use crate::output::Output;
 use crate::ranks::Ranks;
-use crate::text::{shape_text, spelling};
+use crate::text::spelling;
 use confusion::Confusion;
 use html::grouped;
+pub use training::Training;
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 
 pub struct Report<'a> {
-    pub args: &'a TrainArgs,
-    pub run: &'a Run,
     pub card: &'a Card,
-    pub test: &'a ImageDataset,
     pub net: &'a Sequential,
     pub dtype: DType,
-    pub history: &'a History,
-    pub steps_per_epoch: usize,
+    pub batch_size: usize,
+    /// The path of `--data`, or what stands in for it.
+    pub data: (Option<&'a Path>, Option<DefaultData>),
+    /// Empty after `--hold-out 0`.
+    pub test: &'a Samples,
+    /// `None` for `eval`.
+    pub training: Option<Training<'a>>,
 }
 
-/// What the network made of one test image.
-struct Outcome {
-    label: usize,
-    guess: usize,
-    probability: f64,
-}
+/// A figure's name, its value, and a detail.
+type Tile = (&'static str, String, String);
 
 impl Report<'_> {
-    pub fn save(&self, output: &mut Output) -> Result<()> {
+    pub fn save(&self, output: &mut Output, console: &mut Console) -> Result<()> {
         let page = self.render().context("cannot make the report")?;
-        output.replace_or_rescue(&|path| Ok(fs::write(path, &page)?))
+        output.replace_or_rescue(&|path| Ok(fs::write(path, &page)?))?;
+        let path = output.path().display();
+        console.summary(format_args!("Wrote the report to {path}"));
+        Ok(())
     }
 
     fn render(&self) -> Result<String> {
-        let (outcomes, names) = (self.outcomes()?, &self.card.class_names);
+        let outcomes = outcomes(self.net, self.card, self.test, self.dtype, self.batch_size)?;
         // The page, its pictures, and the lists that are sorted for it.
-        let pixels: usize = self.test.image_shape().iter().product();
+        let pixels: usize = self.test.shape().iter().product();
         memory::check_room((6 << 20) + 16 * pixels + 64 * outcomes.len())?;
-        let confusion = Confusion::new(&outcomes, names);
-        let smoothed = self.card.model == Model::Fast;
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -72,43 +71,38 @@ impl Report<'_> {
                 body {
                     (self.heading())
                     (self.figures()?)
-                    (curves::curves(self.history, self.steps_per_epoch, smoothed)?)
-                    div.pair[!confusion.is_wide()] {
-                        (confusion.matrix()?)
-                        (gallery::mistakes(&outcomes, self.test, names)?)
+                    @if let Some(training) = &self.training { (training.curves(self.card)?) }
+                    @if !outcomes.is_empty() { (self.answers(&outcomes)?) }
+                    @if let Some(images) = self.test.images() {
+                        (gallery::filters(self.net, images.image_shape())?)
                     }
-                    @if confusion.is_wide() { (confusion.lists()) }
-                    (gallery::filters(self.net, self.test.image_shape())?)
-                    (self.settings())
+                    @if let Some(training) = &self.training { (training.settings(self.card)) }
                 }
             }
         };
         Ok(page.into_string() + "\n")
     }
 
-    fn outcomes(&self) -> Result<Vec<Outcome>> {
-        memory::check_room(self.test.len() * (size_of::<Outcome>() + size_of::<usize>()))?;
-        let rows: Vec<usize> = (0..self.test.len()).collect();
-        let mut outcomes = Vec::with_capacity(rows.len());
-        for rows in rows.chunks(self.args.run.batch_size().min(MAX_BATCH)) {
-            let logits = self.net.predict(&self.test.batch(rows, self.dtype)?.0)?;
-            let logits = logits.to_dtype(DType::F64)?.to_vec::<f64>()?;
-            for (&row, logits) in rows.iter().zip(logits.chunks(self.card.class_names.len())) {
-                let label = self.test.labels()[row] as usize;
-                let (guess, probability) =
-                    (self.card.likeliest(logits)).context("the weights give no finite answer")?;
-                outcomes.push(Outcome {
-                    label,
-                    guess,
-                    probability,
-                });
+    fn answers(&self, outcomes: &[Outcome]) -> Result<Markup> {
+        let names = &self.card.class_names;
+        let confusion = Confusion::new(outcomes, names);
+        Ok(html! {
+            div.pair[!confusion.is_wide()] {
+                (confusion.matrix()?)
+                @if let Some(images) = self.test.images() {
+                    (gallery::mistakes(outcomes, self.test, images, names)?)
+                }
             }
-        }
-        Ok(outcomes)
+            @if confusion.is_wide() { (confusion.lists()) }
+            div.pair {
+                (classes::precision_and_recall(outcomes, names))
+                (classes::mistake_list(outcomes, self.test, names))
+            }
+        })
     }
 
     fn title(&self) -> String {
-        let data = match (&self.args.data, self.run.default_data) {
+        let data = match self.data {
             (Some(path), _) => path
                 .file_name()
                 .unwrap_or(path.as_os_str())
@@ -123,9 +117,10 @@ impl Report<'_> {
         html! {
             h1 { (self.title()) }
             p {
-                (grouped(self.run.train.images)) " training and " (grouped(self.test.len()))
-                @if self.args.hold_out.is_some() { " held-out" }
-                " test images of " (shape_text(self.test.image_shape()))
+                @if let Some(training) = &self.training { (grouped(training.run.train.images)) " training and " }
+                (grouped(self.test.len()))
+                @if self.training.as_ref().is_some_and(Training::holds_out) { " held-out" }
+                " test " (self.test.noun()) " of " (self.card.input_text())
                 ", in " (grouped(self.card.class_names.len())) " classes"
             }
         }
@@ -136,38 +131,29 @@ impl Report<'_> {
             self.net,
             self.test,
             self.dtype,
-            self.args.run.batch_size(),
+            self.batch_size,
             &mut Ranks::default(),
         )?;
-        let steps = self.history.losses.len();
-        let epochs = (100.0 * steps as f64 / self.steps_per_epoch as f64).round() / 100.0;
-        let tiles = [
-            (
+        let mut tiles: Vec<Tile> = Vec::new();
+        if let Some(score) = score {
+            let right = format!("{} of {}", grouped(score.correct), grouped(self.test.len()));
+            tiles.push((
                 "Test accuracy",
                 format!("{:.2}%", 100.0 * score.accuracy()),
-                format!("{} of {}", grouped(score.correct), grouped(self.test.len())),
-            ),
-            (
+                right,
+            ));
+            tiles.push((
                 "Test loss",
                 format!("{:.4}", score.loss),
                 "cross-entropy".into(),
-            ),
-            (
-                "Epochs",
-                epochs.to_string(),
-                format!("{} steps", grouped(steps)),
-            ),
-            (
-                "Training time",
-                format!("{:.2} s", self.history.seconds),
-                "without testing".into(),
-            ),
-            (
-                "Parameters",
-                grouped(self.net.param_count()),
-                self.dtype.to_string(),
-            ),
-        ];
+            ));
+        }
+        tiles.extend(self.training.iter().flat_map(Training::tiles));
+        tiles.push((
+            "Parameters",
+            grouped(self.net.param_count()),
+            self.dtype.to_string(),
+        ));
         Ok(html! {
             dl.tiles {
                 @for (name, value, detail) in tiles {
@@ -175,33 +161,5 @@ impl Report<'_> {
                 }
             }
         })
-    }
-
-    fn settings(&self) -> Markup {
-        let facts = [
-            ("Input", &self.card.scaling.to_string()),
-            ("Temperature", &self.card.temperature.to_string()),
-            ("Program", &self.run.build),
-            ("Threads", &num_threads().to_string()),
-            ("Training fingerprint", &self.run.train.sha256),
-            ("Test fingerprint", &self.run.test.sha256),
-        ];
-        html! {
-            section {
-                h2 { "Settings" }
-                p {
-                    "This command repeats the run, on any number of threads."
-                    @match self.run.default_data {
-                        Some(DefaultData::Sample) => " It uses the bundled sample as long as no MNIST has been fetched.",
-                        Some(DefaultData::Fetched) => { " It uses the MNIST that " code { "tl-mnist fetch" } " gets." },
-                        None => {},
-                    }
-                }
-                pre { (command_line(&self.args.settings())) }
-                table.list.settings {
-                    @for (name, value) in facts { tr { th { (name) } td { (value) } } }
-                }
-            }
-        }
     }
 }

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use tl_data::ImageDataset;
 use tl_nn::prelude::*;
 
+use crate::data::Samples;
 use crate::eval::{MAX_BATCH, correct};
 
 /// At most one image in this many is set aside, and at most [`MAX_IMAGES`] in all.
@@ -20,11 +20,11 @@ const BISECTIONS: usize = 20;
 
 /// The rows to train on, and those to calibrate on. Each class gives the same share, and a rare one
 /// gives none. No seed is involved, so a later run on the same images spares the same ones.
-pub fn split(set: &ImageDataset) -> (Vec<usize>, Vec<usize>) {
+pub fn split(set: &Samples) -> (Vec<usize>, Vec<usize>) {
     let stride = set.len().div_ceil(MAX_IMAGES).max(MIN_STRIDE);
     let mut seen = HashMap::new();
     (0..set.len()).partition(|&row| {
-        let count = seen.entry(set.labels()[row]).or_insert(0);
+        let count = seen.entry(set.labels[row]).or_insert(0);
         *count += 1;
         *count % stride != 0
     })
@@ -34,7 +34,7 @@ pub fn split(set: &ImageDataset) -> (Vec<usize>, Vec<usize>) {
 /// about that, so it is drawn towards a [`Prior`].
 pub fn fit(
     net: &Sequential,
-    set: &ImageDataset,
+    set: &Samples,
     rows: &[usize],
     dtype: DType,
     batch_size: usize,

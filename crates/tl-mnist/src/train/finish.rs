@@ -5,9 +5,7 @@ use anyhow::{Error, Result, anyhow};
 use super::{Session, calibration};
 use crate::args::Setting;
 use crate::console::{Console, note, with_hint};
-use crate::eval::Score;
-use crate::models::Model;
-use crate::report::Report;
+use crate::report::{Report, Training};
 use crate::scaling::Scaling;
 use crate::{checkpoint, memory, weights};
 
@@ -66,7 +64,7 @@ impl Session<'_> {
         Err(error)
     }
 
-    pub(super) fn finish(mut self, last: Option<Score>, console: &mut Console) -> Result<()> {
+    pub(super) fn finish(mut self, console: &mut Console) -> Result<()> {
         self.ranks.disband();
         let mut results = Vec::new();
         if self.args.save.is_some() || self.run.is_some() {
@@ -77,8 +75,15 @@ impl Session<'_> {
             let file = weights::contents(&self.trainer.net, &self.card);
             output.replace_or_rescue(&|path| Ok(file.save(path)?))
         });
-        if let Some(score) = last {
-            let seconds = self.trainer.history.seconds;
+        let seconds = self.trainer.history.seconds;
+        if self.data.test.set.is_empty() && self.trainer.step > 0 {
+            let train = &self.data.train.set;
+            let (count, noun) = (train.len(), train.noun());
+            console.summary(format_args!(
+                "Trained on all {count} {noun} in {seconds:.2} s, which leaves none to test on"
+            ));
+        }
+        if let Some(score) = &self.score {
             console.summary(format_args!("{score} after {seconds:.2} s of training"));
             if self.trainer.step > 0 {
                 score.warn_of_chance(&self.data.test.set, || self.advice_to_learn());
@@ -115,7 +120,7 @@ impl Session<'_> {
                 rows,
                 trainer.dtype,
                 recipe.batch_size,
-                if self.card.model == Model::Fast {
+                if self.card.model.smooths_labels() {
                     trainer.step
                 } else {
                     0
@@ -129,7 +134,9 @@ impl Session<'_> {
     fn advice_to_learn(&self) -> &'static str {
         if self.trainer.step < self.trainer.recipe.steps() {
             "the run stopped early, at --max-steps"
-        } else if self.card.scaling != Scaling::measure(&self.data.train.set) {
+        } else if (self.data.train.set.images())
+            .is_some_and(|images| self.card.scaling != Scaling::measure(images))
+        {
             "start again with --standardise, which brings the pixels to a scale that suits training"
         } else {
             "check the labels, or start again with a lower --lr or more --epochs"
@@ -141,21 +148,20 @@ impl Session<'_> {
             return Ok(());
         };
         let report = Report {
-            args: &self.args,
-            run,
             card: &self.card,
-            test: &self.data.test.set,
             net: &self.trainer.net,
             dtype: self.trainer.dtype,
-            history: &self.trainer.history,
-            steps_per_epoch: self.trainer.recipe.steps_per_epoch,
+            batch_size: self.trainer.recipe.batch_size,
+            data: (self.args.data.as_deref(), run.default_data),
+            test: &self.data.test.set,
+            training: Some(Training {
+                args: &self.args,
+                run,
+                history: &self.trainer.history,
+                steps_per_epoch: self.trainer.recipe.steps_per_epoch,
+            }),
         };
-        report.save(output)?;
-        console.summary(format_args!(
-            "Wrote the report to {}",
-            output.path().display()
-        ));
-        Ok(())
+        report.save(output, console)
     }
 
     /// `all_written` says that the other files have been written.

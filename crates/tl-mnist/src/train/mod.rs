@@ -1,8 +1,10 @@
 //! The `train` command.
 
 mod agree;
+mod augment;
 mod calibration;
 mod finish;
+mod new_classes;
 mod outputs;
 mod recipe;
 mod setup;
@@ -26,6 +28,7 @@ use crate::memory;
 use crate::models::Model;
 use crate::ranks::Ranks;
 use crate::text::spelling;
+pub use augment::Augment;
 use finish::Saved;
 use outputs::Outputs;
 use trainer::{DIVERGED, Trainer};
@@ -44,19 +47,20 @@ pub fn run(args: &TrainArgs, ranks: &mut Ranks, console: &mut Console) -> Result
 }
 
 fn train(mut session: Session, console: &mut Console) -> Result<()> {
-    let mut last = session.start(console)?;
+    // Even `--max-steps 0` has an epoch, to score the weights in.
+    let mut is_scored = session.start(console)?;
     let epochs = session.trainer.recipe.epochs;
     let first = session.trainer.step / session.trainer.recipe.steps_per_epoch;
     for epoch in (first..epochs).map(|done| done + 1) {
-        if last.is_some() && session.is_at_limit() {
+        if is_scored && session.is_at_limit() {
             break;
         }
-        last = session.epoch(epoch, console)?;
-        if last.is_none() {
+        if !session.epoch(epoch, console)? {
             return Ok(());
         }
+        is_scored = true;
     }
-    session.finish(last, console)
+    session.finish(console)
 }
 
 struct Session<'a> {
@@ -69,14 +73,16 @@ struct Session<'a> {
     trainer: Trainer,
     outputs: Outputs,
     saved: Saved,
+    /// The latest, if there are test samples.
+    score: Option<Score>,
     /// The step for which the card's temperature was fitted.
     calibrated_at: Option<usize>,
     ranks: &'a mut Ranks,
 }
 
 impl Session<'_> {
-    /// Announces the run. Gives the score of a resumed one that has no steps left.
-    fn start(&mut self, console: &mut Console) -> Result<Option<Score>> {
+    /// Announces the run. Returns whether it is a resumed one with no steps left, which is scored.
+    fn start(&mut self, console: &mut Console) -> Result<bool> {
         let Trainer {
             net,
             recipe,
@@ -84,6 +90,11 @@ impl Session<'_> {
             step,
             ..
         } = &self.trainer;
+        let features = self
+            .card
+            .encoder
+            .as_ref()
+            .map(|encoder| encoder.columns().len());
         console.report(&Event::Start {
             model: &spelling(&self.card.model),
             parameters: net.param_count(),
@@ -91,50 +102,69 @@ impl Session<'_> {
             isa: &isa().to_string(),
             threads: num_threads(),
             train_samples: self.data.train.set.len(),
-            calibration_samples: recipe.calibration_images(),
+            calibration_samples: recipe.calibration_samples(),
             test_samples: self.data.test.set.len(),
             epochs: recipe.epochs,
-            image_shape: self.card.image_shape(),
+            image_shape: features.is_none().then(|| self.card.image_shape()),
+            features,
+            samples: &format!(
+                "{} of {}",
+                self.data.train.set.noun(),
+                self.card.input_text()
+            ),
             classes: self.card.class_names.len(),
             steps_done: *step,
             ranks: self.ranks.count(),
         });
+        let last_step = recipe
+            .steps()
+            .min(self.args.max_steps.unwrap_or(usize::MAX));
+        console.begin_run(last_step.saturating_sub(*step));
         let Some(path) = &self.args.resume else {
-            if self.args.load.is_some() {
-                console.report(&self.score()?.finite()?.event());
+            if self.args.load.is_some()
+                && !self.args.replaces_classes()
+                && let Some(score) = self.score()?
+            {
+                console.report(&score.finite()?.event());
             }
-            return Ok(None);
+            return Ok(false);
         };
         let (path, step, steps) = (path.display(), *step, recipe.steps());
         if step < steps && !self.is_at_limit() {
             note(format_args!("Resuming {path} after step {step} of {steps}"));
-            return Ok(None);
+            return Ok(false);
         }
         note(format_args!(
             "The run in {path} has already finished, at step {step}"
         ));
-        let score = self.score()?.finite()?;
-        console.report(&score.event());
-        self.record(&score);
-        Ok(Some(score))
+        if let Some(score) = self.score()? {
+            let score = score.finite()?;
+            console.report(&score.event());
+            self.record(score);
+        }
+        Ok(true)
     }
 
-    /// Trains to the end of `epoch` or to `--max-steps`. Gives `None` if nobody wants the result.
-    fn epoch(&mut self, epoch: usize, console: &mut Console) -> Result<Option<Score>> {
+    /// Trains to the end of `epoch` or to `--max-steps`. Returns whether anybody wants the result.
+    fn epoch(&mut self, epoch: usize, console: &mut Console) -> Result<bool> {
         let recipe = &self.trainer.recipe;
         let begin = (epoch - 1) * recipe.steps_per_epoch;
         let end = (begin + recipe.steps_per_epoch).min(self.args.max_steps.unwrap_or(usize::MAX));
         console.begin_epoch(epoch, recipe.epochs, self.trainer.step - begin, end - begin);
-        let start = Instant::now();
+        let (start, first_step, mut loss_sum) = (Instant::now(), self.trainer.step, 0.0);
+        let mut train_loss = None;
         while self.trainer.step < end && !self.ranks.is_stopping() {
-            let loss = self.trainer.step(&self.data.train.set, self.ranks)?;
+            let [loss, cross_entropy] = self.trainer.step(&self.data.train.set, self.ranks)?;
             console.report(&Event::Step {
                 step: self.trainer.step,
                 loss,
+                cross_entropy,
             });
+            loss_sum += cross_entropy;
+            console.advance(*train_loss.insert(loss_sum / (self.trainer.step - first_step) as f64));
             // Once standard output is closed, go on only if there are files to write.
             if console.is_closed() && self.args.save.is_none() && self.run.is_none() {
-                return Ok(None);
+                return Ok(false);
             }
         }
         let seconds = start.elapsed().as_secs_f64();
@@ -145,19 +175,21 @@ impl Session<'_> {
             self.checkpoint(true)?;
             return Err(self.interrupted());
         }
-        let score = self.score()?;
-        if !score.loss.is_finite() {
-            let problem = format!("the test loss is {} after step {end}", score.loss);
-            return Err(with_hint(problem, DIVERGED));
+        if let Some(score) = self.score()? {
+            if !score.loss.is_finite() {
+                let problem = format!("the test loss is {} after step {end}", score.loss);
+                return Err(with_hint(problem, DIVERGED));
+            }
+            self.record(score);
         }
-        self.record(&score);
         // Saved first, so that an epoch that has been reported can't be lost.
         self.checkpoint_epoch()?;
         console.report(&Event::Epoch {
             epoch,
             seconds,
-            test_accuracy: score.accuracy(),
-            test_loss: score.loss,
+            train_loss,
+            test_accuracy: self.score.as_ref().map(Score::accuracy),
+            test_loss: self.score.as_ref().map(|score| score.loss),
         });
         if self.ranks.is_stopping() {
             if self.saved != Saved::Latest {
@@ -165,7 +197,7 @@ impl Session<'_> {
             }
             return Err(self.interrupted());
         }
-        Ok(Some(score))
+        Ok(true)
     }
 
     /// The changes of settings with which training would need much less memory.
@@ -174,7 +206,9 @@ impl Session<'_> {
             return Vec::new();
         }
         let mut savings = memory::batch_savings(&self.card, self.trainer.recipe.batch_size);
-        if self.args.load.is_none() && matches!(self.card.model, Model::Wide | Model::Cnn) {
+        if self.args.load.is_none()
+            && matches!(self.card.model, Model::Best | Model::Wide | Model::Cnn)
+        {
             savings.push("a smaller --model");
         }
         savings
@@ -184,7 +218,10 @@ impl Session<'_> {
         self.args.max_steps == Some(self.trainer.step)
     }
 
-    fn score(&mut self) -> Result<Score> {
+    fn score(&mut self) -> Result<Option<Score>> {
+        if self.card.model.has_batch_norm() {
+            self.ranks.share_buffers(&mut self.trainer.net)?;
+        }
         let Trainer {
             net, dtype, recipe, ..
         } = &self.trainer;
@@ -197,7 +234,7 @@ impl Session<'_> {
         )
     }
 
-    fn record(&mut self, score: &Score) {
+    fn record(&mut self, score: Score) {
         let Trainer { history, step, .. } = &mut self.trainer;
         history.tests.pop_if(|test| test.step == *step);
         history.tests.push(Test {
@@ -205,6 +242,7 @@ impl Session<'_> {
             accuracy: score.accuracy(),
             loss: score.loss,
         });
+        self.score = Some(score);
     }
 
     /// The command line with these settings, for as many processes as this run has.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::args::TrainArgs;
-use crate::output::{self, Output};
+use crate::output::{self, Output, check_distinct};
 
 #[derive(Default)]
 pub struct Outputs {
@@ -48,24 +48,7 @@ pub fn check_weights_are_safe(args: &TrainArgs) -> Result<()> {
 
 /// Refuses an output that is one of the `files` of the data.
 pub fn check_data_is_safe(args: &TrainArgs, files: &[PathBuf]) -> Result<()> {
-    for (flag, path) in paths(args).filter(|(_, path)| path.exists()) {
-        ensure!(
-            !files.iter().any(|file| output::is_same(path, file)),
-            "{flag} {} would replace a file of the data",
-            path.display()
-        );
-    }
-    Ok(())
-}
-
-fn check_distinct((flag, path): (&str, &Path), (other_flag, other): (&str, &Path)) -> Result<()> {
-    ensure!(
-        !output::is_same(path, other),
-        "{flag} {} and {other_flag} {} are the same file",
-        path.display(),
-        other.display()
-    );
-    Ok(())
+    paths(args).try_for_each(|output| output::check_not_data(output, files))
 }
 
 fn paths(args: &TrainArgs) -> impl Iterator<Item = (&'static str, &Path)> {

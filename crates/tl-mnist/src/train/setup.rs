@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use tl_data::{Picture, Preparation};
 
-use super::Session;
 use super::finish::Saved;
 use super::outputs::{Outputs, check_data_is_safe, check_weights_are_safe};
 use super::recipe::Recipe;
 use super::trainer::Trainer;
+use super::{Augment, Session, new_classes};
 use crate::args::{Generator, Precision, TrainArgs};
 use crate::card::Card;
 use crate::checkpoint::{self, Checkpoint, Run};
@@ -16,6 +16,7 @@ use crate::data::{Data, DefaultData, Fit};
 use crate::models::Model;
 use crate::ranks::Ranks;
 use crate::scaling::Scaling;
+use crate::text::spelling;
 use crate::weights::Weights;
 
 impl<'a> Session<'a> {
@@ -33,6 +34,10 @@ impl<'a> Session<'a> {
             args = saved.merge(&args)?;
         }
         check_weights_are_safe(&args)?;
+        ensure!(
+            !args.replaces_classes() || args.load.is_some(),
+            "--new-classes changes the weights of --load, which isn't given"
+        );
         let tracked = args.checkpoint.is_some() || args.report.is_some() || given.mpi;
         let mut loaded = saved.as_ref().and_then(|saved| saved.run.loaded.clone());
         if let (None, Some(path)) = (&saved, &args.load) {
@@ -57,7 +62,9 @@ impl<'a> Session<'a> {
 
         let card = settle_card(&mut args, weights.as_ref(), fit, &data)?;
         let mut trainer = new_trainer(&mut args, weights, &card, &data, tracked)?;
-        let run = tracked.then(|| Run::new(&args, &data, loaded));
+        let run = tracked
+            .then(|| Run::new(&args, &data, loaded))
+            .transpose()?;
         if let (Some(saved), Some(run)) = (&saved, &run) {
             saved.check_data(run, &data)?;
             trainer
@@ -77,6 +84,7 @@ impl<'a> Session<'a> {
             trainer,
             outputs,
             saved,
+            score: None,
             calibrated_at: None,
             ranks,
         })
@@ -91,9 +99,14 @@ fn settle_card(
     data: &Data,
 ) -> Result<Card> {
     let old = weights.map(|weights| &weights.card);
+    let encoder = data.train.set.encoder();
+    let default = encoder.map_or(Model::Fast, |_| Model::Tabular);
     let model = *args
         .model
-        .get_or_insert(old.map_or(Model::Fast, |old| old.model));
+        .get_or_insert(old.map_or(default, |old| old.model));
+    if encoder.is_some() {
+        check_tabular(model, args, data)?;
+    }
     model.check(fit.image_shape).map_err(|error| {
         let problem = format!("cannot train on {}: {error}", data.train.title);
         match data.files.first().is_some_and(Picture::is_picture) {
@@ -108,15 +121,21 @@ fn settle_card(
         return Ok(old.clone());
     }
     let preparation = (data.preparation.clone()).unwrap_or(Preparation::resize(fit.image_shape));
-    let mut card = Card::new(model, preparation, fit.class_names);
+    let mut card = match encoder {
+        Some(encoder) => Card::for_features(model, encoder.clone(), fit.class_names),
+        None => Card::new(model, preparation, fit.class_names),
+    };
     if let Some(old) = old.filter(|_| args.max_steps == Some(0)) {
         card.temperature = old.temperature;
     }
+    let Some(images) = data.train.set.images() else {
+        return Ok(card);
+    };
     if old.is_none() {
-        args.standardise.get_or_insert(model == Model::Fast);
+        args.standardise.get_or_insert(model.smooths_labels());
     }
     match (args.standardise, old) {
-        (Some(true), _) => card.scaling = Scaling::measure(&data.train.set),
+        (Some(true), _) => card.scaling = Scaling::measure(images),
         (None, Some(old)) => card.scaling = old.scaling.clone(),
         _ => {}
     }
@@ -133,17 +152,45 @@ fn settle_card(
     Ok(card)
 }
 
+/// Refuses the settings that are only for images.
+fn check_tabular(model: Model, args: &TrainArgs, data: &Data) -> Result<()> {
+    let option = if model.has_convolutions() {
+        format!("--model {}", spelling(&model))
+    } else if args.augment.is_some_and(|augment| augment != Augment::None) {
+        "--augment".into()
+    } else if args.standardise == Some(false) {
+        "--standardise=no".into()
+    } else {
+        return Ok(());
+    };
+    let problem = format!(
+        "{option} is for images, but {} have features",
+        data.train.title
+    );
+    Err(with_hint(problem, "leave it out"))
+}
+
 fn fit_data(data: &mut Data, weights: Option<&mut Weights>, args: &TrainArgs) -> Result<Fit> {
+    let of_data = |data: &Data| Fit::of_data(data, args.test_data.is_none());
+    let mut hint = None;
     let fit = match weights {
         Some(weights) => {
             weights.adopt(&data.train.set);
-            Fit::of_weights(weights)
+            let fit = Fit::of_weights(weights);
+            if args.replaces_classes() {
+                fit.with_classes_of(of_data(data))
+            } else {
+                hint = args.resume.is_none().then_some(
+                    "--new-classes gives the network a last layer for the data's classes",
+                );
+                fit
+            }
         }
-        None => Fit::of_data(data, args.test_data.is_none()),
+        None => of_data(data),
     };
-    fit.apply(&mut data.train)?;
-    fit.apply(&mut data.test)?;
-    let labels = data.train.set.labels();
+    fit.apply(&mut data.train, hint)?;
+    fit.apply(&mut data.test, None)?;
+    let labels = &data.train.set.labels;
     if fit.class_names.len() == 1
         || labels.len() > 1 && labels.iter().all(|&label| label == labels[0])
     {
@@ -171,7 +218,11 @@ fn new_trainer(
         .seeded(*args.seed.get_or_insert(0));
     let net = match weights {
         Some(mut weights) => {
-            weights.card = card.clone();
+            let tensors = match args.replaces_classes() {
+                true => new_classes::tensors_for(card, &weights)?,
+                false => weights.tensors().clone(),
+            };
+            weights.replace(card.clone(), tensors);
             weights.into_net_with(dtype, &mut rng)?
         }
         None => card.build(dtype, &mut rng)?,

@@ -1,11 +1,11 @@
 //! Everything that changes during a run.
 
 use anyhow::{Context, Result};
-use tl_data::ImageDataset;
 use tl_nn::prelude::*;
 
 use super::recipe::Recipe;
 use crate::console::with_hint;
+use crate::data::Samples;
 use crate::eval::{correct, scalar};
 use crate::format::MODEL_PREFIX;
 use crate::history::History;
@@ -49,56 +49,74 @@ impl Trainer {
         }
     }
 
-    /// Learns from the next batch, and returns its loss.
-    pub fn step(&mut self, set: &ImageDataset, ranks: &mut Ranks) -> Result<f64> {
+    /// Learns from the next batch. Returns its loss, and that without label smoothing.
+    pub fn step(&mut self, set: &Samples, ranks: &mut Ranks) -> Result<[f64; 2]> {
         let batch = self.step % self.recipe.steps_per_epoch;
         if batch == 0 {
             self.shuffle_rng = self.rng.clone();
             self.order = self.recipe.shuffle(&mut self.rng)?;
         }
-        let Recipe {
-            optimizer,
-            schedule,
-            loss,
-            batch_size,
-            ..
-        } = &mut self.recipe;
-        let rows = self
-            .order
-            .chunks(*batch_size)
-            .nth(batch)
-            .expect("the epoch has this batch");
-        if let Some(schedule) = schedule {
-            optimizer.set_lr(schedule.lr(self.step));
+        let recipe = &mut self.recipe;
+        let rows = &self.order[recipe.batch(batch)];
+        if let Some(schedule) = &recipe.schedule {
+            recipe.optimizer.set_lr(schedule.lr(self.step));
         }
+        let augmentation = recipe.augmentation_at(self.step);
         self.step += 1;
-        let own = &rows[ranks.shard(rows.len())];
-        let (mut grads, mut parts) = (Gradients::new(), [0.0; 2]);
-        if !own.is_empty() {
-            let (images, labels) = set.batch(own, self.dtype)?;
-            let logits = self.net.forward(&images, &mut Mode::train(&mut self.rng))?;
-            let loss = cross_entropy_with(&logits, &labels, loss)?;
-            parts[0] = scalar(&loss)? * (own.len() as f64 / rows.len() as f64);
+        // One draw on every rank, whatever its share of the batch, so that all shuffle alike.
+        let seed = match augmentation.is_some() || recipe.model.has_dropout() {
+            true => self.rng.randint(1 << 31)? as u64,
+            false => 0,
+        };
+        let shard = ranks.shard(rows.len());
+        let (mut grads, mut parts) = (Gradients::new(), [0.0; 3]);
+        if !shard.is_empty() {
+            let (inputs, labels) = match augmentation {
+                None => set.batch(&rows[shard.clone()], self.dtype)?,
+                // Of the whole batch, so that an image's change doesn't depend on the ranks.
+                Some(augmentation) => {
+                    let (images, labels) = set.batch(rows, self.dtype)?;
+                    let images = augmentation.apply(&images, &mut Rng::new(seed))?;
+                    (images.slice(shard.clone())?, labels.slice(shard.clone())?)
+                }
+            };
+            let mut dropout_rng = Rng::new(seed | (1 + shard.start as u64) << 32);
+            // One sample has no statistics of its own, so it takes the running ones.
+            let mut mode = match recipe.model.has_batch_norm() && shard.len() == 1 {
+                true => Mode::eval(),
+                false => Mode::train(&mut dropout_rng),
+            };
+            let logits = self.net.forward(&inputs, &mut mode)?;
+            let loss = cross_entropy_with(&logits, &labels, &recipe.loss)?;
+            let share = shard.len() as f64 / rows.len() as f64;
+            parts[0] = scalar(&loss)? * share;
+            parts[1] = match recipe.model.smooths_labels() {
+                true => scalar(&cross_entropy(&logits.detach(), &labels)?)? * share,
+                false => parts[0],
+            };
             if self.recording {
-                parts[1] = correct(&logits, &labels)? as f64;
+                parts[2] = correct(&logits, &labels)? as f64;
             }
             grads = loss.backward()?;
         }
-        let [value, right] = ranks.combine(&self.net, &mut grads, own.len(), parts)?;
-        if !value.is_finite() {
+        let [loss, plain, right] = ranks.combine(&self.net, &mut grads, shard.len(), parts)?;
+        if !loss.is_finite() {
             return Err(with_hint(
-                format!("the loss is {value} at step {}", self.step),
+                format!("the loss is {loss} at step {}", self.step),
                 DIVERGED,
             ));
         }
         if self.recording {
-            self.history.losses.push(value as f32);
-            self.history
-                .accuracies
-                .push(right as f32 / rows.len() as f32);
+            let history = &mut self.history;
+            history.losses.push(if history.includes_smoothing {
+                loss
+            } else {
+                plain
+            } as f32);
+            history.accuracies.push(right as f32 / rows.len() as f32);
         }
-        optimizer.step(&mut self.net, &grads)?;
-        Ok(value)
+        recipe.optimizer.step(&mut self.net, &grads)?;
+        Ok([loss, plain])
     }
 
     pub fn state_dict(&self) -> Result<StateDict> {

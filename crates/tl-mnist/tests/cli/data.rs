@@ -135,7 +135,7 @@ fn refusals() {
         "eval --load w --data other.csv",
         "eval --load w",
         "--data one.csv",
-        "--data oblong.csv",
+        "--data oblong.csv --tabular=no",
         "--data huge.csv --image-shape 513x512 --label-column first",
     ];
     insta::assert_snapshot!(crate::messages::errors(&sandbox, &lines));

@@ -192,7 +192,7 @@ fn refusals() {
         &sandbox,
         weights,
         r#"weights_version":"1"#,
-        r#"weights_version":"3"#,
+        r#"weights_version":"9"#,
         "newer-weights",
     );
     edit(&sandbox, weights, r#"\",\""#, "-----", "merged-classes");

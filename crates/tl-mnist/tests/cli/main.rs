@@ -1,6 +1,10 @@
 //! The program, run as a user runs it.
 
+mod answers;
+mod best;
+mod classes;
 mod data;
+mod export;
 mod fetch;
 mod formats;
 mod learning;
@@ -13,6 +17,7 @@ mod preparation;
 mod report;
 mod resume;
 mod signals;
+mod tables;
 mod torch;
 mod train;
 
