@@ -1,19 +1,14 @@
 //! From a table's cells to a network's input.
 
-use std::collections::HashMap;
 use std::io;
 
-use super::numbers::{self, canonical, number};
-use super::roles::{Layout, is_alike};
+use super::encoding::Encoding;
+use super::numbers;
+use super::roles::Layout;
 use super::{FeatureTable, File};
 use crate::error::{invalid, refuse};
-use crate::memory::{check_available, reserved};
+use crate::memory::reserved;
 use crate::{DType, Error, ErrorKind, LoadOptions, Result, Tensor, cell};
-
-/// Of one column. Rarer values count as unknown.
-const MAX_CATEGORIES: usize = 256;
-/// In a longer table, a column whose values mostly differ is free text, such as names or dates.
-const MOST_UNIQUE_CATEGORIES: usize = 20;
 
 /// How the columns of a [`FeatureTable`] become a network's input, fitted on the training rows.
 ///
@@ -28,16 +23,6 @@ pub struct FeatureEncoder {
     pub(super) layout: Layout,
     /// One for each of the layout's columns.
     pub(super) encodings: Vec<Encoding>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Encoding {
-    Number {
-        mean: f64,
-        deviation: f64,
-        marks_missing: bool,
-    },
-    Categories(Vec<String>),
 }
 
 impl FeatureEncoder {
@@ -207,69 +192,5 @@ impl FeatureEncoder {
         let numeric = (0..columns.len()).filter(|&at| self.categories(at).is_none());
         numbers::check(sheet, &Vec::from_iter(numeric.map(|at| columns[at])))?;
         Ok(columns)
-    }
-}
-
-impl Encoding {
-    fn of_numbers(train: &FeatureTable, column: usize) -> io::Result<Option<Self>> {
-        let mut values = reserved(train.len()).map_err(|_| io::ErrorKind::OutOfMemory)?;
-        values.extend(train.cells(column).filter_map(number));
-        let (count, marks_missing) = (values.len() as f64, values.len() < train.len());
-        let Some(&first) = values.first() else {
-            return Ok(None);
-        };
-        if values.iter().all(|&value| value == first) {
-            return Ok(marks_missing.then_some(Self::Number {
-                mean: first,
-                deviation: 1.0,
-                marks_missing,
-            }));
-        }
-        let mean = values.iter().sum::<f64>() / count;
-        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        let deviation = (squares / count).sqrt();
-        if !(deviation as f32).is_normal() {
-            let name = &train.file.sheet.names[column];
-            refuse!("the numbers in column {name:?} are too large or too small for 32-bit floats");
-        }
-        Ok(Some(Self::Number {
-            mean,
-            deviation,
-            marks_missing,
-        }))
-    }
-
-    fn of_categories(
-        train: &FeatureTable,
-        column: usize,
-        is_asked: bool,
-    ) -> io::Result<Option<Self>> {
-        check_available(train.len().saturating_mul(128))?;
-        let mut counts = HashMap::<_, usize>::new();
-        for cell in train.cells(column) {
-            *counts.entry(canonical(cell)).or_default() += 1;
-        }
-        let present = train.len() - counts.get("").unwrap_or(&0);
-        let is_text = counts.len() > MOST_UNIQUE_CATEGORIES && 2 * counts.len() > present;
-        if counts.len() < 2 || is_text && !is_asked {
-            return Ok(None);
-        }
-        let mut counts = Vec::from_iter(counts);
-        counts.sort_by(|(a, of_a), (b, of_b)| of_b.cmp(of_a).then(a.cmp(b)));
-        let commonest = counts.into_iter().take(MAX_CATEGORIES);
-        let mut categories = Vec::from_iter(commonest.map(|(name, _)| name.into_owned()));
-        categories.sort();
-        Ok(Some(Self::Categories(categories)))
-    }
-
-    pub(super) fn value(&self, cell: &str) -> Option<f64> {
-        let Self::Categories(categories) = self else {
-            return number(cell);
-        };
-        let cell = canonical(cell);
-        let exact = categories.binary_search_by(|own| (**own).cmp(&cell)).ok();
-        // A spreadsheet turns `True` into `TRUE`.
-        let at = exact.or_else(|| categories.iter().position(|own| is_alike(own, &cell)));
-        at.map(|at| at as f64)
     }
 }

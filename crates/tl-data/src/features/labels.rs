@@ -6,8 +6,10 @@ use std::io;
 use super::numbers::{canonical, is_missing, is_missing_number, number};
 use super::sheet::Sheet;
 use crate::error::refuse;
+use crate::input::Input;
 use crate::limits::{MAX_CLASSES, MAX_LABEL_BYTES};
 use crate::memory::make_room;
+use crate::notes::{Notes, listed};
 
 /// In a longer table, classes repeat.
 const MOST_UNIQUE_LABELS: usize = 20;
@@ -55,4 +57,27 @@ pub(super) fn read(sheet: &Sheet, column: usize) -> io::Result<(Vec<u32>, Vec<St
     make_room(&mut labels, sheet.len())?;
     labels.extend(sheet.column(column).map(|cell| classes[&canonical(cell)]));
     Ok((labels, names))
+}
+
+/// A class with a single row may be a slip, or no sample at all.
+pub(super) fn note_lone_classes(
+    input: &Input,
+    sheet: &Sheet,
+    labels: &[u32],
+    names: &[String],
+    notes: &mut Notes,
+) {
+    let mut counts = vec![0; names.len()];
+    labels.iter().for_each(|&label| counts[label as usize] += 1);
+    let lone = (labels.iter().zip(&sheet.lines)).filter(|&(&label, _)| counts[label as usize] == 1);
+    let lone = Vec::from_iter(
+        lone.map(|(&label, line)| format!("{:?} on line {line}", names[label as usize])),
+    );
+    if labels.len() > MOST_UNIQUE_LABELS && !lone.is_empty() {
+        notes.add(format_args!(
+            "{}: no other row has the label {}",
+            input.name,
+            listed(&lone)
+        ));
+    }
 }

@@ -1,6 +1,7 @@
 //! Ordinary tables: a sample in each row, and a number or a category in each named column.
 
 mod encoder;
+mod encoding;
 mod header;
 mod labels;
 mod notes;
@@ -76,6 +77,7 @@ impl FeatureTable {
             Ok((labels.transpose()?.unwrap_or_default(), sheet, roles))
         };
         let ((labels, class_names), sheet, roles) = read().map_err(|error| input.error(error))?;
+        labels::note_lone_classes(&input, &sheet, &labels, &class_names, &mut notes);
         let mut rows = reserved(sheet.len())?;
         rows.extend(0..sheet.len());
         let file = Arc::new(File {

@@ -1,6 +1,6 @@
 //! Telling the user how an encoder reads a table.
 
-use super::encoder::Encoding;
+use super::encoding::Encoding;
 use super::{FeatureEncoder, FeatureTable, File};
 use crate::cell;
 use crate::notes::listed;

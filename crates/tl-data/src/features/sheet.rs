@@ -70,6 +70,7 @@ impl Sheet {
         if sheet.lines.is_empty() {
             refuse!("it has a header, but no rows");
         }
+        sheet.refuse_totals()?;
         if !skipped.is_empty() {
             let (name, plural) = (&input.name, if skipped.len() > 1 { "s" } else { "" });
             notes.add(format_args!(
@@ -99,6 +100,24 @@ impl Sheet {
             refuse!(
                 "by line {line}, its cells are past the limit of {} GiB",
                 MAX_FEATURE_BYTES >> 30
+            );
+        }
+        Ok(())
+    }
+
+    /// A spreadsheet's last row of sums would pass for a sample.
+    fn refuse_totals(&self) -> io::Result<()> {
+        let is_total = |cell: &&str| {
+            ["total", "totals", "grand total", "sum"]
+                .iter()
+                .any(|word| is_alike(word, cell))
+        };
+        let last = self.len() - 1;
+        if last > 1 && is_total(&self.cell(last, 0)) && self.column(0).filter(is_total).count() == 1
+        {
+            refuse!(
+                "{}, so that row seems to hold totals; remove it",
+                self.describe(last, 0)
             );
         }
         Ok(())

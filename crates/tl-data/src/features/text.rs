@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::encoder::Encoding;
+use super::encoding::Encoding;
 use super::{FeatureEncoder, Layout};
 use crate::conventions::{unescape, write_escaped};
 use crate::limits::MAX_FEATURE_COLUMNS;

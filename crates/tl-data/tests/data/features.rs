@@ -152,8 +152,22 @@ fn ids_free_text_and_constants_are_left_out_and_options_overrule() {
 }
 
 #[test]
+fn a_lone_spelling_is_merged_or_noted() {
+    let rows = "male,0\nfemale,1\n".repeat(15);
+    let table = open(
+        format!("sex,label\n{rows}Male,0\nmale.,7\n"),
+        &LoadOptions::new(),
+    )
+    .unwrap();
+    assert_mentions(&table.notes()[0], &["\"7\" on line 33"]);
+    let encoder = FeatureEncoder::fit(&table).unwrap();
+    assert_eq!(encoder.categories(0).unwrap(), ["female", "male"]);
+    assert_mentions(&encoder.notes(&table)[1], &["\"male.\"", "in 1 of 32 rows"]);
+}
+
+#[test]
 fn doubtful_tables_are_refused_with_the_place_and_the_option() {
-    let cases: [(&str, &str, &[&str]); 13] = [
+    let cases: [(&str, &str, &[&str]); 14] = [
         (
             "a,y\n1,0\n2,1\n3 kg,0\n",
             "y",
@@ -174,6 +188,11 @@ fn doubtful_tables_are_refused_with_the_place_and_the_option() {
         ("a,y\n1,0\n2,1\n", "z", &["\"z\"", "it has \"a\" and \"y\""]),
         ("1,2,0\n3,4,1\n", "last", &["line 1", "header"]),
         ("x,s,p\nb,y,p\n", "last", &["line 1", "header"]),
+        (
+            "id,a,y\n1,1,1\n2,2,1\nTotal,3,2\n",
+            "y",
+            &["line 4", "totals"],
+        ),
         ("a,y\n1,0\n1,1\n", "y", &["no column"]),
     ];
     for (text, label, parts) in cases {
