@@ -8,7 +8,7 @@ use tl_nn::prelude::{DType, Rng, Sequential, StateDict};
 use crate::format::WEIGHTS;
 use crate::models::Model;
 use crate::scaling::Scaling;
-use crate::text::{shape_text, spelling};
+use crate::text::shape_text;
 
 pub const MODEL_KEY: &str = "model";
 const PREPARATION_KEY: &str = "tl_mnist.preparation";
@@ -90,7 +90,7 @@ impl Card {
             false => 2,
         };
         file.set_metadata(WEIGHTS.version_key, version.to_string());
-        file.set_metadata(MODEL_KEY, spelling(&self.model));
+        file.set_metadata(MODEL_KEY, self.model.name());
         match &self.encoder {
             Some(encoder) => file.set_metadata(ENCODER_KEY, encoder.to_string()),
             None => file.set_metadata(PREPARATION_KEY, self.preparation.to_string()),

@@ -12,7 +12,6 @@ use crate::args::ExportArgs;
 use crate::console::Console;
 use crate::output::{self, Output};
 use crate::scaling::Scaling;
-use crate::text::spelling;
 use crate::weights::Weights;
 
 pub fn run(args: &ExportArgs, console: &mut Console) -> Result<()> {
@@ -57,7 +56,7 @@ pub fn run(args: &ExportArgs, console: &mut Console) -> Result<()> {
         .input(name, &example)
         .outputs(["probabilities"])
         .parameters(&net)
-        .metadata("model", spelling(&card.model))
+        .metadata("model", card.model.name())
         .metadata("class_names", json!(card.class_names).to_string())
         .metadata(key, description)
         .export(|inputs| no_grad(|| Ok([probabilities(&inputs[0])?])))

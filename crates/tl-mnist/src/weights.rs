@@ -35,7 +35,7 @@ impl Weights {
         let context = || format!("cannot load {}", path.display());
         let tensors = network_in(path, file).with_context(context)?;
         let version = WEIGHTS.version_of(file).with_context(context)?;
-        let model = settle_model(path, file.metadata(MODEL_KEY), asked)?;
+        let model = settle_model(path, file.metadata(MODEL_KEY), asked)?.for_tensors(&tensors);
         let described = version > 0;
         let card = match described {
             true => Card::read(model, file, version).and_then(|card| check_fit(card, &tensors)),
@@ -117,7 +117,7 @@ impl Weights {
         let shape = self.card.image_shape();
         let mut net = self.card.build(dtype, rng)?;
         net.load_state_dict(&self.tensors)
-            .with_context(|| format!("cannot load {file} into {}", spelling(&model)))?;
+            .with_context(|| format!("cannot load {file} into {}", model.name()))?;
         if !self.described && shape != MNIST_SHAPE {
             let shape = shape_text(shape);
             note(format_args!(
@@ -168,7 +168,7 @@ fn check_fit(card: Card, tensors: &StateDict) -> Result<Card> {
     ensure!(
         outputs(model, tensors) == Some(classes) && takes(model, tensors, shape),
         "its tensors aren't those of {} for {} images and {classes} classes, as its metadata says",
-        spelling(&model),
+        model.name(),
         shape_text(shape)
     );
     Ok(card)

@@ -21,7 +21,6 @@ use crate::eval::{Outcome, outcomes, score};
 use crate::memory;
 use crate::output::Output;
 use crate::ranks::Ranks;
-use crate::text::spelling;
 use confusion::Confusion;
 use html::grouped;
 pub use training::Training;
@@ -110,7 +109,7 @@ impl Report<'_> {
             (None, Some(DefaultData::Sample)) => "the MNIST sample".into(),
             (None, _) => "MNIST".into(),
         };
-        format!("{} on {data}", spelling(&self.card.model))
+        format!("{} on {data}", self.card.model.name())
     }
 
     fn heading(&self) -> Markup {

@@ -27,7 +27,6 @@ use crate::interrupt::{self, Interrupted};
 use crate::memory;
 use crate::models::Model;
 use crate::ranks::Ranks;
-use crate::text::spelling;
 pub use augment::Augment;
 use finish::Saved;
 use outputs::Outputs;
@@ -96,7 +95,7 @@ impl Session<'_> {
             .as_ref()
             .map(|encoder| encoder.columns().len());
         console.report(&Event::Start {
-            model: &spelling(&self.card.model),
+            model: &self.card.model.name(),
             parameters: net.param_count(),
             dtype: &dtype.to_string(),
             isa: &isa().to_string(),

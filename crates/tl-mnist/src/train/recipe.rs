@@ -49,7 +49,7 @@ impl Defaults {
     fn of(model: Model, samples: usize) -> Self {
         let epochs_to_see = |count: usize| count.div_ceil(samples);
         let (epochs, batch_size, lr, momentum) = match model {
-            Model::Fast => (epochs_to_see(60_000).min(30), 64, 0.014, 0.8),
+            Model::Fast | Model::FastUnstrided => (epochs_to_see(60_000).min(30), 64, 0.014, 0.8),
             Model::Best => {
                 let batch_size = if samples < 10_000 { 32 } else { 128 };
                 (epochs_to_see(360_000).clamp(3, 60), batch_size, 0.006, 0.9)
@@ -97,7 +97,7 @@ impl Recipe {
         };
         if model.has_schedule() {
             let (mut warm_up, beta2, weight_decay) = match model {
-                Model::Fast => (0.05, 0.95, 0.05),
+                Model::Fast | Model::FastUnstrided => (0.05, 0.95, 0.05),
                 // As much decay in all for a short run as for a long one, since few rows need it most.
                 Model::Tabular => (0.2, 0.99, 400.0 / recipe.steps().max(100) as f64),
                 _ => (0.2, 0.99, 0.1),

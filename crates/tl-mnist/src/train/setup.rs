@@ -16,7 +16,6 @@ use crate::data::{Data, DefaultData, Fit};
 use crate::models::Model;
 use crate::ranks::Ranks;
 use crate::scaling::Scaling;
-use crate::text::spelling;
 use crate::weights::Weights;
 
 impl<'a> Session<'a> {
@@ -101,9 +100,12 @@ fn settle_card(
     let old = weights.map(|weights| &weights.card);
     let encoder = data.train.set.encoder();
     let default = encoder.map_or(Model::Fast, |_| Model::Tabular);
-    let model = *args
+    let new = args
         .model
-        .get_or_insert(old.map_or(default, |old| old.model));
+        .unwrap_or(default)
+        .for_images(fit.image_shape, data.train.set.len());
+    let model = old.map_or(new, |old| old.model);
+    args.model = Some(model.choice());
     if encoder.is_some() {
         check_tabular(model, args, data)?;
     }
@@ -155,7 +157,7 @@ fn settle_card(
 /// Refuses the settings that are only for images.
 fn check_tabular(model: Model, args: &TrainArgs, data: &Data) -> Result<()> {
     let option = if model.has_convolutions() {
-        format!("--model {}", spelling(&model))
+        format!("--model {}", model.name())
     } else if args.augment.is_some_and(|augment| augment != Augment::None) {
         "--augment".into()
     } else if args.standardise == Some(false) {

@@ -60,6 +60,54 @@ fn a_version_2_checkpoint_resumes() {
     resumes_to_the_weights_of(2);
 }
 
+#[test]
+fn a_version_3_checkpoint_resumes() {
+    resumes_to_the_weights_of(3);
+}
+
+#[test]
+fn version_3_weights_bring_their_columns() {
+    let events = with_fixtures().events("predict --load weights-3.safetensors customers.csv");
+    let probabilities = numbers(&events, "prediction", "probability");
+    // Computed with NumPy, from the tensors and the metadata.
+    let expected = [0.95362, 0.775917, 0.800112];
+    assert!(
+        probabilities
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() < 1e-4),
+        "{probabilities:?}"
+    );
+}
+
+#[test]
+fn the_default_model_has_a_stride_on_a_large_set_unless_its_weights_lack_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write_set("few", 24, &[0, 1]);
+    sandbox.write_set("many", 24, &[0, 1]);
+    let sizes = [20_000u32, 24, 24].map(u32::to_be_bytes);
+    let images = [
+        &[0, 0, 8, 3],
+        sizes.as_flattened(),
+        &vec![9; 20_000 * 24 * 24],
+    ]
+    .concat();
+    let labels = [&[0, 0, 8, 1], &sizes[0][..], &[0, 1].repeat(10_000)].concat();
+    fs::write(sandbox.path("many/train-images-idx3-ubyte"), images).unwrap();
+    fs::write(sandbox.path("many/train-labels-idx1-ubyte"), labels).unwrap();
+    sandbox.run("--data few --epochs 0 --save old", 0);
+    for (start, kernel, version) in [("", [32, 1, 6, 6], "3"), ("--load old", [8, 1, 5, 5], "2")] {
+        sandbox.run(
+            &format!("--data many {start} --calibrate=no --max-steps 1 --checkpoint c"),
+            0,
+        );
+        sandbox.run("--resume c --model fast --max-steps 2 --save w", 0);
+        let weights = StateDict::load(sandbox.path("w")).unwrap();
+        assert_eq!(weights.get("conv1.weight").unwrap().shape(), kernel);
+        assert_eq!(weights.metadata("tl_mnist.weights_version"), Some(version));
+    }
+}
+
 fn resumes_to_the_weights_of(version: u32) {
     let sandbox = with_fixtures();
     let events = sandbox.events(&format!(
