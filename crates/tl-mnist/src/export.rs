@@ -54,7 +54,7 @@ pub fn run(args: &ExportArgs, console: &mut Console) -> Result<()> {
     );
     let model = Exporter::new()
         .input(name, &example)
-        .outputs(["probabilities"])
+        .output_names(["probabilities"])
         .parameters(&net)
         .metadata("model", card.model.name())
         .metadata("class_names", json!(card.class_names).to_string())

@@ -68,7 +68,7 @@ fn images_go_in_from_0_to_1_whatever_the_scaling() {
             .join(" ");
         let files = if files.is_empty() { data } else { &files };
         let model = export_and_compare(&sandbox, files, "images", &images);
-        assert_eq!(model.metadata("class_names"), Some(classes));
+        assert_eq!(model.metadata_value("class_names"), Some(classes));
     }
     sandbox.run("export --load w --output w", 1);
 }
@@ -82,7 +82,7 @@ fn a_table_goes_in_as_numbers_and_places_of_categories() {
     let values = [35e3, 20.0, 2.0, 70e3, f32::NAN, 1.0, 50e3, 60.0, f32::NAN];
     let values = Tensor::from_slice(&values, [3, 3]).unwrap();
     let model = export_and_compare(&sandbox, "few.csv", "columns", &values);
-    let columns: serde_json::Value = model.metadata("columns").unwrap().parse().unwrap();
+    let columns: serde_json::Value = model.metadata_value("columns").unwrap().parse().unwrap();
     assert_eq!(
         columns[2],
         serde_json::json!({"name": "town", "categories": ["", "Oslo", "Rome"]})
