@@ -4,7 +4,7 @@ These take the place of a layer's `forward`, and raise for a call that is left t
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,8 @@ from ._errors import Declined
 from ._fallback import refusal
 from ._run import run, run_call
 from ._steps import Call, numbered
+
+Shapes: TypeAlias = dict[tuple[int, ...], tuple[int, ...]]
 
 ATTENTION_FUNCTIONS = F.multi_head_attention_forward, F.scaled_dot_product_attention
 
@@ -114,9 +116,11 @@ def merged(
 ) -> Tensor | None:
     """One mask to add to scores of shape `[batch, heads, queries, keys]`."""
     batch, heads, queries, keys = scores
-    mask_shapes = {(queries, keys): (queries, keys), (batch * heads, queries, keys): scores}
+    # Each shape that a mask may have, and the one in which it broadcasts.
+    mask_shapes: Shapes = {(queries, keys): (queries, keys), (batch * heads, queries, keys): scores}
+    padding_shapes: Shapes = {(batch, keys): (batch, 1, 1, keys)}
     total = None
-    for part, shapes in (mask, mask_shapes), (padding, {(batch, keys): (batch, 1, 1, keys)}):
+    for part, shapes in (mask, mask_shapes), (padding, padding_shapes):
         if part is None:
             continue
         if part.shape not in shapes or part.dtype not in (torch.bool, dtype):
@@ -129,6 +133,8 @@ def merged(
 
 
 SEQUENCE_LAYERS: dict[Callable[..., Any], Callable[..., Any]] = {
-    **dict.fromkeys([nn.LSTM.forward, nn.GRU.forward, nn.RNN.forward], recurrent),
+    nn.LSTM.forward: recurrent,
+    nn.GRU.forward: recurrent,
+    nn.RNN.forward: recurrent,
     nn.MultiheadAttention.forward: attention,
 }
