@@ -33,6 +33,8 @@ enum Task {
     Aarch64(cross::aarch64::Options),
     /// Train a small net and run the kernel tests as WebAssembly with SIMD, under Node
     Wasm(cross::wasm::Options),
+    /// Build a web page on which to draw a digit for a trained model
+    Draw(cross::draw::Options),
     /// Run the tests of `unsafe` code under AddressSanitizer and ThreadSanitizer
     Sanitize(cross::sanitize::Options),
     /// Pack the crates, then install and run tl-mnist from the packages and from git
@@ -52,6 +54,7 @@ fn main() -> Result<ExitCode> {
         Task::Bench(options) => bench::run(*options)?,
         Task::Aarch64(options) => cross::aarch64::run(&options)?,
         Task::Wasm(options) => cross::wasm::run(&options)?,
+        Task::Draw(options) => cross::draw::run(&options)?,
         Task::Sanitize(options) => cross::sanitize::run(&options)?,
         Task::Package(options) => package::run(&options)?,
         Task::Api(options) => api::run(&options)?,

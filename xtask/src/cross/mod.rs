@@ -1,6 +1,7 @@
 //! Builds with another target or other compiler flags than the usual ones.
 
 pub mod aarch64;
+pub mod draw;
 mod registers;
 pub mod sanitize;
 pub mod wasm;

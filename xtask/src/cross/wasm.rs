@@ -7,6 +7,8 @@ use anyhow::Result;
 use super::{Build, KERNEL_TESTS};
 use crate::process::{execute, require, workspace_root};
 
+const FLAGS: &str = "-Ctarget-feature=+simd128";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Leave out the kernel tests, which take minutes
@@ -14,12 +16,15 @@ pub struct Options {
     quick: bool,
 }
 
+pub(super) fn for_browser(folder: &str) -> Result<Build> {
+    Build::new(folder, "wasm32-unknown-unknown", FLAGS)?.building_std_if_missing("std,panic_abort")
+}
+
 pub fn run(options: &Options) -> Result<()> {
     require("node", "nodejs")?;
     let scripts = workspace_root().join("xtask/wasm");
-    let build = |target| Build::new("wasm", target, "-Ctarget-feature=+simd128");
 
-    let browser = build("wasm32-unknown-unknown")?.building_std_if_missing("std,panic_abort")?;
+    let browser = for_browser("wasm")?;
     execute(&mut browser.cargo("build -p tl-wasm-demo"))?;
     let module = browser.output().join("tl_wasm_demo.wasm");
     execute(
@@ -32,8 +37,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     // The test harness needs a system to print through.
-    let mut wasi =
-        build("wasm32-wasip1")?.optimising(&["tl-simd", "tl-kernels", "tl-tensor", "tl-nn"], 2);
+    let mut wasi = Build::new("wasm", "wasm32-wasip1", FLAGS)?
+        .optimising(&["tl-simd", "tl-kernels", "tl-tensor", "tl-nn"], 2);
     wasi.require_std()?;
     // A panic aborts there, and would take a captured message with it.
     wasi.settings.push("env.RUST_TEST_NOCAPTURE='1'".into());
