@@ -53,7 +53,7 @@ fn assert_close(sandbox: &Sandbox, a: &str, b: &str) {
 #[test]
 fn any_number_of_ranks_trains_as_one_process_does() {
     let sandbox = sandbox();
-    for (model, count) in [("fast", 4), ("mlp", 3), ("lenet", 1)] {
+    for (model, count) in [("fast", 4), ("mlp --augment affine", 3), ("lenet", 1)] {
         let run = format!("{RUN} --model {model}");
         let alone = sandbox.events(&format!("{run} --save alone"));
         assert_eq!(alone[0]["train_samples"], 67);
@@ -84,6 +84,21 @@ fn any_number_of_ranks_trains_as_one_process_does() {
         }
         assert_eq!(shared[0]["ranks"], count);
     }
+}
+
+#[test]
+fn with_batch_norm_the_score_is_that_of_the_saved_weights() {
+    let sandbox = sandbox();
+    let line = format!("{RUN} --model best --test-data t.csv --max-steps 4 --json --save w");
+    let [stdout, _] = finish(&sandbox, &[&line, &line], 0);
+    let last = serde_json::from_str(stdout.lines().last().unwrap()).unwrap();
+    let shared = numbers(&[last], "epoch", "test_loss")[0];
+    let alone = numbers(
+        &sandbox.events("eval --load w --data t.csv"),
+        "eval",
+        "test_loss",
+    )[0];
+    assert!((shared - alone).abs() < 1e-9, "{shared} {alone}");
 }
 
 #[test]
