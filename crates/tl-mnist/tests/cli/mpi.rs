@@ -29,6 +29,8 @@ fn mpirun(sandbox: &Sandbox, ranks: &[&str]) -> Command {
         command.args(["-n", "1", env!("CARGO_BIN_EXE_tl-mnist"), "train", "--mpi"]);
         command.args(line.split_whitespace());
     }
+    // Jobs that start together race to make and remove a shared folder.
+    command.env("TMPDIR", sandbox.path(""));
     command.current_dir(sandbox.path(""));
     command
 }

@@ -18,7 +18,10 @@ fn job(ranks: usize, program: impl FnOnce(Cluster) -> Result<()>) -> (bool, Stri
         program(Cluster::join().unwrap()).unwrap();
         std::process::exit(0);
     }
+    // Jobs that start together race to make and remove a shared folder.
+    let own_folder = tempfile::tempdir().unwrap();
     let output = Command::new("mpirun")
+        .env("TMPDIR", own_folder.path())
         .args("--allow-run-as-root --oversubscribe --timeout 120 --mca btl self,tcp".split(' '))
         .args("--mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca pml ob1".split(' '))
         .args([
