@@ -12,7 +12,7 @@ use super::table::{self, judged};
 
 const SEEDS: usize = 5;
 const TARGET_ACCURACY: f64 = 0.99;
-const TARGET_SPEED_UP: f64 = 6.0;
+const TARGET_SPEED_UP: f64 = 10.0;
 const RESIDENT_LIMIT_MB: f64 = 100.0;
 
 pub fn run(options: &Options, programs: &Programs, data: &Path) -> Result<()> {
