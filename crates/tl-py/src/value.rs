@@ -5,7 +5,6 @@ use tl_nn::{DType, Error, ErrorKind, Result, Tensor};
 
 /// A Python value.
 #[derive(Clone, Default)]
-#[expect(clippy::large_enum_variant, reason = "most values are tensors")]
 #[allow(clippy::large_enum_variant, reason = "most values are tensors")]
 pub enum Value {
     #[default]

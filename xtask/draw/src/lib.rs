@@ -1,6 +1,6 @@
 //! Labels a drawing with a model from `tl-mnist export`, prepared as `tl-mnist predict` would.
 //!
-//! `page.js` writes a file into [`request`]'s buffer, and calls [`load`] or [`classify`]. Each
+//! `page.js` writes a file into `request`'s buffer, and calls `load` or `classify`. Each
 //! returns whether it succeeded, and sends JSON or an error's text to the page's `reply`.
 
 #![cfg(target_arch = "wasm32")]
@@ -36,9 +36,10 @@ pub extern "C" fn request(len: usize) -> *mut u8 {
 pub extern "C" fn load() -> bool {
     serve(|file| {
         let model = Model::from_bytes(file)?;
-        let (Some(classes), Some(preparation)) =
-            (model.metadata("class_names"), model.metadata("preparation"))
-        else {
+        let (Some(classes), Some(preparation)) = (
+            model.metadata_value("class_names"),
+            model.metadata_value("preparation"),
+        ) else {
             return Err(unfit(
                 "the model isn't one of images from `tl-mnist export`",
             ));
