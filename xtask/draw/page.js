@@ -6,9 +6,16 @@ const PEN_WIDTH = 16;
 const LIVE_LIMIT = 60;
 
 const element = (id) => document.getElementById(id);
-const embedded = (id) => Uint8Array.from(atob(element(id).textContent), (letter) => letter.charCodeAt(0));
 const pad = element("pad");
 const pen = pad.getContext("2d");
+
+function embedded(id) {
+  // `Uint8Array.from` takes seconds on megabytes.
+  const text = atob(element(id).textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
 
 function say(text, isMessage) {
   element("answer").textContent = text;

@@ -47,6 +47,8 @@ async function answerOf(page) {
 
 async function drawAll(browser, stroke, device) {
   const page = await browser.newPage(device);
+  // The unoptimised page is slow on a busy machine.
+  page.setDefaultTimeout(240_000);
   page.on("pageerror", (error) => assert.fail(error));
   page.on("request", (request) => assert.match(request.url(), /^file:/));
   await page.goto(pathToFileURL(path).href);
@@ -72,7 +74,8 @@ const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
 assert.ok(executablePath, "Chromium isn't on PATH; install it, or give its path in CHROMIUM");
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 try {
-  await drawAll(browser, withFinger, { viewport: { width: 360, height: 640 }, hasTouch: true, isMobile: true });
+  const phone = await drawAll(browser, withFinger, { viewport: { width: 360, height: 640 }, hasTouch: true, isMobile: true });
+  await phone.close();
   const page = await drawAll(browser, withMouse, { viewport: { width: 720, height: 490 } });
   await page.screenshot({ path: screenshot });
 } finally {
