@@ -40,13 +40,9 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-/// Marks a figure that misses its target.
+/// Sets a figure in bold if it is on the wrong side of its bound.
 pub fn judged(figure: String, met: bool) -> String {
-    if met {
-        figure
-    } else {
-        format!("**{figure} (missed)**")
-    }
+    if met { figure } else { format!("**{figure}**") }
 }
 
 pub fn at_least(ratio: f64, target: f64) -> String {
@@ -67,13 +63,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn figures_read_well_and_misses_stand_out() {
+    fn figures_read_well_and_those_beyond_a_bound_stand_out() {
         let amounts = [5.54, 99.96, 999.6, 24_791.0, 1_101_627.0].map(amount);
         assert_eq!(amounts, ["5.5", "100", "1,000", "24,791", "1,101,627"]);
         assert_eq!(
             [at_least(2.0, 2.0), at_most(1.3, 1.25)],
-            ["2.00×", "**1.30× (missed)**"]
+            ["2.00×", "**1.30×**"]
         );
-        assert!(at_least(f64::NAN, 1.0).contains("missed"));
+        assert_eq!(at_least(f64::NAN, 1.0), "**NaN×**");
     }
 }
