@@ -81,3 +81,16 @@ pub(super) fn note_lone_classes(
         ));
     }
 }
+
+/// `Yes` and `yes` are two classes, which is seldom meant, except with single letters.
+pub(super) fn note_alike_classes(input: &Input, names: &[String], notes: &mut Notes) {
+    let mut seen = HashMap::new();
+    let mut words = names.iter().filter(|name| name.chars().count() > 1);
+    let pair = words.find_map(|name| Some((seen.insert(name.to_lowercase(), name)?, name)));
+    if let Some((one, other)) = pair {
+        notes.add(format_args!(
+            "{}: the labels {one:?} and {other:?} are different classes; if they are one, spell them alike",
+            input.name
+        ));
+    }
+}

@@ -78,6 +78,7 @@ impl FeatureTable {
         };
         let ((labels, class_names), sheet, roles) = read().map_err(|error| input.error(error))?;
         labels::note_lone_classes(&input, &sheet, &labels, &class_names, &mut notes);
+        labels::note_alike_classes(&input, &class_names, &mut notes);
         let mut rows = reserved(sheet.len())?;
         rows.extend(0..sheet.len());
         let file = Arc::new(File {

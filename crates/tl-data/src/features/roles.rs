@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 
+use super::numbers::number;
 use super::sheet::Sheet;
 use crate::error::{invalid, refuse};
 use crate::memory::check_available;
@@ -10,6 +11,8 @@ use crate::notes::listed;
 use crate::{LabelColumn, LoadOptions};
 
 pub(super) const USUAL_LABELS: [&str; 3] = ["label", "target", "class"];
+/// In a longer table, a column doesn't count up by chance.
+const MOST_COUNTED_BY_CHANCE: usize = 20;
 
 /// The columns of a training table, which later tables are read by.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +50,12 @@ impl Roles {
         let ignored = named(&options.ignore_columns, "ignore_columns")?;
         let label = find_label(sheet, options)?;
         let needed: HashSet<_> = trained.iter().flat_map(|layout| &layout.columns).collect();
+        if let Some(column) = label.filter(|&column| needed.contains(&sheet.names[column])) {
+            refuse!(
+                "column {:?} was a feature in training, so it can't hold the labels; see `LoadOptions::label_column`",
+                sheet.names[column]
+            );
+        }
         let is_taken = |column: usize| {
             Some(column) == label
                 || categorical.contains(&column)
@@ -69,7 +78,7 @@ impl Roles {
         let usable = ids
             .iter()
             .filter(|&&column| sheet.column(column).any(|cell| !cell.is_empty()));
-        let own = usable.min_by_key(|&&column| is_row_number(&sheet.names[column]));
+        let own = usable.min_by_key(|&&column| !is_named_id(sheet, column));
         let is_feature = |column: &usize| {
             Some(*column) != label
                 && !ids.contains(column)
@@ -136,16 +145,33 @@ fn is_row_number(name: &str) -> bool {
     name.is_empty() || name.starts_with("Unnamed: ") || is_alike(name, "index")
 }
 
+fn is_named_id(sheet: &Sheet, column: usize) -> bool {
+    let name = &sheet.names[column];
+    let is_fraction = |cell| number(cell).is_some_and(|value| value.fract() != 0.0);
+    is_alike(name, "id")
+        || ["Id", "ID", "_id", " id", "-id", ".id"].iter().any(|end| name.ends_with(end))
+        // `userid`, but not `acid`.
+        || column == 0 && name.ends_with("id") && !sheet.column(0).any(is_fraction)
+}
+
+/// Whether the first of several columns numbers the rows. If those are sorted by class, a network
+/// would learn the classes from it.
+fn counts_rows(sheet: &Sheet) -> bool {
+    let first = number(sheet.cell(0, 0)).filter(|first| first.fract() == 0.0);
+    let is_next = |(row, cell)| number(cell) == first.map(|first| first + row as f64);
+    first.is_some()
+        && sheet.names.len() > 2
+        && sheet.len() > MOST_COUNTED_BY_CHANCE
+        && sheet.column(0).enumerate().all(is_next)
+}
+
 /// A name such as `store_id` may be a feature's, so its values have to differ too.
 fn holds_ids(sheet: &Sheet, column: usize) -> io::Result<bool> {
     let name = &sheet.names[column];
-    if is_row_number(name) || is_alike(name, "id") {
+    if is_row_number(name) || is_alike(name, "id") || column == 0 && counts_rows(sheet) {
         return Ok(true);
     }
-    if !["Id", "ID", "_id", " id", "-id", ".id"]
-        .iter()
-        .any(|end| name.ends_with(end))
-    {
+    if !is_named_id(sheet, column) {
         return Ok(false);
     }
     check_available(sheet.len().saturating_mul(4 * size_of::<&str>()))?;

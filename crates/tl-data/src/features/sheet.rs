@@ -32,7 +32,7 @@ impl Sheet {
         notes: &mut Notes,
     ) -> io::Result<Self> {
         let (dialect, header_line) = header::find(input, options)?;
-        let (mut rows, _) = dialect.rows(input)?;
+        let mut rows = dialect.rows(input)?.0.with_prose();
         let mut sheet = Self {
             names: Vec::new(),
             has_header: options.header != Some(false),
@@ -51,7 +51,12 @@ impl Sheet {
                     continue;
                 }
             }
-            if row.line < header_line || is_comment || header.as_deref() == Some(row.bytes) {
+            let is_underline = header.is_some() && sheet.lines.is_empty() && has_only_dashes(row);
+            if row.line < header_line
+                || is_comment
+                || is_underline
+                || header.as_deref() == Some(row.bytes)
+            {
                 skipped.push(row.line);
                 if skipped.len() > MAX_TEXT_ROWS {
                     refuse!(
@@ -148,6 +153,11 @@ impl Sheet {
             .map(|text| cell::excerpt(text.as_bytes()));
         format!("line {}, column {name} is {cell}", self.lines[row])
     }
+}
+
+/// A rule under the header, or a row of units that has none. A lone cell may be a missing value.
+fn has_only_dashes(row: Row) -> bool {
+    row.len() > 1 && row.bytes.iter().all(|byte| b"- ".contains(byte))
 }
 
 /// The names of the columns, from the table's first row.

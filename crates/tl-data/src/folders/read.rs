@@ -213,7 +213,7 @@ impl Pictures<'_> {
         }
         if plan.redraw.is_some() {
             notes.add(format_args!(
-                "Preparing the pictures in {folder} as the training images were"
+                "Redrawing the character in each picture in {folder}, to look like the training images"
             ));
         }
         let mut images = Images::new(pixels, [channels, height, width]).map_err(Stop::Failed)?;

@@ -11,6 +11,7 @@ mod label;
 mod label_file;
 mod names;
 mod outline;
+mod quotes;
 mod read;
 mod rows;
 

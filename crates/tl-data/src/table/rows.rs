@@ -1,21 +1,26 @@
 //! Splitting a table into rows and cells, in bounded memory.
+//!
+//! This uses the `csv` crate's parser directly, since its `Reader` grows a row without a limit and
+//! aborts when memory runs out.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use csv_core::ReadRecordResult;
 
+use super::quotes::Quotes;
 use crate::cell;
 use crate::error::refuse;
 use crate::limits::{MAX_COLUMNS, MAX_ROW_BYTES};
 use crate::memory::make_room;
 
-/// A cell that runs over several lines and holds this many separators has swallowed rows.
+/// Among pixels, a cell that runs over several lines and holds this many separators has swallowed rows.
 const SWALLOWED_SEPARATORS: usize = 16;
 
 pub(crate) struct Rows<R> {
     text: BufReader<R>,
     parser: csv_core::Reader,
     separator: u8,
+    has_prose: bool,
     bytes: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -59,9 +64,16 @@ impl<R: Read> Rows<R> {
             text: BufReader::with_capacity(1 << 16, text),
             parser: csv_core::ReaderBuilder::new().delimiter(separator).build(),
             separator,
+            has_prose: false,
             bytes: vec![0; 1 << 12],
             ends: vec![0; 1 << 10],
         }
+    }
+
+    /// Lets a cell of several lines hold any text, as long as it is properly quoted.
+    pub(crate) fn with_prose(mut self) -> Self {
+        self.has_prose = true;
+        self
     }
 
     /// The next row that isn't blank.
@@ -85,11 +97,13 @@ impl<R: Read> Rows<R> {
     /// Fills the buffers, and gives the record's line and its number of cells.
     fn read_record(&mut self, allowance: &mut usize) -> io::Result<Option<(u64, usize)>> {
         let (first_line, mut len, mut cells) = (self.parser.line(), 0, 0);
+        let mut quotes = self.has_prose.then_some(Quotes::CellStart);
         loop {
             let input = self.text.fill_buf()?;
             let (result, read, written, ended) =
                 (self.parser).read_record(input, &mut self.bytes[len..], &mut self.ends[cells..]);
             let ends_line = input[..read].ends_with(b"\n");
+            quotes = quotes.map(|quotes| quotes.after(&input[..read], self.separator));
             self.text.consume(read);
             (len, cells) = (len + written, cells + ended);
             if read > *allowance || cells > MAX_COLUMNS {
@@ -106,20 +120,24 @@ impl<R: Read> Rows<R> {
                 ReadRecordResult::End => return Ok(None),
                 ReadRecordResult::Record => {
                     let last_line = self.parser.line() - u64::from(ends_line);
-                    let line = self.start_line(last_line, &self.bytes[..len])?;
+                    let line = self.start_line(last_line, &self.bytes[..len], quotes)?;
                     return Ok(Some((line, self.merge_spaces(cells))));
                 }
             }
         }
     }
 
-    fn start_line(&self, last_line: u64, bytes: &[u8]) -> io::Result<u64> {
+    fn start_line(&self, last_line: u64, bytes: &[u8], quotes: Option<Quotes>) -> io::Result<u64> {
         if !bytes.contains(&b'\n') {
             return Ok(last_line);
         }
         let count = |wanted| bytes.iter().filter(|&&byte| byte == wanted).count();
         let line = last_line.saturating_sub(count(b'\n') as u64);
-        if count(self.separator) >= SWALLOWED_SEPARATORS {
+        let has_swallowed = match quotes {
+            Some(quotes) => !quotes.are_paired(),
+            None => count(self.separator) >= SWALLOWED_SEPARATORS,
+        };
+        if has_swallowed {
             refuse!("line {line} opens a quote that it doesn't close");
         }
         Ok(line)

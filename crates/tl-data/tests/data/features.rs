@@ -152,6 +152,82 @@ fn ids_free_text_and_constants_are_left_out_and_options_overrule() {
 }
 
 #[test]
+fn a_first_column_is_known_as_ids_by_its_values() {
+    let roles = |header: &str, first: fn(usize) -> String, options: &LoadOptions| {
+        let rows = (0..30).map(|at| format!("{},{},{},{}\n", first(at), at * 7, at % 4, at / 15));
+        let table = open(
+            format!("{header},x,label\n{}", String::from_iter(rows)),
+            options,
+        )
+        .unwrap();
+        let columns = FeatureEncoder::fit(&table).unwrap().columns().join(" ");
+        format!("{}: {columns}", table.id_column().unwrap_or("none"))
+    };
+    let (counting, even) = (|at| format!("{}", at + 5), |at| format!("{}", 2 * at));
+    let plain = LoadOptions::new();
+    assert_eq!(roles("No,a", counting, &plain), "No: a x");
+    assert_eq!(roles("No,RowId", counting, &plain), "RowId: x");
+    assert_eq!(roles("userid,a", even, &plain), "userid: a x");
+    assert_eq!(roles("age,a", even, &plain), "none: age a x");
+    assert_eq!(
+        roles("acid,a", |at| format!("{at}.5"), &plain),
+        "none: acid a x"
+    );
+    assert_eq!(
+        roles("day,a", counting, &plain.index_column(false)),
+        "none: day a x"
+    );
+}
+
+#[test]
+fn quoted_text_may_span_lines_but_an_open_quote_loses_no_row() {
+    let prose = "\"Well,\r\n\"\"so\"\",".to_owned() + &" and so,".repeat(20_000) + "\"";
+    let text = format!("a,text,y\n1,{prose},0\n2,5\" wide,1\n3,\"Al\" B,1\n");
+    let table = open(text, &labelled("y")).unwrap();
+    assert_eq!((table.labels(), table.line(1)), (&[0, 1, 1][..], Some(4)));
+    for text in [
+        "a,name,y\n1,\"Al,0\n2,\"Bo\",1\n3,Cy,1\n",
+        "a,name,y\n1,\"Al,0\n2,\"Bo,1\n3,Cy,1\n",
+        "y,a,name\n0,1,\"Al\n1,2,Bo\n",
+        "y,a,name\n0,1,\"Al\n1,2,Bo",
+    ] {
+        let error = open(text, &labelled("y")).unwrap_err();
+        assert_mentions(error, &["line 2 opens a quote"]);
+    }
+}
+
+#[test]
+fn dashes_under_the_header_are_no_sample() {
+    let (encoder, _) = fitted(PEOPLE, &labelled("bought")).unwrap();
+    let rows = |text| {
+        later(&encoder, &format!("age,town,income\n{text}"))
+            .unwrap()
+            .len()
+            / encoder.width()
+    };
+    assert_eq!(rows("-,,-\n20,Oslo,1\n"), 1);
+    assert_eq!(rows("---,----,------\n20,Oslo,1\n"), 1);
+    assert_eq!(rows("20,Oslo,1\n-,,-\n"), 2);
+}
+
+#[test]
+fn a_feature_cannot_become_the_label() {
+    let (encoder, _) = fitted(PEOPLE, &labelled("bought")).unwrap();
+    let options = encoder.load_options().label_column("age".parse().unwrap());
+    assert_mentions(
+        open(PEOPLE, &options).unwrap_err(),
+        &["\"age\" was a feature"],
+    );
+}
+
+#[test]
+fn labels_that_differ_only_in_case_are_noted() {
+    let notes = |text| open(text, &labelled("y")).unwrap().notes().concat();
+    assert_mentions(notes("a,y\n1,Yes\n2,no\n3,yes\n"), &["\"Yes\" and \"yes\""]);
+    assert_eq!(notes("a,y\n1,B\n2,b\n"), "");
+}
+
+#[test]
 fn a_lone_spelling_is_merged_or_noted() {
     let rows = "male,0\nfemale,1\n".repeat(15);
     let table = open(
