@@ -107,6 +107,7 @@ impl Card {
     /// Such as `28×28`, or `13 features`.
     pub fn input_text(&self) -> String {
         match &self.encoder {
+            Some(encoder) if encoder.columns().len() == 1 => "1 feature".into(),
             Some(encoder) => format!("{} features", encoder.columns().len()),
             None => shape_text(self.image_shape()),
         }

@@ -9,10 +9,13 @@ use tl_nn::prelude::*;
 use tl_onnx::Exporter;
 
 use crate::args::ExportArgs;
-use crate::console::Console;
+use crate::console::{Console, note};
 use crate::output::{self, Output};
 use crate::scaling::Scaling;
 use crate::weights::Weights;
+
+/// With a mean of this many deviations, f32 rounds a column by about a thousandth of one.
+const MAX_MEAN: f64 = 16_384.0;
 
 pub fn run(args: &ExportArgs, console: &mut Console) -> Result<()> {
     output::check_distinct(("--output", &args.output), ("--load", &args.load))?;
@@ -61,6 +64,7 @@ pub fn run(args: &ExportArgs, console: &mut Console) -> Result<()> {
         .metadata(key, description)
         .export(|inputs| no_grad(|| Ok([probabilities(&inputs[0])?])))
         .with_context(|| format!("cannot export {file}"))?;
+    card.encoder.iter().try_for_each(warn_of_rounding)?;
     let bytes = model.to_bytes()?;
     output.replace(&|path| Ok(fs::write(path, &bytes)?))?;
     let (path, input, output) = (
@@ -71,6 +75,31 @@ pub fn run(args: &ExportArgs, console: &mut Console) -> Result<()> {
     console.summary(format_args!(
         "Wrote {path}, which takes {input} and gives {output}"
     ));
+    Ok(())
+}
+
+/// `predict` scales columns in f64, so it keeps differences that the file's input can't hold.
+fn warn_of_rounding(encoder: &FeatureEncoder) -> Result<()> {
+    let names = encoder.columns();
+    // A zero is scaled to `-mean / deviation`, and a missing cell to 0 or 1.
+    let is_any_rounded = |count: usize| -> Result<bool> {
+        let mut row = vec![f64::NAN; names.len()];
+        row[..count].fill(0.0);
+        let inputs = encoder.encode(&Tensor::from_vec(row, [1, names.len()])?)?;
+        Ok(inputs.to_vec::<f64>()?.iter().any(|x| x.abs() > MAX_MEAN))
+    };
+    if !is_any_rounded(names.len())? {
+        return Ok(());
+    }
+    for (count, name) in (1..).zip(names) {
+        if is_any_rounded(count)? {
+            note(format_args!(
+                "warning: column {name:?} varies too little for its size to survive the file's 32-bit input, so the answers can differ from predict's\n\
+                 hint: subtract a constant from that column, and train again"
+            ));
+            break;
+        }
+    }
     Ok(())
 }
 

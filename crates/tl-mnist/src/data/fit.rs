@@ -99,8 +99,10 @@ impl Fit {
             .position(|&label| mapping[label as usize].is_none())
         {
             let sample = match set.images() {
-                Some(_) => format!("image {row} (counting from 0)"),
-                None => set.origin(row),
+                Some(images) if images.id(row).is_none() => {
+                    format!("image {row} (counting from 0)")
+                }
+                _ => set.origin(row),
             };
             let error = anyhow!(
                 "{sample} of {title} has the label {:?}, but {origin} have {}",

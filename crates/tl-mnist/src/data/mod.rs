@@ -135,7 +135,8 @@ fn hold_out(Part { set, title }: Part<ImageDataset>, args: &mut TrainArgs) -> Re
     Ok((rest, held))
 }
 
-/// Many columns of like names pass for pixels, and then fail for their number or their values.
+/// Many columns of like names pass for pixels, and then fail for their number or their values. In a
+/// folder or an archive, only images are looked for.
 fn suggest_tabular(error: anyhow::Error, path: &Path, args: &TrainArgs) -> anyhow::Error {
     let text = error.to_string();
     let is_table = ["csv", "tsv"].iter().any(|kind| {
@@ -150,13 +151,16 @@ fn suggest_tabular(error: anyhow::Error, path: &Path, args: &TrainArgs) -> anyho
         && flags.pixel_range.is_none()
         && args.load.is_none()
         && args.resume.is_none();
-    match is_table && may_be_features && is_open {
-        true => with_hint(
-            error,
-            "if the columns are features and not pixels, add --tabular",
-        ),
-        false => error,
-    }
+    let hint = match is_table {
+        true if may_be_features && is_open => {
+            "if the columns are features and not pixels, add --tabular"
+        }
+        false if text.contains("seems to be a table of features") && is_open => {
+            "to learn from its features, give --data that file itself, outside any zip archive"
+        }
+        _ => return error,
+    };
+    with_hint(error, hint)
 }
 
 /// The samples that `eval` scores.

@@ -83,7 +83,13 @@ impl Reading {
 
 /// Tells the user what was inferred or skipped.
 pub fn show_notes(notes: &[String]) {
-    notes.iter().for_each(|line| note(with_flags(line)));
+    for line in notes {
+        let advice = match line.starts_with("Redrawing") {
+            true => "; for photos of anything else, give --redraw=no",
+            false => "",
+        };
+        note(with_flags(line) + advice);
+    }
 }
 
 /// Spells the options that an error names as flags.

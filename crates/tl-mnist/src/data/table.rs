@@ -30,10 +30,14 @@ pub fn is_tabular(
     weights: Option<&Weights>,
 ) -> Result<bool> {
     let options = flags.applied_to(LoadOptions::new());
+    let names_columns = (flags.settings().iter())
+        .any(|setting| setting.value.is_some() && FOR_FITTING.contains(&setting.name));
     let is_tabular = match (weights, flags.tabular) {
         (Some(weights), _) => weights.card.encoder.is_some(),
         (None, Some(is_tabular)) => is_tabular,
-        (None, None) => path.is_some_and(|path| FeatureTable::is_feature_table(path, &options)),
+        (None, None) => {
+            path.is_some_and(|path| names_columns || FeatureTable::is_feature_table(path, &options))
+        }
     };
     let (kind, unfit) = match is_tabular {
         true => ("a table of features", &FOR_IMAGES[..]),

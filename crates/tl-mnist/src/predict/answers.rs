@@ -65,7 +65,7 @@ impl Answers {
             .into_iter()
             .chain(classes.iter().map(|name| format!("p({name})")))
         {
-            file.write_field(&*as_text(&name))?;
+            file.write_field(as_text(&name))?;
         }
         file.write_record(None::<&str>)?;
         let folder = self.common_folder();
@@ -83,10 +83,8 @@ impl Answers {
                 Id::Own(id) => id.into(),
                 Id::Counted => number.to_string().into(),
             };
-            file.write_field(&*as_text(&id))?;
-            file.write_field(&*as_text(
-                label.map_or("", |label| &card.class_names[label]),
-            ))?;
+            file.write_field(as_text(&id))?;
+            file.write_field(as_text(label.map_or("", |label| &card.class_names[label])))?;
             let probability = |class| {
                 probabilities
                     .get(class)
@@ -122,13 +120,16 @@ impl Answers {
     }
 }
 
-/// Puts an apostrophe before what a spreadsheet would run as a formula.
-fn as_text(cell: &str) -> Cow<'_, str> {
+/// Puts an apostrophe before what a spreadsheet would run as a formula. One that splits lines at
+/// semicolons or tabs starts a cell after those too.
+fn as_text(cell: &str) -> String {
     let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
-    let starts_formula =
-        cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
-    match starts_formula && !is_number {
-        true => format!("'{cell}").into(),
-        false => cell.into(),
+    let mut text = String::new();
+    for part in cell.split_inclusive([';', '\t', '\n']) {
+        let starts_formula =
+            part.trim_start().starts_with(['=', '+', '-', '@']) || part.starts_with(['\t', '\r']);
+        text.extend((starts_formula && !is_number).then_some('\''));
+        text += part;
     }
+    text
 }

@@ -51,13 +51,13 @@ fn images_are_counted_or_named_and_no_name_is_a_formula() {
     );
 
     let text = String::from_utf8(sandbox.read("t.csv")).unwrap();
-    let lines = ["id", "-7", "-A1"].into_iter().zip(text.lines());
+    let lines = ["id", "-7", "-A1;=2"].into_iter().zip(text.lines());
     let text = String::from_iter(lines.map(|(id, line)| format!("{id},{line}\n")));
     fs::write(sandbox.path("ids.csv"), text).unwrap();
     sandbox.run("predict --load w ids.csv --output out.csv", 0);
     assert_eq!(
         rows(&sandbox),
-        [["id", "label"], ["-7", "'=1+1"], ["'-A1", "'@a,b"]]
+        [["id", "label"], ["-7", "'=1+1"], ["'-A1;'=2", "'@a,b"]]
     );
 
     for name in ["all/+x/1.png", "all/y/1.png"] {

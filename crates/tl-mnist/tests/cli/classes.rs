@@ -88,6 +88,23 @@ fn new_classes_replace_the_last_layer_and_keep_what_is_known() {
     assert!(sandbox.read("resumed") == sandbox.read("whole"));
 }
 
+#[test]
+fn tuning_digits_on_pictures_names_the_file_and_the_way_to_keep_photos() {
+    let sandbox = Sandbox::new();
+    sandbox.run("--epochs 0 --save w", 0);
+    for name in ["all/cat/1.png", "all/dog/1.png"] {
+        sandbox.write_picture(name, 40, |x, _| if x / 4 == 5 { 0 } else { 255 });
+    }
+    let tune = "--load w --data all --hold-out 0 --epochs 0";
+    let (_, stderr) = sandbox.run(tune, 1);
+    assert!(
+        stderr.contains("give --redraw=no") && stderr.contains("1.png of"),
+        "{stderr}"
+    );
+    let (_, stderr) = sandbox.run(&format!("{tune} --new-classes --redraw=no"), 0);
+    assert!(!stderr.contains("Redrawing"), "{stderr}");
+}
+
 /// The labels are those of Fashion-MNIST's test split, by Zalando SE, under the MIT licence.
 #[test]
 fn fashion_is_known_by_its_labels_and_still_suits_numbered_weights() {

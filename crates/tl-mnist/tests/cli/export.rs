@@ -88,3 +88,19 @@ fn a_table_goes_in_as_numbers_and_places_of_categories() {
         serde_json::json!({"name": "town", "categories": ["", "Oslo", "Rome"]})
     );
 }
+
+#[test]
+fn a_column_that_f32_would_flatten_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    for (start, warns) in [(1_700_000_000, true), (2_000, false)] {
+        let text = format!("a,time,b,label\n1,{start},x,0\n2,{},y,1\n", start + 2);
+        fs::write(sandbox.path("t.csv"), text).unwrap();
+        sandbox.run("--data t.csv --hold-out 0 --epochs 0 --save w", 0);
+        let (_, stderr) = sandbox.run("export --load w --output w.onnx", 0);
+        assert_eq!(
+            stderr.contains("warning: column \"time\""),
+            warns,
+            "{stderr}"
+        );
+    }
+}

@@ -100,6 +100,10 @@ fn refusals() {
     sandbox.run("--data t.csv --label-column bought --epochs 0 --save w", 0);
     sandbox.run("--epochs 0 --save digits", 0);
     fs::write(sandbox.path("bare.csv"), "5.1,3.5,a\n4.9,3.0,b\n").unwrap();
+    fs::create_dir(sandbox.path("folder")).unwrap();
+    let names = Vec::from_iter(('a'..='t').map(String::from)).join(",");
+    let text = format!("{names}\n1{0}\n0{0}\n", ",5".repeat(19));
+    fs::write(sandbox.path("folder/train.csv"), text).unwrap();
     let lines = [
         "--data t.csv",
         "--data bare.csv --label-column last",
@@ -108,6 +112,8 @@ fn refusals() {
         "--data t.csv --label-column bought --augment flip",
         "--data t.csv --label-column bought --ignore-columns height",
         "--data t.csv --tabular --transpose",
+        "--data typo.csv --ignore-columns age",
+        "--data folder --label-column a",
         "eval --load w",
         "eval --load w --data bare.csv",
         "eval --load digits --data t.csv --tabular",
