@@ -20,7 +20,16 @@ pub fn target_dir() -> Result<PathBuf> {
 
 /// The cargo that started this program, in the caller's folder.
 pub fn cargo() -> Command {
-    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` sets these for this package. ring's build script watches them, so it and all that
+    // depends on it would be built again, here and in the user's next command.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
 }
 
 /// Cargo with these arguments, in the workspace.
@@ -57,4 +66,15 @@ pub fn require(program: &str, debian_packages: &str) -> Result<()> {
         "{program} isn't installed; on Debian: apt install {debian_packages}"
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cargo_is_not_told_of_this_package() {
+        let command = super::cargo();
+        for name in ["CARGO_PKG_NAME", "CARGO_MANIFEST_DIR"] {
+            assert!(command.get_envs().any(|own| own == (name.as_ref(), None)));
+        }
+    }
 }
