@@ -1,8 +1,7 @@
 //! Turning the names of classes into numbers.
 
-use std::collections::BTreeSet;
-
 use crate::limits::MAX_CLASSES;
+use crate::sort::sort_by;
 
 /// The numbering of the classes that go by some set of names.
 pub(crate) struct Classes {
@@ -14,7 +13,9 @@ impl Classes {
     /// If all of `names` are whole numbers, each stands for that number. Otherwise they are
     /// numbered in sorted order, as torchvision does. The error is a clause about the cause.
     pub(crate) fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
-        let names: BTreeSet<&str> = names.into_iter().collect();
+        let mut names = Vec::from_iter(names);
+        sort_by(&mut names, Ord::cmp);
+        names.dedup();
         let numbered = names.iter().all(|name| is_whole_number(name));
         let mut count = names.len();
         if numbered {

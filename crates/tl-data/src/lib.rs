@@ -31,6 +31,7 @@ mod pixels;
 mod preparation;
 mod sample;
 mod shape;
+mod sort;
 mod source;
 mod table;
 mod texts;

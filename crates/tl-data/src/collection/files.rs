@@ -9,6 +9,7 @@ use crate::error::failure;
 use crate::input::Input;
 use crate::labels::Labels;
 use crate::notes::{Notes, listed};
+use crate::sort::sort_by_key;
 use crate::{Error, ErrorKind, Images, LoadOptions, Result, cifar, table};
 
 #[derive(Clone)]
@@ -32,7 +33,7 @@ impl Files {
     pub(super) fn of(set: &Set, part: Part, place: &str, notes: &mut Notes) -> Option<Self> {
         if set.format == Format::Cifar {
             let mut batches = Vec::from_iter(set.find(part, Role::Images));
-            batches.sort_by_key(|piece| piece.name.batch);
+            sort_by_key(&mut batches, |piece| piece.name.batch);
             batches.dedup_by_key(|piece| piece.name.batch);
             let batches = Vec::from_iter(batches.iter().map(|piece| piece.input.clone()));
             return (!batches.is_empty()).then_some(Self::Batches(batches));

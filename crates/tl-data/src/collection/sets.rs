@@ -3,6 +3,7 @@
 use super::name::{Part, Role, words};
 use super::survey::{Format, Piece};
 use crate::notes::{Notes, listed};
+use crate::sort::sort_by_key;
 use crate::{LoadOptions, table};
 
 /// Files of one format whose names differ only in split and role.
@@ -102,7 +103,9 @@ pub(super) fn gather(mut pieces: Vec<Piece>) -> Vec<Set> {
     find_one_hot(&mut pieces);
     pair_tables(&mut pieces);
     // Plain files come first, as they are quicker to read.
-    pieces.sort_by_key(|piece| (!piece.is_sure, piece.input.is_member()));
+    sort_by_key(&mut pieces, |piece| {
+        (!piece.is_sure, piece.input.is_member())
+    });
     let any_is_sure = pieces.first().is_some_and(|piece| piece.is_sure);
     let mut sets: Vec<Set> = Vec::new();
     for piece in pieces {

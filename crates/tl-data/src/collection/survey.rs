@@ -9,6 +9,7 @@ use crate::array::Array;
 use crate::error::invalid;
 use crate::input::{Input, Kind};
 use crate::limits::MAX_NESTED_BYTES;
+use crate::sort::sort_by;
 use crate::{Error, table};
 
 /// Enough for `EMNIST/raw/gzip` below torchvision's root, and one more.
@@ -95,7 +96,7 @@ impl Survey {
                 entries.push(folder.join(name));
             }
             self.is_cut_short |= allowance == 0;
-            entries.sort();
+            sort_by(&mut entries, Ord::cmp);
             for entry in entries {
                 let (path, text) = (root.join(&entry), entry.to_string_lossy());
                 if is_stray(&text) || is_picture(&text) {

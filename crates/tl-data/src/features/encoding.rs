@@ -8,6 +8,7 @@ use super::numbers::{canonical, number};
 use super::roles::is_alike;
 use crate::error::refuse;
 use crate::memory::{check_available, reserved};
+use crate::sort::sort_by;
 
 /// Of one column. Rarer values count as unknown.
 const MAX_CATEGORIES: usize = 256;
@@ -69,7 +70,9 @@ impl Encoding {
             return Ok(None);
         }
         let mut counts = Vec::from_iter(counts);
-        counts.sort_by(|(a, of_a), (b, of_b)| of_b.cmp(of_a).then(a.cmp(b)));
+        sort_by(&mut counts, |(a, of_a), (b, of_b)| {
+            of_b.cmp(of_a).then(a.cmp(b))
+        });
         // The commonest spelling stands for `Male` and `male`.
         let mut seen = HashSet::new();
         counts.retain(|(name, _)| seen.insert(name.to_lowercase()));
@@ -82,7 +85,7 @@ impl Encoding {
         }
         let commonest = counts.into_iter().take(MAX_CATEGORIES);
         let mut categories = Vec::from_iter(commonest.map(|(name, _)| name.into_owned()));
-        categories.sort();
+        sort_by(&mut categories, Ord::cmp);
         Ok((!categories.is_empty()).then_some(Self::Categories(categories)))
     }
 

@@ -10,6 +10,7 @@ use crate::input::Input;
 use crate::limits::{MAX_CLASSES, MAX_LABEL_BYTES};
 use crate::memory::make_room;
 use crate::notes::{Notes, listed};
+use crate::sort::sort_by;
 
 /// In a longer table, classes repeat.
 const MOST_UNIQUE_LABELS: usize = 20;
@@ -51,7 +52,9 @@ pub(super) fn read(sheet: &Sheet, column: usize) -> io::Result<(Vec<u32>, Vec<St
     }
     let mut names = Vec::from_iter(classes.keys().map(|name| name.to_string()));
     let value = |name: &str| number(name).unwrap_or(f64::INFINITY);
-    names.sort_by(|a, b| value(a).total_cmp(&value(b)).then(a.cmp(b)));
+    sort_by(&mut names, |a, b| {
+        value(a).total_cmp(&value(b)).then(a.cmp(b))
+    });
     classes.extend(names.iter().map(|name| name.clone().into()).zip(0..));
     let mut labels = Vec::new();
     make_room(&mut labels, sheet.len())?;

@@ -14,6 +14,7 @@ use crate::form::Form;
 use crate::ids::Ids;
 use crate::images::transposed_if;
 use crate::notes::Notes;
+use crate::sort::sort_by_key;
 use crate::{ErrorKind, ImageDataset, Images, LoadOptions, Preparation, Result, Split};
 use layout::{Layout, Part};
 use read::{Pictures, Plan};
@@ -53,7 +54,7 @@ impl ClassFolders {
         let mut rows: Vec<_> = (part.pictures())
             .map(|(class, path)| (label(class), path))
             .collect();
-        rows.sort_by_cached_key(|&(label, path)| (natural_order(path), label));
+        sort_by_key(&mut rows, |&(label, path)| (natural_order(path), label));
         let paths = Vec::from_iter(rows.iter().map(|&(_, path)| path));
         let others = self.layout.parts().filter(|other| other.path != part.path);
         let others: Vec<_> = others.flat_map(Part::paths).collect();
@@ -112,7 +113,9 @@ impl Form for ClassFolders {
     fn files(&self) -> Vec<PathBuf> {
         let paths = self.layout.parts().flat_map(Part::paths);
         let mut files: Vec<_> = paths.map(Path::to_owned).collect();
-        files.sort_by_cached_key(|path| (path.parent().map(Path::to_owned), natural_order(path)));
+        sort_by_key(&mut files, |path| {
+            (path.parent().map(Path::to_owned), natural_order(path))
+        });
         files
     }
 

@@ -7,6 +7,7 @@ use std::{fs, io};
 use crate::error::failure;
 use crate::picture::format::Format;
 use crate::picture::format_of;
+use crate::sort::sort_by;
 use crate::{ErrorKind, Result};
 
 /// A wrapper, a split, a class and a few levels of the user's own.
@@ -96,7 +97,7 @@ impl Walk {
                 return Err(failure(ErrorKind::Format, path.display(), problem));
             }
         }
-        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        sort_by(&mut entries, |a, b| a.0.cmp(&b.0));
         for (name, kind) in entries {
             let (entry, name) = (path.join(&name), name.to_string_lossy().to_lowercase());
             if is_stray(&name) {

@@ -3,6 +3,7 @@
 use std::f32::consts::FRAC_PI_4;
 
 use crate::picture::plane::{Bounds, Plane, quantile};
+use crate::sort::sort_by_key;
 
 /// A piece this far from the character, relative to its size, can still belong to it...
 const REACH: f32 = 0.4;
@@ -58,7 +59,7 @@ pub(super) fn marks(contrast: &Plane, threshold: f32) -> Vec<Mark> {
         }
         marks.push(Mark { pixels, bounds });
     }
-    marks.sort_by_key(|mark| std::cmp::Reverse(mark.pixels.len()));
+    sort_by_key(&mut marks, |mark| std::cmp::Reverse(mark.pixels.len()));
     // Past that count, components are paper grain or sensor noise, as are others of their size.
     let grain = marks.get(MAX_MARKS).map_or(0, |mark| mark.pixels.len());
     marks.retain(|mark| mark.pixels.len() > 3 * grain && !mark.is_frame());

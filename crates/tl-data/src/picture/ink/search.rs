@@ -7,6 +7,7 @@ use super::judge::{MIN_REAL, Reading, Verdict};
 use super::marks::{Mark, gather, marks};
 use super::paper::Sheet;
 use crate::picture::plane::Plane;
+use crate::sort::sort_by;
 
 /// The widest strokes that are looked for, as parts of the picture's longer side. The first suits a
 /// bold character that fills the picture, and the second keeps narrow shadows apart from a pen's.
@@ -48,7 +49,7 @@ pub(super) fn find(tones: &Plane) -> Option<Found> {
             }
         }
     }
-    candidates.sort_by(|a, b| b.0.score.total_cmp(&a.0.score));
+    sort_by(&mut candidates, |a, b| b.0.score.total_cmp(&a.0.score));
     let mut best: Option<Found> = None;
     for (verdict, mark, sheet) in candidates.iter().take(FINALISTS) {
         let to_beat = best.as_ref().map_or(0.0, |found| found.score);

@@ -6,6 +6,7 @@ use std::io;
 use super::{Columns, FEW_COLUMNS, MANY_COLUMNS, Request};
 use crate::LabelColumn;
 use crate::error::refuse;
+use crate::sort::sort_by;
 use crate::table::label::Label;
 use crate::table::{evidence, names};
 
@@ -155,7 +156,7 @@ impl Columns {
                 true => sorted.iter().any(|&([x, _], _)| x > 0),
                 false => sorted.is_sorted_by_key(|&([x, y], _)| [y, x]),
             };
-        sorted.sort_unstable();
+        sort_by(&mut sorted, Ord::cmp);
         let (positions, columns): (Vec<_>, Vec<_>) = sorted.into_iter().unzip();
         if !positions.is_sorted_by(|a, b| a < b) || !legacy && self.stems(all).len() > 1 {
             return false;
