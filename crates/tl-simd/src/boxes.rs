@@ -1,5 +1,7 @@
 //! Sums over rectangles of channels-last images: average pooling, and its gradient.
 
+use std::ops::Range;
+
 use crate::vectors::Vectors;
 use crate::{Float, row};
 
@@ -58,30 +60,70 @@ fn box_means_on<T: Float, V: Vectors<T>>(v: V, boxes: &Boxes<'_, T>, output: &mu
             continue;
         }
         for &[left, right, wide] in boxes.cols {
-            let count = tall * wide;
-            let divisor = v.constant(count as f64);
-            let mut channel = 0;
+            let (rectangle, mut channel) = ([top..bottom, left..right], 0);
+            while const { V::IS_TUNED } && channel + 4 * V::LANES <= channels {
+                mean::<T, V, 4>(
+                    v,
+                    boxes,
+                    &rectangle,
+                    tall * wide,
+                    channel,
+                    &mut output[to..],
+                );
+                channel += 4 * V::LANES;
+            }
             while channel < channels {
-                // Row by row, which keeps the rounding error of a large rectangle small.
-                let mut sum = v.zero();
-                for y in top..bottom {
-                    let mut row_sum = v.zero();
-                    for x in left..right {
-                        row_sum = v.add(
-                            row_sum,
-                            v.load(&image[(y * width + x) * channels + channel..]),
-                        );
-                    }
-                    sum = v.add(sum, row_sum);
-                }
-                v.store(
-                    &mut output[to + channel..],
-                    if count == 1 { sum } else { v.div(sum, divisor) },
+                mean::<T, V, 1>(
+                    v,
+                    boxes,
+                    &rectangle,
+                    tall * wide,
+                    channel,
+                    &mut output[to..],
                 );
                 channel += V::LANES;
             }
             to += channels;
         }
+    }
+}
+
+/// Writes `N` vectors of one rectangle's `pixel`, from `channel` on. Only a lone vector may pass the image's end.
+#[inline(always)]
+fn mean<T: Float, V: Vectors<T>, const N: usize>(
+    v: V,
+    boxes: &Boxes<'_, T>,
+    [rows, cols]: &[Range<usize>; 2],
+    divisor: usize,
+    channel: usize,
+    pixel: &mut [T],
+) {
+    let mut sums = [v.zero(); N];
+    // Row by row, which keeps the rounding error of a large rectangle small.
+    for y in rows.clone() {
+        let mut row_sums = [v.zero(); N];
+        for x in cols.clone() {
+            let values = &boxes.image[(y * boxes.width + x) * boxes.channels + channel..];
+            let values = if N > 1 {
+                &values[..N * V::LANES]
+            } else {
+                values
+            };
+            for (i, sum) in row_sums.iter_mut().enumerate() {
+                *sum = v.add(*sum, v.load(&values[i * V::LANES..]));
+            }
+        }
+        for (sum, row_sum) in sums.iter_mut().zip(row_sums) {
+            *sum = v.add(*sum, row_sum);
+        }
+    }
+    for (i, sum) in sums.into_iter().enumerate() {
+        let mean = if divisor == 1 {
+            sum
+        } else {
+            v.div(sum, v.constant(divisor as f64))
+        };
+        v.store(&mut pixel[channel + i * V::LANES..], mean);
     }
 }
 

@@ -9,7 +9,7 @@ use std::{env, fmt};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Isa {
-    /// Plain Rust, which the compiler vectorises as far as the target allows.
+    /// What every CPU of the target has: SSE2 on x86-64, and elsewhere plain Rust.
     Portable,
     /// x86-64 with AVX2 and FMA.
     Avx2,
@@ -208,6 +208,10 @@ macro_rules! outline {
                 // SAFETY: `v` holds pulp's proof of these features.
                 return unsafe { $crate::dispatch::call_apart($name::avx512, body) };
             }
+            // It needs no features, and going through pulp would have its code optimised twice.
+            if const { matches!(V::ISA, $crate::Isa::Portable) } {
+                return $name::baseline(body);
+            }
             $name::baseline(
                 #[inline(always)]
                 move || v.vectorize(body),
@@ -276,7 +280,7 @@ macro_rules! dispatch {
                 };
             }
             match $crate::dispatch::backend() {
-                Backend::Portable => on_if!(PORTABLE, Unit::<_, 16, false>(pulp::Scalar128b)),
+                Backend::Portable => on_if!(PORTABLE, $crate::vectors::PORTABLE_UNIT),
                 #[cfg(target_arch = "x86_64")]
                 Backend::Avx2(simd) => on(Unit::<_, 16, true>(simd), $($arg),*),
                 #[cfg(target_arch = "x86_64")]

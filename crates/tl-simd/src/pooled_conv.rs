@@ -8,16 +8,13 @@ use std::ops::Range;
 
 use crate::Float;
 use crate::offsets::Offsets;
-use crate::vectors::Vectors;
+use crate::vectors::{MAX_LANES, Vectors};
 
 /// The most windows in one call.
 pub const MAX_WINDOWS: usize = 512;
 
 /// Entries listed at a time: few enough to leave most of the first-level cache to the image.
 const LIST_CAPACITY: usize = 2048;
-
-/// Channels listed at a time.
-const MAX_LISTS: usize = 64;
 
 /// Vectors of a patch that are handled at a time. Each takes a vector and a general register.
 pub const PASS_VECTORS: usize = 10;
@@ -120,27 +117,37 @@ unsafe fn visit<T: Float, V: Vectors<T>, const GATHER: bool>(
     assert!(u32::try_from(job.pixels.span(1)).is_ok());
 
     let mut entries = [MaybeUninit::<Entry<T>>::uninit(); LIST_CAPACITY];
-    let mut ends = [0; MAX_LISTS];
-    let at_once = MAX_LISTS.min(LIST_CAPACITY / windows.max(1));
+    let mut ends = [0; MAX_LANES];
+    let at_once = V::LANES.min(LIST_CAPACITY / windows.max(1));
     for first in job.channels.clone().step_by(at_once) {
         let (row, count) = (
             first - job.channels.start,
             at_once.min(job.channels.end - first),
         );
-        let mut len = 0;
-        for (channel, end) in (first..).zip(&mut ends[..count]) {
-            for window in 0..windows {
-                let at = window * job.stride + channel;
-                // SAFETY: `at` is below `windows * stride`; at most `count * windows` entries are
-                // written; the pixel is clamped into the table.
-                unsafe {
-                    let grad = *job.grads.get_unchecked(at);
-                    let number = job.argmax.get_unchecked(at).to_index_bits();
-                    let pixel = number.wrapping_sub(job.first_pixel) as usize;
-                    let offset = *pixels.get_unchecked(pixel.min(pixels.len() - 1)) as u32;
-                    // Always written and sometimes kept, as a branch here couldn't be predicted.
-                    entries.get_unchecked_mut(len).write(Entry { offset, grad });
-                    len += usize::from((pixel < pixels.len()) & (grad != T::ZERO));
+        let (masks, mut len) = (live_windows(v, job, first), 0);
+        for (lane, end) in ends[..count].iter_mut().enumerate() {
+            for (run, halves) in masks[..windows.div_ceil(64) * 2]
+                .chunks_exact(2)
+                .enumerate()
+            {
+                let mut mask = u64::from(halves[1][lane]) << 32 | u64::from(halves[0][lane]);
+                while mask != 0 {
+                    let at =
+                        (64 * run + mask.trailing_zeros() as usize) * job.stride + first + lane;
+                    // SAFETY: a mask has bits only for windows that exist, and whose pixel is in the table.
+                    // At most `count * windows` entries are written.
+                    unsafe {
+                        let pixel = job
+                            .argmax
+                            .get_unchecked(at)
+                            .to_index_bits()
+                            .wrapping_sub(job.first_pixel);
+                        entries.get_unchecked_mut(len).write(Entry {
+                            offset: *pixels.get_unchecked(pixel as usize) as u32,
+                            grad: *job.grads.get_unchecked(at),
+                        });
+                    }
+                    (len, mask) = (len + 1, mask & (mask - 1));
                 }
             }
             *end = len;
@@ -175,6 +182,36 @@ unsafe fn visit<T: Float, V: Vectors<T>, const GATHER: bool>(
             with_length!(1 2 3 4 5 6 7 8 9 10);
         }
     }
+}
+
+/// For each run of 32 windows, and each of a vector of channels from `first` on, a bit for each window
+/// that has a gradient and a pixel in the table.
+#[inline(always)]
+fn live_windows<T: Float, V: Vectors<T>>(
+    v: V,
+    job: &PooledGrad<'_, T>,
+    first: usize,
+) -> [[u32; MAX_LANES]; MAX_WINDOWS / 32] {
+    let mut all_masks = [[0; MAX_LANES]; MAX_WINDOWS / 32];
+    let (windows, pixels) = (
+        job.grads.len() / job.stride,
+        job.pixels.count().min(u32::MAX as usize) as u32,
+    );
+    for (run, slot) in all_masks[..windows.div_ceil(32)].iter_mut().enumerate() {
+        let mut masks = [0; MAX_LANES];
+        for bit in 0..32.min(windows - 32 * run) {
+            let at = (32 * run + bit) * job.stride + first;
+            let vectors = [v.load(&job.argmax[at..]), v.load(&job.grads[at..])];
+            let (numbers, grads) = bytemuck::cast_slice::<_, T>(&vectors).split_at(V::LANES);
+            for lane in 0..V::LANES {
+                let is_listed =
+                    numbers[lane].to_index_bits().wrapping_sub(job.first_pixel) < pixels;
+                masks[lane] |= u32::from(is_listed & (grads[lane] != T::ZERO)) << bit;
+            }
+        }
+        *slot = masks;
+    }
+    all_masks
 }
 
 /// Runs through the lists with `N` vectors of one channel's weights, or their gradient, in

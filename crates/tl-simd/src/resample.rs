@@ -85,6 +85,18 @@ fn blend_rows_on<T: Float, V: Vectors<T>>(
                     let second = v.mul(v.splat(b), v.load(&rows[cols..][..cols][at.clone()]));
                     v.mul_add(v.splat(a), v.load(&rows[..cols][at.clone()]), second)
                 }),
+                // The gradient of doubling the size.
+                [a, b, c, d] if const { V::IS_TUNED } => fill!(|at| {
+                    let mut sum = v.zero();
+                    for (i, weight) in [a, b, c, d].into_iter().enumerate() {
+                        sum = v.mul_add(
+                            v.splat(weight),
+                            v.load(&rows[i * cols..][..cols][at.clone()]),
+                            sum,
+                        );
+                    }
+                    sum
+                }),
                 _ => fill!(|at| {
                     let mut sum = v.zero();
                     for (i, &weight) in weights.iter().enumerate() {

@@ -77,6 +77,14 @@ fn transpose_on<T: Float, V: Vectors<T>>(
         };
     }
     #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = v.avx512() {
+        if T::IS_F32 {
+            by_blocks!(16, 16, |corner| x86::square::<T, 16>(simd, corner));
+        } else {
+            by_blocks!(8, 8, |corner| x86::square::<T, 8>(simd, corner));
+        }
+    }
+    #[cfg(target_arch = "x86_64")]
     if let Some(simd) = v.avx2() {
         if T::IS_F32 {
             by_blocks!(8, 4, |corner| x86::block_f32::<T, 2>(simd, corner));
@@ -182,10 +190,63 @@ unsafe fn interleave_block<T: Float, const ROWS: usize, const COLS: usize>(at: C
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
+    use std::arch::x86_64::{__m512, __m512i};
+
     use bytemuck::{Pod, cast};
-    use pulp::x86::V3;
+    use pulp::x86::{V3, V4};
 
     use super::Corner;
+
+    /// The 32-bit lanes that interleave one half of each of two vectors of `SIDE` values.
+    const fn interleaving<const SIDE: usize>(half: usize) -> [u32; 16] {
+        let (mut lanes, mut lane, words) = ([0; 16], 0, 16 / SIDE);
+        while lane < 16 {
+            let (value, word) = (lane / words, lane % words);
+            lanes[lane] = (value % 2 * 16 + half * 8 + value / 2 * words + word) as u32;
+            lane += 1;
+        }
+        lanes
+    }
+
+    /// Reads and writes whole cache lines, so that more of them are under way at once.
+    ///
+    /// # Safety
+    ///
+    /// `SIDE` values must fill a vector, and `at` be valid for as many rows of them.
+    #[inline(always)]
+    pub(super) unsafe fn square<T: Copy, const SIDE: usize>(simd: V4, at: Corner<T>) {
+        let halves: [__m512i; 2] =
+            cast(const { [interleaving::<SIDE>(0), interleaving::<SIDE>(1)] });
+        let mut rows = [simd.avx512f._mm512_setzero_ps(); SIDE];
+        for (r, row) in rows.iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            *row = unsafe {
+                at.from
+                    .add(r * at.from_stride)
+                    .cast::<__m512>()
+                    .read_unaligned()
+            };
+        }
+        // Each riffle rotates the bits of a value's index by one, until row and column have swapped.
+        for _ in 0..SIDE.ilog2() {
+            let old = rows;
+            for (r, row) in rows.iter_mut().enumerate() {
+                let (upper, lower) = (old[r / 2], old[r / 2 + SIDE / 2]);
+                *row = simd
+                    .avx512f
+                    ._mm512_permutex2var_ps(upper, halves[r % 2], lower);
+            }
+        }
+        for (c, column) in rows.into_iter().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe {
+                at.to
+                    .add(c * at.to_stride)
+                    .cast::<__m512>()
+                    .write_unaligned(column)
+            };
+        }
+    }
 
     /// 16 bytes of row `low` beside 16 of row `high`. Loading halves spares the slow shuffles that
     /// cross a vector's middle.

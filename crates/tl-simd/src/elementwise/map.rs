@@ -41,6 +41,126 @@ impl<'a, T, const N: usize> Map<'a, T, N> {
     }
 }
 
+impl<T: Copy, const N: usize> Map<'_, T, N> {
+    /// Calls `kernel` on flat maps that cover this one, whose operands are slices, scalars or the output.
+    #[inline]
+    pub(crate) fn for_each_flat(&mut self, mut kernel: impl FnMut(&mut Map<'_, T, N>)) {
+        let (cols, operands, whole) = (self.cols, self.operands, self.output.len());
+        let is_gapless = |operand: &MapInput<'_, T>| match *operand {
+            MapInput::Rows(_, stride) => stride == cols,
+            MapInput::PerRow(_, stride) => stride == 0,
+            _ => true,
+        };
+        let len = if operands.iter().all(is_gapless) {
+            self.output.len()
+        } else {
+            cols
+        };
+        for (row, output) in self.output.chunks_mut(len.max(1)).enumerate() {
+            let operands = operands.map(|operand| match operand {
+                MapInput::Slice(values) if len < whole => {
+                    MapInput::Slice(&values[row * len..][..len])
+                }
+                MapInput::Rows(values, stride) => MapInput::Slice(&values[row * stride..][..len]),
+                MapInput::PerRow(values, stride) => MapInput::Scalar(values[row * stride]),
+                other => other,
+            });
+            kernel(&mut Map::flat(operands, output));
+        }
+    }
+}
+
+/// [`run`] for one of the maps of [`for_each_flat`](Map::for_each_flat), in much less code.
+#[inline(always)]
+pub(crate) fn run_flat<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
+    v: V,
+    map: &mut Map<'_, T, N>,
+    function: impl Fn([V::V; N]) -> V::V,
+) {
+    let mut copies = [[T::ZERO; MAX_LANES]; N];
+    let (output, len) = (map.output.as_mut_ptr(), map.output.len());
+    let sources = flat_sources(&map.operands, (output, len), V::LANES, &mut copies);
+    // SAFETY: every source that advances holds as many values as the output, and the others a vector.
+    unsafe {
+        run_row::<T, V, N, COSTLY>(
+            v,
+            sources,
+            output,
+            [len / V::LANES, len % V::LANES],
+            &function,
+        )
+    }
+}
+
+/// Where each operand starts, and its step for each vector. A scalar gets one of the `copies`.
+#[inline(never)]
+fn flat_sources<T: Float, const N: usize>(
+    operands: &[MapInput<'_, T>; N],
+    (output, len): (*mut T, usize),
+    lanes: usize,
+    copies: &mut [[T; MAX_LANES]; N],
+) -> [(*const T, usize); N] {
+    let mut sources = [(output.cast_const(), lanes); N];
+    for ((source, operand), copies) in sources.iter_mut().zip(operands).zip(copies) {
+        match *operand {
+            MapInput::Output => {}
+            MapInput::Slice(values) if values.len() == len => source.0 = values.as_ptr(),
+            MapInput::Scalar(value) => {
+                copies.fill(value);
+                *source = (copies.as_ptr(), 0);
+            }
+            _ => panic!("an operand isn't flat, or as long as the output"),
+        }
+    }
+    sources
+}
+
+/// Computes `whole` vectors, and then `rest` values.
+///
+/// # Safety
+///
+/// `output` must be writable for those, and each source readable when it is advanced by its step.
+#[inline(always)]
+unsafe fn run_row<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
+    v: V,
+    sources: [(*const T, usize); N],
+    output: *mut T,
+    [whole, rest]: [usize; 2],
+    function: &impl Fn([V::V; N]) -> V::V,
+) {
+    let mut vectors = [v.zero(); N];
+    macro_rules! step {
+        ($i:expr, $is_whole:expr) => {
+            // SAFETY: the caller's promise.
+            unsafe {
+                for (vector, (source, step)) in vectors.iter_mut().zip(sources) {
+                    *vector = match $is_whole {
+                        true => v.read(source.add($i * step)),
+                        false => v.read_first(source.add($i * step), rest),
+                    };
+                }
+                let result = function(vectors);
+                match $is_whole {
+                    true => v.write(output.add($i * V::LANES), result),
+                    false => v.write_first(output.add($i * V::LANES), rest, result),
+                }
+            }
+        };
+    }
+    if const { COSTLY || !V::IS_TUNED } {
+        for i in 0..whole + usize::from(rest > 0) {
+            step!(i, i < whole);
+        }
+    } else {
+        for i in 0..whole {
+            step!(i, true);
+        }
+        if rest > 0 {
+            step!(whole, false);
+        }
+    }
+}
+
 /// Sets the output to `function` of one vector from each operand. With `COSTLY`, the last, partial
 /// vector of a row shares the loop of the others, so that the function is compiled only once.
 ///
@@ -88,7 +208,6 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
         }
     }
 
-    let mut vectors = [v.zero(); N];
     for index in 0..rows {
         let (whole, rest) = if index < spilling_rows {
             (whole + 1, 0)
@@ -110,52 +229,72 @@ pub(crate) fn run<T: Float, V: Vectors<T>, const N: usize, const COSTLY: bool>(
                 }
                 *next = next.wrapping_add(*stride);
             }
-            macro_rules! step {
-                ($i:expr, $is_whole:expr) => {{
-                    for (vector, (source, step)) in vectors.iter_mut().zip(row) {
-                        *vector = match $is_whole {
-                            true => v.read(source.add($i * step)),
-                            false => v.read_first(source.add($i * step), rest),
-                        };
-                    }
-                    let result = function(vectors);
-                    match $is_whole {
-                        true => v.write(output.add($i * V::LANES), result),
-                        false => v.write_first(output.add($i * V::LANES), rest, result),
-                    }
-                }};
-            }
-            if const { COSTLY || !V::IS_TUNED } {
-                for i in 0..whole + usize::from(rest > 0) {
-                    step!(i, i < whole);
-                }
-            } else {
-                for i in 0..whole {
-                    step!(i, true);
-                }
-                if rest > 0 {
-                    step!(whole, false);
-                }
-            }
+            run_row::<T, V, N, COSTLY>(v, row, output, [whole, rest], &function);
         }
         output = output.wrapping_add(cols);
     }
 }
 
-/// Runs a map of a cheap expression, or of a `costly` one, in a function called `$name`.
-macro_rules! map {
-    ($v:ident, $map:ident, $name:ident: |$vectors:pat_param| $result:expr) => {
-        map!(@ false, $v, $map, $name, $vectors, $result)
+/// As [`run`], if the first operand has a value for each output and the second one for each row. It
+/// spares short rows the set-up. Returns whether the operands were like that.
+#[inline(always)]
+pub(crate) fn run_per_row<T: Float, V: Vectors<T>>(
+    v: V,
+    map: &mut Map<'_, T, 2>,
+    function: impl Fn([V::V; 2]) -> V::V,
+) -> bool {
+    let cols = map.cols;
+    let [first, MapInput::PerRow(per_row, step)] = map.operands else {
+        return false;
     };
-    ($v:ident, $map:ident, costly $name:ident: |$vectors:pat_param| $result:expr) => {
-        map!(@ true, $v, $map, $name, $vectors, $result)
+    let (input, stride) = match first {
+        _ if !(V::LANES..=16 * V::LANES).contains(&cols) => return false,
+        MapInput::Rows(values, stride) => (Some(values), stride),
+        MapInput::Output => (None, 0),
+        _ => return false,
     };
-    (@ $costly:literal, $v:ident, $map:ident, $name:ident, $vectors:pat_param, $result:expr) => {
-        outline!($v, $name, $crate::elementwise::map::run::<T, V, _, $costly>(
+    for (index, output) in map.output.chunks_exact_mut(cols).enumerate() {
+        let (second, to) = (v.splat(per_row[index * step]), output.as_mut_ptr());
+        let from = input.map_or(to.cast_const(), |x| x[index * stride..][..cols].as_ptr());
+        // SAFETY: both rows have `cols` values, which are at least a vector.
+        unsafe {
+            // The last vector may overlap its neighbour, so it is read before that is written.
+            let last = function([v.read(from.add(cols - V::LANES)), second]);
+            let mut at = 0;
+            while at + V::LANES < cols {
+                v.write(to.add(at), function([v.read(from.add(at)), second]));
+                at += V::LANES;
+            }
+            v.write(to.add(cols - V::LANES), last);
+        }
+    }
+    true
+}
+
+/// Runs a map of a cheap expression, or of a `costly` one, by `$run` in a function called `$name`.
+macro_rules! map_by {
+    ($run:ident, $v:ident, $map:ident, $name:ident: $($function:tt)+) => {
+        map_by!(@ $run, false, $v, $map, $name, $($function)+)
+    };
+    ($run:ident, $v:ident, $map:ident, costly $name:ident: $($function:tt)+) => {
+        map_by!(@ $run, true, $v, $map, $name, $($function)+)
+    };
+    (@ $run:ident, $costly:literal, $v:ident, $map:ident, $name:ident, |$vectors:pat_param| $result:expr) => {
+        outline!($v, $name, $crate::elementwise::map::$run::<T, V, _, $costly>(
             $v,
             $map,
             #[inline(always)]
             move |$vectors| $result,
         ))
     };
+}
+
+/// A map of rows.
+macro_rules! map {
+    ($($arguments:tt)+) => { map_by!(run, $($arguments)+) };
+}
+
+/// A flat map.
+macro_rules! flat {
+    ($($arguments:tt)+) => { map_by!(run_flat, $($arguments)+) };
 }

@@ -86,11 +86,18 @@ dispatch! {
 
 #[inline(always)]
 fn binary_on<T: Float, V: Vectors<T>>(v: V, op: Binary, job: &mut Map<'_, T, 2>) {
+    macro_rules! arithmetic {
+        ($name:ident) => {
+            if !(const { V::IS_TUNED } && map::run_per_row(v, job, #[inline(always)] |[a, b]| v.$name(a, b))) {
+                map!(v, job, $name: |[a, b]| v.$name(a, b))
+            }
+        };
+    }
     match op {
-        Binary::Add => map!(v, job, add: |[a, b]| v.add(a, b)),
-        Binary::Sub => map!(v, job, sub: |[a, b]| v.sub(a, b)),
-        Binary::Mul => map!(v, job, mul: |[a, b]| v.mul(a, b)),
-        Binary::Div => map!(v, job, div: |[a, b]| v.div(a, b)),
+        Binary::Add => arithmetic!(add),
+        Binary::Sub => arithmetic!(sub),
+        Binary::Mul => arithmetic!(mul),
+        Binary::Div => arithmetic!(div),
         Binary::Max => map!(v, job, max: |[a, b]| v.max(a, b)),
         Binary::Min => map!(v, job, min: |[a, b]| v.min(a, b)),
         Binary::Pow => map!(v, job, costly pow: |[a, b]| math::pow(v, a, b)),

@@ -127,15 +127,23 @@ impl Unary {
     }
 }
 
-dispatch! {
-    /// Applies `op` to each value. Panics if the lengths disagree.
-    pub fn unary(op: Unary, map: &mut Map<'_, T, 1>) = unary_on;
+/// Applies `op` to each value. Panics if the lengths disagree.
+pub fn unary<T: Float>(op: Unary, map: &mut Map<'_, T, 1>) {
+    map.for_each_flat(|map| flat_unary(op, map));
 }
 
 dispatch! {
-    /// The gradient of the input of `op`, from that of its output and from its input or
-    /// [output](Unary::derivative_reads_output). Panics if the lengths disagree.
-    pub fn unary_backward(op: Unary, map: &mut Map<'_, T, 2>) = unary_backward_on;
+    fn flat_unary(op: Unary, map: &mut Map<'_, T, 1>) = unary_on;
+}
+
+/// The gradient of the input of `op`, from that of its output and from its input or
+/// [output](Unary::derivative_reads_output). Panics if the lengths disagree.
+pub fn unary_backward<T: Float>(op: Unary, map: &mut Map<'_, T, 2>) {
+    map.for_each_flat(|map| flat_unary_backward(op, map));
+}
+
+dispatch! {
+    fn flat_unary_backward(op: Unary, map: &mut Map<'_, T, 2>) = unary_backward_on;
 }
 
 /// GELU's approximation is `x sigmoid(ax + bx³)`, with these `[a, b]`: 2√(2/π) times 1 and 0.044715.
@@ -144,57 +152,55 @@ pub const GELU_CUBIC: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044
 #[inline(always)]
 fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
     match op {
-        Unary::Neg => map!(v, job, neg: |[x]| v.neg(x)),
-        Unary::Abs => map!(v, job, abs: |[x]| v.abs(x)),
-        Unary::Sign => map!(v, job, costly sign: |[x]| sign(v, x)),
-        Unary::Floor => map!(v, job, costly floor: |[x]| math::floor(v, x)),
-        Unary::Ceil => map!(v, job, costly ceil: |[x]| v.neg(math::floor(v, v.neg(x)))),
-        Unary::Round => map!(v, job, costly round: |[x]| math::round(v, x)),
-        Unary::Trunc => map!(v, job, costly trunc: |[x]| math::trunc(v, x)),
-        Unary::Square => map!(v, job, square: |[x]| v.mul(x, x)),
-        Unary::Powi(3) => map!(v, job, cube: |[x]| v.mul(v.mul(x, x), x)),
-        Unary::Powi(-1) => map!(v, job, reciprocal: |[x]| v.div(v.constant(1.0), x)),
-        Unary::Powi(n) => map!(v, job, costly powi: |[x]| powi(v, x, n)),
-        Unary::Sqrt => map!(v, job, sqrt: |[x]| v.sqrt(x)),
-        Unary::Rsqrt => map!(v, job, costly rsqrt: |[x]| v.div(v.constant(1.0), v.sqrt(x))),
-        Unary::Exp => map!(v, job, costly exp: |[x]| math::exp(v, x)),
-        Unary::Log => map!(v, job, costly log: |[x]| math::ln(v, x)),
-        Unary::Expm1 => map!(v, job, costly expm1: |[x]| {
+        Unary::Neg => flat!(v, job, neg: |[x]| v.neg(x)),
+        Unary::Abs => flat!(v, job, abs: |[x]| v.abs(x)),
+        Unary::Sign => flat!(v, job, costly sign: |[x]| sign(v, x)),
+        Unary::Floor => flat!(v, job, costly floor: |[x]| math::floor(v, x)),
+        Unary::Ceil => flat!(v, job, costly ceil: |[x]| v.neg(math::floor(v, v.neg(x)))),
+        Unary::Round => flat!(v, job, costly round: |[x]| math::round(v, x)),
+        Unary::Trunc => flat!(v, job, costly trunc: |[x]| math::trunc(v, x)),
+        Unary::Square => flat!(v, job, square: |[x]| v.mul(x, x)),
+        Unary::Powi(3) => flat!(v, job, cube: |[x]| v.mul(v.mul(x, x), x)),
+        Unary::Powi(-1) => flat!(v, job, reciprocal: |[x]| v.div(v.constant(1.0), x)),
+        Unary::Powi(n) => flat!(v, job, costly powi: |[x]| powi(v, x, n)),
+        Unary::Sqrt => flat!(v, job, sqrt: |[x]| v.sqrt(x)),
+        Unary::Rsqrt => flat!(v, job, costly rsqrt: |[x]| v.div(v.constant(1.0), v.sqrt(x))),
+        Unary::Exp => flat!(v, job, costly exp: |[x]| math::exp(v, x)),
+        Unary::Log => flat!(v, job, costly log: |[x]| math::ln(v, x)),
+        Unary::Expm1 => flat!(v, job, costly expm1: |[x]| {
             v.select(v.less(v.constant(80.0), x), math::exp(v, x), math::exp_m1(v, x))
         }),
-        Unary::Log1p => map!(v, job, costly log1p: |[x]| math::ln_1p(v, x)),
-        Unary::Erf => map!(v, job, costly erf: |[x]| math::erf(v, x)),
-        Unary::Sin => map!(v, job, costly sin: |[x]| math::sin(v, x)),
-        Unary::Cos => map!(v, job, costly cos: |[x]| math::cos(v, x)),
-        Unary::Clamp(low, high) => map!(v, job, clamp: |[x]| clamp(v, x, low, high)),
-        Unary::Relu => map!(v, job, relu: |[x]| v.relu(x)),
-        Unary::LeakyRelu(slope) => map!(v, job, leaky_relu: |[x]| {
+        Unary::Log1p => flat!(v, job, costly log1p: |[x]| math::ln_1p(v, x)),
+        Unary::Erf => flat!(v, job, costly erf: |[x]| math::erf(v, x)),
+        Unary::Sin => flat!(v, job, costly sin: |[x]| math::sin(v, x)),
+        Unary::Cos => flat!(v, job, costly cos: |[x]| math::cos(v, x)),
+        Unary::Clamp(low, high) => flat!(v, job, clamp: |[x]| clamp(v, x, low, high)),
+        Unary::Relu => flat!(v, job, relu: |[x]| v.relu(x)),
+        Unary::LeakyRelu(slope) => flat!(v, job, leaky_relu: |[x]| {
             v.select(v.less(v.zero(), x), x, v.mul(x, v.constant(slope)))
         }),
-        Unary::Elu(alpha) => map!(v, job, costly elu: |[x]| {
+        Unary::Elu(alpha) => flat!(v, job, costly elu: |[x]| {
             v.select(
                 v.less(v.zero(), x),
                 x,
                 v.mul(math::exp_m1(v, x), v.constant(alpha)),
             )
         }),
-        Unary::Gelu => map!(v, job, costly gelu: |[x]| {
-            v.mul(x, math::normal_cdf_and_density(v, x).0)
-        }),
-        Unary::GeluTanh => map!(v, job, costly gelu_tanh: |[x]| v.mul(x, gelu_gate(v, x))),
-        Unary::Sigmoid => map!(v, job, costly sigmoid: |[x]| math::sigmoid(v, x)),
-        Unary::Silu => map!(v, job, costly silu: |[x]| v.mul(x, math::sigmoid(v, x))),
-        Unary::Hardsigmoid => map!(v, job, hardsigmoid: |[x]| hardsigmoid(v, x)),
-        Unary::Hardswish => map!(v, job, hardswish: |[x]| v.mul(x, hardsigmoid(v, x))),
-        Unary::Softplus(beta, threshold) => map!(v, job, costly softplus: |[x]| {
+        Unary::Gelu => flat!(v, job, costly gelu: |[x]| v.mul(x, math::normal_cdf(v, x))),
+        Unary::GeluTanh => flat!(v, job, costly gelu_tanh: |[x]| v.mul(x, gelu_gate(v, x))),
+        Unary::Sigmoid => flat!(v, job, costly sigmoid: |[x]| math::sigmoid(v, x)),
+        Unary::Silu => flat!(v, job, costly silu: |[x]| v.mul(x, math::sigmoid(v, x))),
+        Unary::Hardsigmoid => flat!(v, job, hardsigmoid: |[x]| hardsigmoid(v, x)),
+        Unary::Hardswish => flat!(v, job, hardswish: |[x]| v.mul(x, hardsigmoid(v, x))),
+        Unary::Softplus(beta, threshold) => flat!(v, job, costly softplus: |[x]| {
             let scaled = v.mul(x, v.constant(beta));
             let bend =
                 math::ln_1p_of_fraction(v, math::exp_of_negative(v, v.neg(v.abs(scaled))));
             let smooth = v.mul(v.add(v.relu(scaled), bend), v.constant(1.0 / beta));
             v.select(v.less(v.constant(threshold), scaled), x, smooth)
         }),
-        Unary::Tanh => map!(v, job, tanh: |[x]| math::tanh(v, x)),
-        Unary::Huber(delta) => map!(v, job, huber: |[x]| {
+        Unary::Tanh => flat!(v, job, tanh: |[x]| math::tanh(v, x)),
+        Unary::Huber(delta) => flat!(v, job, huber: |[x]| {
             let slope = clamp(v, x, -delta, delta);
             v.mul(slope, v.mul_add(slope, v.constant(-0.5), x))
         }),
@@ -204,83 +210,83 @@ fn unary_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 1>) {
 #[inline(always)]
 fn unary_backward_on<T: Float, V: Vectors<T>>(v: V, op: Unary, job: &mut Map<'_, T, 2>) {
     match op {
-        Unary::Neg => map!(v, job, costly neg: |[grad, _]| v.neg(grad)),
-        Unary::Abs => map!(v, job, abs: |[grad, x]| v.mul(grad, sign(v, x))),
+        Unary::Neg => flat!(v, job, costly neg: |[grad, _]| v.neg(grad)),
+        Unary::Abs => flat!(v, job, abs: |[grad, x]| v.mul(grad, sign(v, x))),
         Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc => {
             job.output.fill(T::ZERO)
         }
-        Unary::Square => map!(v, job, square: |[grad, x]| v.mul(grad, v.add(x, x))),
-        Unary::Powi(n) => map!(v, job, costly powi: |[grad, x]| {
+        Unary::Square => flat!(v, job, square: |[grad, x]| v.mul(grad, v.add(x, x))),
+        Unary::Powi(n) => flat!(v, job, costly powi: |[grad, x]| {
             v.mul(grad, v.mul(v.constant(n.into()), powi(v, x, n - 1)))
         }),
-        Unary::Sqrt => map!(v, job, costly sqrt: |[grad, y]| v.div(grad, v.add(y, y))),
-        Unary::Rsqrt => map!(v, job, costly rsqrt: |[grad, y]| {
+        Unary::Sqrt => flat!(v, job, costly sqrt: |[grad, y]| v.div(grad, v.add(y, y))),
+        Unary::Rsqrt => flat!(v, job, costly rsqrt: |[grad, y]| {
             v.mul(v.mul(grad, v.constant(-0.5)), v.mul(v.mul(y, y), y))
         }),
-        Unary::Exp => map!(v, job, exp: |[grad, y]| v.mul(grad, y)),
-        Unary::Log => map!(v, job, costly log: |[grad, x]| v.div(grad, x)),
-        Unary::Expm1 => map!(v, job, costly expm1: |[grad, x]| v.mul(grad, math::exp(v, x))),
-        Unary::Log1p => map!(v, job, costly log1p: |[grad, x]| {
+        Unary::Exp => flat!(v, job, exp: |[grad, y]| v.mul(grad, y)),
+        Unary::Log => flat!(v, job, costly log: |[grad, x]| v.div(grad, x)),
+        Unary::Expm1 => flat!(v, job, costly expm1: |[grad, x]| v.mul(grad, math::exp(v, x))),
+        Unary::Log1p => flat!(v, job, costly log1p: |[grad, x]| {
             v.div(grad, v.add(x, v.constant(1.0)))
         }),
-        Unary::Erf => map!(v, job, costly erf: |[grad, x]| {
+        Unary::Erf => flat!(v, job, costly erf: |[grad, x]| {
             let bell = math::exp_of_negative(v, v.neg(v.mul(x, x)));
             v.mul(grad, v.mul(bell, v.constant(std::f64::consts::FRAC_2_SQRT_PI)))
         }),
-        Unary::Sin => map!(v, job, costly sin: |[grad, x]| v.mul(grad, math::cos(v, x))),
-        Unary::Cos => map!(v, job, costly cos: |[grad, x]| {
+        Unary::Sin => flat!(v, job, costly sin: |[grad, x]| v.mul(grad, math::cos(v, x))),
+        Unary::Cos => flat!(v, job, costly cos: |[grad, x]| {
             v.mul(v.neg(grad), math::sin(v, x))
         }),
-        Unary::Clamp(low, high) => map!(v, job, clamp: |[grad, x]| {
+        Unary::Clamp(low, high) => flat!(v, job, clamp: |[grad, x]| {
             // An infinite bound is no bound, even for an infinite `x`.
             let x = clamp(v, x, -largest::<T>(), largest::<T>());
             let grad = v.select(v.less(v.constant(low), x), grad, v.zero());
             v.select(v.less(x, v.constant(high)), grad, v.zero())
         }),
-        Unary::Relu => map!(v, job, relu: |[grad, y]| v.relu_backward(grad, y)),
-        Unary::LeakyRelu(slope) => map!(v, job, leaky_relu: |[grad, x]| {
+        Unary::Relu => flat!(v, job, relu: |[grad, y]| v.relu_backward(grad, y)),
+        Unary::LeakyRelu(slope) => flat!(v, job, leaky_relu: |[grad, x]| {
             v.select(v.less(v.zero(), x), grad, v.mul(grad, v.constant(slope)))
         }),
-        Unary::Elu(alpha) => map!(v, job, costly elu: |[grad, x]| {
+        Unary::Elu(alpha) => flat!(v, job, costly elu: |[grad, x]| {
             let below = v.mul(v.mul(grad, v.constant(alpha)), math::exp(v, x));
             v.select(v.less(v.zero(), x), grad, below)
         }),
-        Unary::Gelu => map!(v, job, costly gelu: |[grad, x]| {
+        Unary::Gelu => flat!(v, job, costly gelu: |[grad, x]| {
             let (cdf, density) = math::normal_cdf_and_density(v, x);
             v.mul(grad, v.mul_add(x, density, cdf))
         }),
-        Unary::GeluTanh => map!(v, job, costly gelu_tanh: |[grad, x]| {
+        Unary::GeluTanh => flat!(v, job, costly gelu_tanh: |[grad, x]| {
             let ([a, b], gate) = (GELU_CUBIC, gelu_gate(v, x));
             // In this order, since a power of a large `x` would overflow before it met the zero.
             let bell = v.mul(v.mul(gate, v.sub(v.constant(1.0), gate)), x);
             let slope = v.mul_add(v.mul(bell, x), v.mul(x, v.constant(3.0 * b)), gate);
             v.mul(grad, v.mul_add(bell, v.constant(a), slope))
         }),
-        Unary::Sigmoid => map!(v, job, sigmoid: |[grad, y]| {
+        Unary::Sigmoid => flat!(v, job, sigmoid: |[grad, y]| {
             v.mul(v.mul(grad, v.sub(v.constant(1.0), y)), y)
         }),
-        Unary::Silu => map!(v, job, costly silu: |[grad, x]| {
+        Unary::Silu => flat!(v, job, costly silu: |[grad, x]| {
             v.mul(grad, silu_slope(v, x))
         }),
-        Unary::Hardsigmoid => map!(v, job, costly hardsigmoid: |[grad, x]| {
+        Unary::Hardsigmoid => flat!(v, job, costly hardsigmoid: |[grad, x]| {
             let sloped = v.mul(grad, v.constant(1.0 / 6.0));
             v.select(v.less(v.abs(x), v.constant(3.0)), sloped, v.zero())
         }),
-        Unary::Hardswish => map!(v, job, costly hardswish: |[grad, x]| {
+        Unary::Hardswish => flat!(v, job, costly hardswish: |[grad, x]| {
             let curved = v.mul(grad, v.mul_add(x, v.constant(1.0 / 3.0), v.constant(0.5)));
             let grad = v.select(v.less_or_equal(v.constant(3.0), x), grad, curved);
             v.select(v.less_or_equal(x, v.constant(-3.0)), v.zero(), grad)
         }),
-        Unary::Softplus(beta, threshold) => map!(v, job, costly softplus: |[grad, x]| {
+        Unary::Softplus(beta, threshold) => flat!(v, job, costly softplus: |[grad, x]| {
             let scaled = v.mul(x, v.constant(beta));
             let smooth = v.mul(grad, math::sigmoid(v, scaled));
             v.select(v.less(v.constant(threshold), scaled), grad, smooth)
         }),
-        Unary::Tanh => map!(v, job, tanh: |[grad, y]| {
+        Unary::Tanh => flat!(v, job, tanh: |[grad, y]| {
             v.mul(grad, v.mul_add(v.neg(y), y, v.constant(1.0)))
         }),
         Unary::Huber(delta) => {
-            map!(v, job, huber: |[grad, x]| v.mul(grad, clamp(v, x, -delta, delta)))
+            flat!(v, job, huber: |[grad, x]| v.mul(grad, clamp(v, x, -delta, delta)))
         }
     }
 }

@@ -81,6 +81,17 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
     output: &mut Output<'_, T>,
 ) {
     let ([rows, cols], depth) = (output.size(), a.size[1]);
+    // One form for every epilogue spares each sum the branches. Without a bias, the output is the addend.
+    let zero = [T::ZERO];
+    let (bias, steps) = match epilogue.addend {
+        Addend::Zero => (Some(zero.as_ptr()), [0, 0]),
+        Addend::ColumnBias(bias) => (Some(bias[..cols].as_ptr()), [0, 1]),
+        Addend::RowBias(bias) => (Some(bias[..rows].as_ptr()), [1, 0]),
+        Addend::Output => (None, [0, 0]),
+    };
+    let [low, high] = epilogue
+        .bounds
+        .unwrap_or([f64::NEG_INFINITY, f64::INFINITY].map(T::narrowed));
     let strips = cols.div_ceil(WIDTH);
     let backwards = size_of_val(b.data) >= LARGE_BYTES && flip_direction(b.data.as_ptr().addr());
     for strip in 0..strips {
@@ -114,27 +125,23 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const HEIGHT: usize, const WIDTH: usize
                 step!(|from| v.read_first(from.add(depth - rest), rest));
             }
 
-            let mut totals = [[T::ZERO; WIDTH]; HEIGHT];
-            for (totals, sums) in totals.iter_mut().zip(sums) {
-                for (total, sum) in totals.iter_mut().zip(sums) {
-                    *total = v.reduce_sum(sum);
+            for (r, sums) in (row..).zip(sums) {
+                if r == rows {
+                    break;
                 }
-            }
-            for (r, totals) in (row..rows).zip(&totals) {
-                for ((c, to), &total) in (col..).zip(&mut output.row(r)[col..]).zip(totals) {
-                    let sum = match epilogue.addend {
-                        Addend::Zero => total,
-                        Addend::ColumnBias(bias) => total + bias[c],
-                        Addend::RowBias(bias) => total + bias[r],
-                        Addend::Output => total + *to,
-                    };
-                    *to = match epilogue.bounds {
-                        Some([low, high]) => {
+                let to = output.data.wrapping_add(output.rows.get(r));
+                for (c, sum) in (col..).zip(sums) {
+                    if c < cols {
+                        // SAFETY: the row and the column are the output's, and the bias has been checked.
+                        unsafe {
+                            let addend = bias.map_or(to.add(c).cast_const(), |bias| {
+                                bias.add(r * steps[0] + c * steps[1])
+                            });
+                            let sum = v.reduce_sum(sum) + *addend;
                             let raised = if low > sum { low } else { sum };
-                            if high < raised { high } else { raised }
+                            *to.add(c) = if high < raised { high } else { raised };
                         }
-                        None => sum,
-                    };
+                    }
                 }
             }
         }

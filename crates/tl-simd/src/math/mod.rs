@@ -8,7 +8,7 @@ mod trig;
 
 pub(crate) use exp::{exp, exp_m1, exp_of_negative, exp_of_weight, quick_sigmoid, sigmoid, tanh};
 pub(crate) use log::{ln, ln_1p, ln_1p_of_fraction, pow};
-pub(crate) use normal::{erf, normal_cdf_and_density};
+pub(crate) use normal::{erf, normal_cdf, normal_cdf_and_density};
 pub(crate) use round::{floor, fmod, remainder, round, trunc};
 pub(crate) use trig::{cos, sin};
 

@@ -48,6 +48,19 @@ const TAIL_F64: &[f64] = &[
     0.18882128260393788,
 ];
 
+/// A minimax fit of log₂ Φ(−a) for `a` up to 5.6, lowest power first. It gives Φ to within 3e-8.
+const LOG_TAIL_F32: [f64; 9] = [
+    -1.0,
+    -1.1511071920394897,
+    -0.45918458700180054,
+    -0.05258689820766449,
+    0.007220450788736343,
+    -0.0002754719462245703,
+    -0.00012204248923808336,
+    2.46627187152626e-05,
+    -1.5265808315234608e-06,
+];
+
 /// 1 / √(2π)
 const PEAK_DENSITY: f64 = 0.3989422804014327;
 
@@ -68,6 +81,20 @@ pub(crate) fn normal_cdf_and_density<T: Float, V: Vectors<T>>(v: V, x: V::V) -> 
         v.select(v.less(x, v.zero()), tail, v.sub(v.constant(1.0), tail)),
         v.mul(bell, v.constant(PEAK_DENSITY)),
     )
+}
+
+/// Φ(x), in fewer steps for f32. As in PyTorch, a value too small to count beside 1 is then 0.
+#[inline(always)]
+pub(crate) fn normal_cdf<T: Float, V: Vectors<T>>(v: V, x: V::V) -> V::V {
+    if !T::IS_F32 {
+        return normal_cdf_and_density(v, x).0;
+    }
+    const REACH: f64 = 5.6;
+    let a = at_most(v, v.abs(x), REACH);
+    let log = polynomial(v, a, LOG_TAIL_F32.len(), |i| LOG_TAIL_F32[i]);
+    let tail = moderate_exp2(v, log, 1.0);
+    let below = v.select(v.equal(a, v.constant(REACH)), v.zero(), tail);
+    v.select(v.less(x, v.zero()), below, v.sub(v.constant(1.0), tail))
 }
 
 /// The error function, 2 Φ(x√2) − 1.

@@ -1,11 +1,19 @@
 //! One set of vector operations over both float types and every instruction set.
 
+#[cfg(target_arch = "x86_64")]
+mod sse2;
 mod unit;
 
 use bytemuck::Pod;
 
 use crate::{Float, Isa};
 pub(crate) use unit::Unit;
+
+/// The unit for a CPU that has none of the others.
+#[cfg(target_arch = "x86_64")]
+pub(crate) const PORTABLE_UNIT: sse2::Sse2 = sse2::Sse2;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) const PORTABLE_UNIT: Unit<pulp::Scalar128b, 16, false> = Unit(pulp::Scalar128b);
 
 /// The widest vector, in `f32` lanes.
 pub(crate) const MAX_LANES: usize = 16;
@@ -21,7 +29,7 @@ pub(crate) trait Vectors<T: Float>: Copy {
     type Mask: Copy;
     const ISA: Isa;
     const LANES: usize;
-    /// Whether special cases get code of their own. The portable unit gains little, and is the slowest to compile.
+    /// Whether special cases get code of their own. On the portable unit they gain too little to repay compiling them.
     const IS_TUNED: bool = !matches!(Self::ISA, Isa::Portable);
     /// How many vector registers a tile may plan with.
     const REGISTERS: usize;
@@ -31,6 +39,9 @@ pub(crate) trait Vectors<T: Float>: Copy {
     /// The proof of AVX2, for shuffles that pulp has no portable form of.
     #[cfg(target_arch = "x86_64")]
     fn avx2(self) -> Option<pulp::x86::V3>;
+    /// The proof of AVX-512, likewise.
+    #[cfg(target_arch = "x86_64")]
+    fn avx512(self) -> Option<pulp::x86::V4>;
 
     fn splat(self, value: T) -> Self::V;
     fn add(self, a: Self::V, b: Self::V) -> Self::V;

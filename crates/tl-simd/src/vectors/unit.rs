@@ -32,6 +32,12 @@ pub(crate) trait Traits: Simd {
         None
     }
 
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn avx512(self) -> Option<pulp::x86::V4> {
+        None
+    }
+
     #[inline(always)]
     fn is_x86(self) -> bool {
         #[cfg(target_arch = "x86_64")]
@@ -83,6 +89,11 @@ impl Traits for pulp::x86::V4 {
     #[inline(always)]
     fn avx2(self) -> Option<pulp::x86::V3> {
         Some(*self)
+    }
+
+    #[inline(always)]
+    fn avx512(self) -> Option<pulp::x86::V4> {
+        Some(self)
     }
 }
 
@@ -169,6 +180,12 @@ macro_rules! impl_vectors {
             #[inline(always)]
             fn avx2(self) -> Option<pulp::x86::V3> {
                 self.0.avx2()
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[inline(always)]
+            fn avx512(self) -> Option<pulp::x86::V4> {
+                self.0.avx512()
             }
 
             #[inline(always)]
@@ -267,7 +284,7 @@ macro_rules! impl_vectors {
 ///
 /// `to` must be valid for writing `count` values, and `value` must hold at least as many.
 #[inline(always)]
-unsafe fn write_in_pieces<T: Float, V: Pod>(to: *mut T, count: usize, value: V) {
+pub(super) unsafe fn write_in_pieces<T: Float, V: Pod>(to: *mut T, count: usize, value: V) {
     let from = (&raw const value).cast::<T>();
     let mut done = 0;
     for piece in [MAX_LANES, 8, 4, 2, 1] {

@@ -5,6 +5,7 @@ crate::on_every_width!(
     functions_are_within_four_units_in_the_last_place,
     rounding_and_remainders_are_exact,
     erf_keeps_its_digits_near_zero,
+    gelu_is_within_a_few_units_of_its_input,
     powers_match_the_standard_library
 );
 
@@ -92,21 +93,41 @@ fn rounding_and_remainders_are_exact<T: Float>() {
     }
 }
 
+/// 2/√π · exp(−x²) · Σ 2ⁿ x²ⁿ⁺¹ / (2n + 1)!!, whose terms don't cancel.
+fn erf(x: f64) -> f64 {
+    if x.abs() > 6.0 {
+        return x.signum();
+    }
+    let terms = (1..200).rev().map(|n| 2.0 * x * x / f64::from(2 * n + 1));
+    let series = terms.fold(1.0, |sum, ratio| 1.0 + ratio * sum);
+    std::f64::consts::FRAC_2_SQRT_PI * (-x * x).exp() * x * series
+}
+
+fn gelu_is_within_a_few_units_of_its_input<T: Float>() {
+    let inputs = inputs::<T>();
+    let mut outputs = inputs.clone();
+    unary(
+        Unary::Gelu,
+        &mut Map::flat([MapInput::Output], &mut outputs),
+    );
+    for (x, y) in inputs.iter().map(|x| x.widened()).zip(outputs) {
+        let exact = x * (0.5 + 0.5 * erf(x / std::f64::consts::SQRT_2));
+        let tolerance = x.abs().min(6.0) * if T::IS_F32 { 2e-7 } else { 1e-14 };
+        assert!(
+            (y.widened() - exact).abs() <= tolerance || is_within(2.0, y, exact),
+            "gelu({x}) is {y}"
+        );
+    }
+}
+
 fn erf_keeps_its_digits_near_zero<T: Float>() {
-    // erf(x) = 2/√π · exp(−x²) · Σ 2ⁿ x²ⁿ⁺¹ / (2n + 1)!!, whose terms don't cancel.
-    let exact = |x: f64| {
-        let terms = (1..200).rev().map(|n| 2.0 * x * x / f64::from(2 * n + 1));
-        let series = terms.fold(1.0, |sum, ratio| 1.0 + ratio * sum);
-        std::f64::consts::FRAC_2_SQRT_PI * (-x * x).exp() * x * series
-    };
     let inputs = inputs::<T>();
     let mut outputs = inputs.clone();
     unary(Unary::Erf, &mut Map::flat([MapInput::Output], &mut outputs));
     for (x, y) in inputs.iter().map(|x| x.widened()).zip(outputs) {
-        let exact = if x.abs() > 6.0 { x.signum() } else { exact(x) };
         // In f64, the series itself is only this good.
         assert!(
-            is_within(if T::IS_F32 { 4.0 } else { 32.0 }, y, exact),
+            is_within(if T::IS_F32 { 4.0 } else { 32.0 }, y, erf(x)),
             "erf({x}) is {y}"
         );
     }
