@@ -21,6 +21,8 @@ pub enum Algorithm {
     Depthwise,
     /// `Tiles` with several output pixels in a vector, for a convolution with few output channels.
     MergedPixels,
+    /// Pixels in the lanes, for a convolution with few output channels in each group.
+    Planes,
     /// `Tiles` on only those taps that fall inside the image, for a convolution whose patches are much padding.
     SkipPadding,
     /// A convolution's gradients as products with written-out patches, where those are smaller than the weights.

@@ -28,6 +28,7 @@ pub enum DType {
 
 impl DType {
     /// The size of one element.
+    #[inline]
     pub const fn size_in_bytes(self) -> usize {
         match self {
             Self::Bool | Self::U8 => 1,

@@ -2,12 +2,17 @@
 
 use crate::shape::{MAX_RANK, Shape};
 
+const RANK_BITS: u64 = 0x07;
+/// Set where a layout was made contiguous, which spares most tensors the check.
+const KNOWN_CONTIGUOUS: u64 = 0x80;
+
 /// Sizes, strides and an offset, in elements. The stride of a dimension of size 1 means nothing.
 #[derive(Clone, Copy)]
 pub struct Layout {
+    /// Those past the rank are 1.
     sizes: [usize; MAX_RANK],
     strides: [usize; MAX_RANK],
-    /// The offset, above a byte for the rank. Sharing a word keeps a tensor small enough to move without `memcpy`.
+    /// The offset, above a byte for the rank and [`KNOWN_CONTIGUOUS`]. Sharing a word keeps a tensor small enough to move without `memcpy`.
     offset_and_rank: u64,
 }
 
@@ -16,7 +21,7 @@ impl Layout {
     #[inline]
     pub fn scalar(offset: usize) -> Self {
         Self {
-            sizes: [0; MAX_RANK],
+            sizes: [1; MAX_RANK],
             strides: [0; MAX_RANK],
             offset_and_rank: (offset as u64) << 8,
         }
@@ -32,6 +37,9 @@ impl Layout {
 
     /// A layout without gaps, whose dimensions lie in `order`, outermost first.
     pub fn dense(shape: &[usize], order: &[usize]) -> Self {
+        if order.is_sorted() {
+            return Self::contiguous(shape);
+        }
         let mut layout = Self::scalar(0);
         layout.offset_and_rank = shape.len() as u64;
         let mut stride = 1;
@@ -44,8 +52,21 @@ impl Layout {
     }
 
     /// A row-major layout without gaps.
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Self {
-        Self::dense(shape, &Shape::row_major(shape.len()))
+        assert!(shape.len() <= MAX_RANK);
+        // Loops of a fixed length keep it in registers.
+        let sizes: [usize; MAX_RANK] =
+            std::array::from_fn(|dim| shape.get(dim).copied().unwrap_or(1));
+        let mut strides = [1; MAX_RANK];
+        for dim in (1..MAX_RANK).rev() {
+            strides[dim - 1] = strides[dim] * sizes[dim].max(1);
+        }
+        Self {
+            sizes,
+            strides,
+            offset_and_rank: KNOWN_CONTIGUOUS | shape.len() as u64,
+        }
     }
 
     /// Appends a dimension.
@@ -53,13 +74,14 @@ impl Layout {
     pub fn push(&mut self, size: usize, stride: usize) {
         self.sizes[self.rank()] = size;
         self.strides[self.rank()] = stride;
-        self.offset_and_rank += 1;
+        self.offset_and_rank = (self.offset_and_rank & !KNOWN_CONTIGUOUS) + 1;
     }
 
     /// The number of dimensions.
     #[inline]
     pub fn rank(&self) -> usize {
-        (self.offset_and_rank as u8).into()
+        // The bound spares every slice of the sizes its check.
+        ((self.offset_and_rank & RANK_BITS) as usize).min(MAX_RANK)
     }
 
     /// Where the first element lies.
@@ -71,7 +93,7 @@ impl Layout {
     /// The same, starting at `offset`.
     #[inline]
     pub fn at(mut self, offset: usize) -> Self {
-        self.offset_and_rank = (offset as u64) << 8 | self.rank() as u64;
+        self.offset_and_rank = (offset as u64) << 8 | self.offset_and_rank & 0xff;
         self
     }
 
@@ -90,7 +112,7 @@ impl Layout {
     /// The number of elements.
     #[inline]
     pub fn numel(&self) -> usize {
-        self.shape().iter().product()
+        self.sizes.iter().product()
     }
 
     /// Each dimension's size and stride.
@@ -134,13 +156,24 @@ impl Layout {
     /// Whether it is row-major, without gaps.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.is_dense_in(&[0, 1, 2, 3, 4, 5][..self.rank()])
+        self.offset_and_rank & KNOWN_CONTIGUOUS != 0
+            || self.is_dense_in(&[0, 1, 2, 3, 4, 5][..self.rank()])
     }
 
     /// Whether the elements fill one run of memory, in any order.
     #[inline]
     pub fn is_dense(&self) -> bool {
         self.is_contiguous() || self.is_dense_in(&self.order())
+    }
+
+    /// Whether it differs from `other` only in its offset.
+    #[inline]
+    pub fn is_arranged_as(&self, other: &Self) -> bool {
+        let agree = |dim: usize| {
+            self.sizes[dim] == other.sizes[dim]
+                && (self.sizes[dim] == 1 || self.strides[dim] == other.strides[dim])
+        };
+        self.rank() == other.rank() && (0..self.rank()).all(agree)
     }
 
     /// The same elements with the dimensions in `order`.
@@ -157,6 +190,7 @@ impl Layout {
     pub fn narrowed(&self, dim: usize, start: usize, len: usize) -> Self {
         let mut layout = *self;
         layout.sizes[dim] = len;
+        layout.offset_and_rank &= !KNOWN_CONTIGUOUS;
         // An empty view keeps the old offset, which is known to lie within the storage.
         if layout.numel() > 0 {
             layout = layout.at(self.offset() + start * self.strides[dim]);
@@ -192,6 +226,7 @@ impl Layout {
         if self.is_contiguous() {
             return Some(layout);
         }
+        layout.offset_and_rank &= !KNOWN_CONTIGUOUS;
         // From the inside out, each new dimension is cut from a run of evenly spaced elements.
         let mut old = self.dims().rev().filter(|&(size, _)| size != 1);
         let (mut left, mut stride) = (1, 1);

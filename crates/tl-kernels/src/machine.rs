@@ -10,14 +10,17 @@ use crate::parallel::tasks_for;
 
 static STRICT: AtomicBool = AtomicBool::new(false);
 
-/// Switches off, for the whole process, the shortcuts that depend on the data. They are on by default.
+/// Switches off, for the whole process, the shortcuts that change how NaN spreads or make a result depend
+/// on its batch. They are on by default.
 ///
 /// Products and convolutions skip zeros where there are many, so `0 × NaN` and `0 × ∞` may count as
 /// 0, and the last bit of a sample's result may depend on the rest of its batch. Winograd's
-/// convolution spreads a NaN or an infinity over a tile of 4×4 pixels, and one with few output channels
-/// over up to 16 pixels of a row. With strict numerics NaNs are
-/// PyTorch's, and a sample's result has the same bits in a batch of any size and content. ReLU nets
-/// and 3×3 convolutions are then slower, and linear layers are slower on small batches.
+/// convolution spreads a NaN or an infinity over up to 8×8 pixels, and one with few output channels
+/// over up to 16 pixels of a row.
+///
+/// With strict numerics, a sample's result has the same bits in a batch of any size and content. NaNs are
+/// PyTorch's, except that a non-finite weight or gradient can reach more pixels of a convolution. ReLU
+/// nets and 3×3 convolutions are then slower, and linear layers are slower on small batches.
 pub fn set_strict_numerics(strict: bool) {
     STRICT.store(strict, Relaxed);
 }

@@ -12,10 +12,16 @@ pub const MAX_RANK: usize = 6;
 #[derive(Clone, Copy, Default)]
 pub struct Shape {
     values: [usize; MAX_RANK],
-    len: u8,
+    len: usize,
 }
 
 impl Shape {
+    /// No dimensions.
+    pub const SCALAR: Self = Self {
+        values: [0; MAX_RANK],
+        len: 0,
+    };
+
     /// Copies a list that is known to fit.
     #[inline]
     pub fn of(values: &[usize]) -> Self {
@@ -27,10 +33,7 @@ impl Shape {
     pub fn from_fn(len: usize, mut value: impl FnMut(usize) -> usize) -> Self {
         assert!(len <= MAX_RANK);
         let values = std::array::from_fn(|i| if i < len { value(i) } else { 0 });
-        Self {
-            values,
-            len: len as u8,
-        }
+        Self { values, len }
     }
 
     /// The order of dimensions of a contiguous tensor.
@@ -62,14 +65,14 @@ impl Deref for Shape {
 
     #[inline]
     fn deref(&self) -> &[usize] {
-        &self.values[..self.len.into()]
+        &self.values[..self.len]
     }
 }
 
 impl DerefMut for Shape {
     #[inline]
     fn deref_mut(&mut self) -> &mut [usize] {
-        &mut self.values[..self.len.into()]
+        &mut self.values[..self.len]
     }
 }
 

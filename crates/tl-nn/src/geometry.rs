@@ -89,7 +89,7 @@ pub(crate) fn max_pooling(
 ) -> Result<MaxPool> {
     let [batch, channels, height, width] = image_batch(op, input)?;
     check_pooling_window(op, window)?;
-    if batch.saturating_mul(height).saturating_mul(width) >= MaxPool::MAX_PIXELS {
+    if !(..MaxPool::MAX_PIXELS).contains(&batch.saturating_mul(height).saturating_mul(width)) {
         let message = format_args!(
             "{op}: expected fewer than {} pixels in a batch, got {input:?}",
             MaxPool::MAX_PIXELS

@@ -25,7 +25,7 @@ pub struct Depthwise<'a, T> {
     pub rows: Range<usize>,
     /// The whole image.
     pub input: &'a [T],
-    /// Values per pixel.
+    /// Values per pixel, which are at least a vector.
     pub channels: usize,
     /// For each tap, a weight for each channel, padded to whole vectors.
     pub weights: &'a [T],
@@ -53,7 +53,7 @@ fn depthwise_on<T: Float, V: Vectors<T>>(v: V, job: &Depthwise<'_, T>, output: &
     let holds = |len: usize, [rows, cols]: [usize; 2], each: usize| {
         rows.saturating_mul(cols).saturating_mul(each) <= len
     };
-    assert!(Depthwise::<T>::supports(w));
+    assert!(Depthwise::<T>::supports(w) && channels >= V::LANES);
     assert!(holds(job.input.len(), w.input, channels));
     assert!(holds(
         job.weights.len(),
@@ -63,21 +63,18 @@ fn depthwise_on<T: Float, V: Vectors<T>>(v: V, job: &Depthwise<'_, T>, output: &
     assert!(holds(output.len(), [job.rows.len(), w.output[1]], channels));
     // SAFETY: all that has just been checked.
     unsafe {
-        match (w.stride[1], channels < V::LANES) {
-            (1, false) => tiles::<T, V, 1, false>(v, job, output),
-            (_, false) => tiles::<T, V, 2, false>(v, job, output),
-            (1, true) => tiles::<T, V, 1, true>(v, job, output),
-            (_, true) => tiles::<T, V, 2, true>(v, job, output),
+        match w.stride[1] {
+            1 => tiles::<T, V, 1>(v, job, output),
+            _ => tiles::<T, V, 2>(v, job, output),
         }
     }
 }
 
 /// # Safety
 ///
-/// The slices must have the lengths that `job` implies. With `NARROW` the channels must be fewer than a
-/// vector holds, and otherwise at least as many.
+/// The slices must have the lengths that `job` implies.
 #[inline(always)]
-unsafe fn tiles<T: Float, V: Vectors<T>, const STRIDE: usize, const NARROW: bool>(
+unsafe fn tiles<T: Float, V: Vectors<T>, const STRIDE: usize>(
     v: V,
     job: &Depthwise<'_, T>,
     output: &mut [T],
@@ -93,7 +90,7 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const STRIDE: usize, const NARROW: bool
         let pixels = PIXELS.min(w.output[1] - x);
         for vector in 0..channels.div_ceil(V::LANES) {
             // The last vector overlaps the one before it, if need be.
-            let channel = (vector * V::LANES).min(channels.saturating_sub(V::LANES));
+            let channel = (vector * V::LANES).min(channels - V::LANES);
             let bias = match job.epilogue.addend {
                 Addend::ColumnBias(bias) => v.load(&bias[channel..]),
                 _ => v.zero(),
@@ -122,11 +119,11 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const STRIDE: usize, const NARROW: bool
                         // SAFETY: the row is in the image, `inside` tells which columns are, and the taps are the kernel's.
                         unsafe {
                             while taps >= 3 {
-                                row.add_taps::<V, 3, STRIDE, NARROW>(v, &mut sums);
+                                row.add_taps::<V, 3, STRIDE>(v, &mut sums);
                                 taps -= 3;
                             }
                             while taps > 0 {
-                                row.add_taps::<V, 1, STRIDE, NARROW>(v, &mut sums);
+                                row.add_taps::<V, 1, STRIDE>(v, &mut sums);
                                 taps -= 1;
                             }
                         }
@@ -138,12 +135,7 @@ unsafe fn tiles<T: Float, V: Vectors<T>, const STRIDE: usize, const NARROW: bool
                     if i < pixels {
                         let value = v.min_or_second(high, v.max_or_second(low, sum));
                         // SAFETY: the pixel is in the output, and has these channels.
-                        unsafe {
-                            match NARROW {
-                                true => v.write_first(to.add(i * channels), channels, value),
-                                false => v.write(to.add(i * channels), value),
-                            }
-                        }
+                        unsafe { v.write(to.add(i * channels), value) };
                     }
                 }
             }
@@ -180,15 +172,9 @@ struct KernelRow<T> {
 impl<T: Float> KernelRow<T> {
     /// # Safety
     ///
-    /// A vector must be readable at `TAPS` more taps, and at each column that is `inside`;
-    /// there, with `NARROW`, a pixel will do.
+    /// A vector must be readable at `TAPS` more taps, and at each column that is `inside`.
     #[inline(always)]
-    unsafe fn add_taps<
-        V: Vectors<T>,
-        const TAPS: usize,
-        const STRIDE: usize,
-        const NARROW: bool,
-    >(
+    unsafe fn add_taps<V: Vectors<T>, const TAPS: usize, const STRIDE: usize>(
         &mut self,
         v: V,
         sums: &mut [V::V; PIXELS],
@@ -205,7 +191,7 @@ impl<T: Float> KernelRow<T> {
                 if const { $col < (PIXELS - 1) * STRIDE + TAPS } && self.inside & (1 << $col) != 0 {
                     let from = self.input.wrapping_add(self.strides[0].wrapping_mul($col));
                     // SAFETY: the caller's promise.
-                    let input = unsafe { if NARROW { v.read_first(from, self.strides[0]) } else { v.read(from) } };
+                    let input = unsafe { v.read(from) };
                     for (pixel, sum) in sums.iter_mut().enumerate() {
                         if let Some(&weight) = weights.get(usize::wrapping_sub($col, pixel * STRIDE)) {
                             *sum = v.mul_add(input, weight, *sum);

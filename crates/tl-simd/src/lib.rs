@@ -61,9 +61,9 @@ pub mod internal {
     };
     pub use crate::extreme::{extreme, extreme_of_rows};
     pub use crate::gemm::{
-        Addend, Lhs, Matrix, Output, Rhs, SPARSE_DEPTH, SPARSE_ROWS, SparseLhs, TileEpilogue,
-        UnpackedRhs, density, matmul_depthwise, matmul_dots, matmul_rows, matmul_sparse,
-        matmul_tiles, pack, panel_vectors, sparse_panel_vectors,
+        Addend, Lhs, Matrix, Output, PlanarRhs, Rhs, SPARSE_DEPTH, SPARSE_ROWS, SparseLhs,
+        TileEpilogue, UnpackedRhs, density, matmul_depthwise, matmul_dots, matmul_planes,
+        matmul_rows, matmul_sparse, matmul_tiles, pack, panel_vectors, sparse_panel_vectors,
     };
     pub use crate::norm::{
         LayerNorm, centered_column_sums, centered_sums, layer_norm, layer_norm_backward,

@@ -94,7 +94,9 @@ pub struct LayerNorm<'a, T> {
     pub input: &'a [T],
     /// The length of a row; at least 1.
     pub len: usize,
-    /// The factor of each column.
+    /// How many consecutive rows have a weight and a bias of their own: group norm's groups, or 1.
+    pub groups: usize,
+    /// The factor of each column of those rows.
     pub weight: Option<&'a [T]>,
     /// What is added to the variance.
     pub eps: f64,
@@ -114,29 +116,57 @@ dispatch! {
         layer_norm_backward_on;
 }
 
-/// A row's mean, and one over its standard deviation.
+/// The most rows whose statistics are taken together, so that their long chains of steps overlap.
+const BAND_ROWS: usize = 8;
+
+/// Calls `f` with where each of the first `count` values' rows starts, where its parameters do, its mean,
+/// and one over its standard deviation.
 #[inline(always)]
-fn statistics<T: Float, V: Vectors<T>>(v: V, x: &[T], job: &LayerNorm<'_, T>) -> (V::V, V::V) {
-    let [sum] = row::sums(
-        v,
-        if job.centered { x.len() } else { 0 },
-        #[inline(always)]
-        |at| [v.load(&x[at])],
-    );
-    let mean = v.constant(sum / x.len() as f64);
-    let [squares] = row::sums(
-        v,
-        x.len(),
-        #[inline(always)]
-        |at| {
-            let centered = v.sub(v.load(&x[at]), mean);
-            [v.mul(centered, centered)]
-        },
-    );
-    (
-        mean,
-        v.constant(1.0 / (squares * (1.0 / x.len() as f64) + job.eps).sqrt()),
-    )
+fn for_each_row<T: Float, V: Vectors<T>>(
+    v: V,
+    job: &LayerNorm<'_, T>,
+    count: usize,
+    mut f: impl FnMut(usize, usize, V::V, V::V),
+) {
+    const BAND_VALUES: usize = 2048;
+    let len = job.len;
+    let (mut start, mut params) = (0, 0);
+    for band in job.input[..count].chunks(len * (BAND_VALUES / len).clamp(1, BAND_ROWS)) {
+        let (mut means, mut scales) = ([0.0; BAND_ROWS], [1.0; BAND_ROWS]);
+        if job.centered {
+            for (mean, x) in means.iter_mut().zip(band.chunks(len)) {
+                [*mean] = row::sums(
+                    v,
+                    len,
+                    #[inline(always)]
+                    |at| [v.load(&x[at])],
+                );
+            }
+        }
+        means.iter_mut().for_each(|sum| *sum /= len as f64);
+        for ((squares, x), &mean) in scales.iter_mut().zip(band.chunks(len)).zip(&means) {
+            let mean = v.constant(mean);
+            [*squares] = row::sums(
+                v,
+                len,
+                #[inline(always)]
+                |at| {
+                    let centered = v.sub(v.load(&x[at]), mean);
+                    [v.mul(centered, centered)]
+                },
+            );
+        }
+        for squares in &mut scales {
+            *squares = 1.0 / (*squares * (1.0 / len as f64) + job.eps).sqrt();
+        }
+        for (_, (&mean, &scale)) in band.chunks(len).zip(means.iter().zip(&scales)) {
+            f(start, params, v.constant(mean), v.constant(scale));
+            (start, params) = (start + len, params + len);
+            if params == job.groups * len {
+                params = 0;
+            }
+        }
+    }
 }
 
 #[inline(always)]
@@ -147,28 +177,34 @@ fn layer_norm_on<T: Float, V: Vectors<T>>(
     output: &mut [T],
 ) {
     let len = job.len;
-    let (weight, bias) = (job.weight.map(|w| &w[..len]), bias.map(|b| &b[..len]));
-    for (x, y) in job.input[..output.len()]
-        .chunks_exact(len)
-        .zip(output.chunks_exact_mut(len))
-    {
-        let (mean, scale) = statistics(v, x, job);
-        row::for_each_vector(
-            v,
-            len,
-            #[inline(always)]
-            |at| {
-                let mut value = v.mul(v.sub(v.load(&x[at.clone()]), mean), scale);
-                if let Some(weight) = weight {
-                    value = v.mul(value, v.load(&weight[at.clone()]));
-                }
-                if let Some(bias) = bias {
-                    value = v.add(value, v.load(&bias[at.clone()]));
-                }
-                v.store(&mut y[at], value);
-            },
-        );
-    }
+    for_each_row(
+        v,
+        job,
+        output.len(),
+        #[inline(always)]
+        |start, params, mean, scale| {
+            let (x, y) = (&job.input[start..][..len], &mut output[start..][..len]);
+            let (weight, bias) = (
+                job.weight.map(|w| &w[params..][..len]),
+                bias.map(|b| &b[params..][..len]),
+            );
+            row::for_each_vector(
+                v,
+                len,
+                #[inline(always)]
+                |at| {
+                    let mut value = v.mul(v.sub(v.load(&x[at.clone()]), mean), scale);
+                    if let Some(weight) = weight {
+                        value = v.mul(value, v.load(&weight[at.clone()]));
+                    }
+                    if let Some(bias) = bias {
+                        value = v.add(value, v.load(&bias[at.clone()]));
+                    }
+                    v.store(&mut y[at], value);
+                },
+            );
+        },
+    );
 }
 
 #[inline(always)]
@@ -183,51 +219,59 @@ fn layer_norm_backward_on<T: Float, V: Vectors<T>>(
     let minus_share = -1.0 / len as f64;
     param_grads.fill(T::ZERO);
     let (weight_grad, bias_grad) = param_grads.split_at_mut(param_grads.len() / 2);
-    let weight = job.weight.map(|weight| &weight[..len]);
-    for (i, result) in result.chunks_exact_mut(len).enumerate() {
-        let (x, grad) = (&job.input[i * len..][..len], &grad[i * len..][..len]);
-        let (mean, scale) = statistics(v, x, job);
-        macro_rules! normalized_and_its_grad {
-            ($at:ident) => {
-                (
-                    v.mul(v.sub(v.load(&x[$at.clone()]), mean), scale),
-                    match weight {
-                        Some(weight) => {
-                            v.mul(v.load(&grad[$at.clone()]), v.load(&weight[$at.clone()]))
-                        }
-                        None => v.load(&grad[$at.clone()]),
-                    },
-                )
-            };
-        }
-        let [sum, moment] = row::sums(
-            v,
-            len,
-            #[inline(always)]
-            |at| {
-                let (normalized, inner) = normalized_and_its_grad!(at);
-                [inner, v.mul(inner, normalized)]
-            },
-        );
-        let (shift, slope) = (
-            v.constant(if job.centered { sum * minus_share } else { 0.0 }),
-            v.constant(moment * minus_share),
-        );
-        row::for_each_vector(
-            v,
-            len,
-            #[inline(always)]
-            |at| {
-                let (normalized, inner) = normalized_and_its_grad!(at);
-                let value = v.mul(v.mul_add(normalized, slope, v.add(inner, shift)), scale);
-                v.store(&mut result[at.clone()], value);
-                if !weight_grad.is_empty() {
-                    let grad = v.load(&grad[at.clone()]);
-                    let (for_weight, for_bias) = (&mut weight_grad[at.clone()], &mut bias_grad[at]);
-                    v.store(for_weight, v.mul_add(grad, normalized, v.load(for_weight)));
-                    v.store(for_bias, v.add(grad, v.load(for_bias)));
-                }
-            },
-        );
-    }
+    for_each_row(
+        v,
+        job,
+        result.len(),
+        #[inline(always)]
+        |start, params, mean, scale| {
+            let (x, grad) = (&job.input[start..][..len], &grad[start..][..len]);
+            let result = &mut result[start..][..len];
+            let weight = job.weight.map(|weight| &weight[params..][..len]);
+            macro_rules! normalized_and_its_grad {
+                ($at:ident) => {
+                    (
+                        v.mul(v.sub(v.load(&x[$at.clone()]), mean), scale),
+                        match weight {
+                            Some(weight) => {
+                                v.mul(v.load(&grad[$at.clone()]), v.load(&weight[$at.clone()]))
+                            }
+                            None => v.load(&grad[$at.clone()]),
+                        },
+                    )
+                };
+            }
+            let [sum, moment] = row::sums(
+                v,
+                len,
+                #[inline(always)]
+                |at| {
+                    let (normalized, inner) = normalized_and_its_grad!(at);
+                    [inner, v.mul(inner, normalized)]
+                },
+            );
+            let (shift, slope) = (
+                v.constant(if job.centered { sum * minus_share } else { 0.0 }),
+                v.constant(moment * minus_share),
+            );
+            row::for_each_vector(
+                v,
+                len,
+                #[inline(always)]
+                |at| {
+                    let (normalized, inner) = normalized_and_its_grad!(at);
+                    let value = v.mul(v.mul_add(normalized, slope, v.add(inner, shift)), scale);
+                    v.store(&mut result[at.clone()], value);
+                    if !weight_grad.is_empty() {
+                        let grad = v.load(&grad[at.clone()]);
+                        let at = params + at.start..params + at.end;
+                        let (for_weight, for_bias) =
+                            (&mut weight_grad[at.clone()], &mut bias_grad[at]);
+                        v.store(for_weight, v.mul_add(grad, normalized, v.load(for_weight)));
+                        v.store(for_bias, v.add(grad, v.load(for_bias)));
+                    }
+                },
+            );
+        },
+    );
 }

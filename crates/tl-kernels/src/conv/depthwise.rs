@@ -10,6 +10,7 @@ impl Conv {
     /// Whether it is depthwise, and suits the kernel that slides along rows. Others run as tiles of patches.
     pub(super) fn slides_depthwise(&self) -> bool {
         self.is_depthwise()
+            && self.in_channels >= self.lanes()
             && self.windows.output[1] > 1
             && Depthwise::<()>::supports(&self.windows)
     }

@@ -5,6 +5,7 @@ use tl_simd::Float;
 use tl_simd::internal::{Output, Windows};
 
 use super::direct::{LARGE_WEIGHTS, Patches};
+use super::planes::Planes;
 use super::weights::PackedWeights;
 use super::winograd::Winograd;
 use super::{Conv, ConvPass};
@@ -183,6 +184,7 @@ impl Conv {
             self.out_channels.div_ceil(self.tile_cols()),
         );
         let divides = self.groups == 1
+            && weights.algorithm != Algorithm::Planes
             && self.weight_bytes() > LARGE_WEIGHTS
             && self.batch * self.pixels() < self.out_channels
             && panels >= cores
@@ -198,7 +200,16 @@ impl Conv {
         }
         let row_bytes = self.padded_layout(self.in_channels).row_stride * self.value_bytes;
         let fitting = self.machine.l2 / 8 / row_bytes.saturating_mul(self.windows.stride[0]).max(1);
-        (PIECE_PIXELS / self.windows.output[1]).min(fitting.max(4))
+        // A piece of planes also transposes the rows that it shares with its neighbours.
+        let least = match algorithm {
+            Algorithm::Planes => {
+                2 * self.windows.kernel[0].saturating_mul(self.windows.dilation[0])
+            }
+            _ => 0,
+        };
+        (PIECE_PIXELS / self.windows.output[1])
+            .min(fitting.max(4))
+            .max(least)
     }
 
     /// Cuts an output of `height` rows, pooled or not, into about `tasks` pieces of at most `most_rows`.
@@ -224,6 +235,7 @@ enum Method<'a> {
     Direct(Patches),
     /// With the convolution that has the pixels merged.
     Merged(Patches, Conv),
+    Planes(Planes),
     Depthwise,
     SkipPadding,
     Winograd(Winograd<'a>),
@@ -245,6 +257,9 @@ impl<'a, T: Float> Pass<'a, T> {
             (Some(winograd), _) => Method::Winograd(winograd),
             (_, Some(merged)) => Method::Merged(Patches::new(&merged, most, false)?, merged),
             _ if weights.algorithm == Algorithm::SkipPadding => Method::SkipPadding,
+            _ if weights.algorithm == Algorithm::Planes => {
+                Method::Planes(Planes::new(conv, most, weights.is_flipped)?)
+            }
             _ if conv.slides_depthwise() => Method::Depthwise,
             _ => Method::Direct(Patches::new(conv, most, weights.is_flipped)?),
         };
@@ -260,6 +275,7 @@ impl<'a, T: Float> Pass<'a, T> {
     fn scratch_len(&self) -> usize {
         match &self.method {
             Method::Direct(patches) | Method::Merged(patches, _) => patches.scratch_len,
+            Method::Planes(planes) => planes.scratch_len,
             Method::Depthwise | Method::SkipPadding => 0,
             Method::Winograd(winograd) => winograd.scratch_len(),
         }
@@ -282,6 +298,14 @@ impl<'a, T: Float> Pass<'a, T> {
             Method::Merged(patches, merged) => {
                 merged.run_merged((patches, images), weights, in_tile, piece, output, scratch)
             }
+            Method::Planes(planes) => planes.run(
+                (conv, images),
+                &weights.values,
+                in_tile,
+                piece,
+                output,
+                scratch,
+            ),
             Method::SkipPadding => {
                 conv.run_skipping_padding(images, weights, in_tile, part, output)
             }

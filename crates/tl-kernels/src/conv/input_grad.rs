@@ -36,7 +36,10 @@ impl Conv {
                 im2col::input_grad(self, &weight, &output_grad.dense(&CHANNELS_LAST)?, grad)
             }
             (Algorithm::Polyphase, _) => phased_input_grad::gather(self, weight, output_grad, grad),
-            _ => self.scatter(weight, output_grad, grad),
+            _ => match self.with_repeated_channels() {
+                Some(depthwise) => self.sum_repeats_grad(&depthwise, [weight, output_grad], grad),
+                None => self.scatter(weight, output_grad, grad),
+            },
         }
     }
 

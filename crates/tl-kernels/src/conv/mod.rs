@@ -3,7 +3,7 @@
 //! The forward pass chooses an algorithm (`plan`), packs the weights (`weights`) and divides the output
 //! into pieces (`forward`). A piece is either one matrix product, whose lhs is the im2col matrix read in
 //! place through tables of offsets (`direct`), or a product for each of Winograd's points (`winograd`).
-//! Shapes that would waste those products have `depthwise`, `merged_pixels` and `skip_padding`.
+//! Shapes that would waste those products have `depthwise`, `merged_pixels`, `planes` and `skip_padding`.
 
 mod depthwise;
 mod direct;
@@ -11,9 +11,11 @@ mod forward;
 mod im2col;
 mod input_grad;
 mod merged_pixels;
+mod multiplier;
 mod padding;
 mod phased_input_grad;
 mod plan;
+mod planes;
 mod pooled_grad;
 mod skip_padding;
 mod weight_grad;

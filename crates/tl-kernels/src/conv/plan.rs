@@ -23,20 +23,55 @@ pub enum ConvPass {
 }
 
 impl Conv {
-    /// The algorithm of a pass, unless the data calls for skipping zeros.
+    /// The algorithm of a pass, unless the data calls for skipping zeros. With a small channel multiplier,
+    /// `Scatter` and the weights' gradient give way to the plans of the depthwise convolution in `multiplier`.
     pub fn plan(&self, pass: ConvPass) -> Algorithm {
         match pass {
             ConvPass::InputGrad | ConvPass::WeightGrad if self.unfolds() => Im2col,
             ConvPass::InputGrad => self.plan_input_grad(),
-            _ if self.is_depthwise() => Depthwise,
-            ConvPass::Forward => match self.plan_winograd(pass) {
-                Some(winograd) => winograd,
-                None if self.skips_padding() => SkipPadding,
-                None if self.merges_pixels() => MergedPixels,
-                None => Tiles,
-            },
+            ConvPass::Forward => self.plan_forward(),
+            ConvPass::WeightGrad if self.is_depthwise() => Depthwise,
             ConvPass::WeightGrad => self.plan_winograd(pass).unwrap_or(Tiles),
         }
+    }
+
+    fn plan_forward(&self) -> Algorithm {
+        let by_channels = match self.plan_winograd(ConvPass::Forward) {
+            Some(winograd) => return winograd,
+            None if self.is_depthwise() => Depthwise,
+            None if self.skips_padding() => SkipPadding,
+            None if self.merges_pixels() => MergedPixels,
+            None => Tiles,
+        };
+        let planes_pay = || {
+            let channels = if self.is_depthwise() {
+                self.out_channels + 1
+            } else {
+                self.group_outputs()
+            };
+            channels <= self.lanes()
+                && self.planes_cycles() < 0.85 * self.narrow_cycles(by_channels)
+        };
+        match self
+            .machine
+            .forced
+            .map_or_else(planes_pay, |forced| forced == Planes)
+        {
+            true => Planes,
+            false => by_channels,
+        }
+    }
+
+    /// Roughly the cycles of one image, when `algorithm` has only one vector of sums for each pixel and group.
+    fn narrow_cycles(&self, algorithm: Algorithm) -> f32 {
+        let (conv, vectors, per_tap) = match (algorithm, self.merged()) {
+            (MergedPixels, Some(merged)) => (merged, 1, 0.65),
+            (SkipPadding, _) => (*self, self.groups, 0.8 * self.share_inside()),
+            // Each multiply-add has an unaligned load of its own.
+            (Depthwise, _) => (*self, 1, 1.5),
+            _ => (*self, self.groups, 0.7),
+        };
+        conv.pixels() as f32 * vectors as f32 * (per_tap * conv.patch_len() as f32 + 5.0)
     }
 
     /// Whether writing out the patches is quicker than rearranging the weights.
@@ -173,6 +208,15 @@ impl Conv {
     }
 
     fn plan_input_grad(&self) -> Algorithm {
+        // This is also a transposed convolution's forward pass, whose bits must not depend on the batch size.
+        const TYPICAL_BATCH: usize = 8;
+        if self.machine.strict && self.batch != TYPICAL_BATCH {
+            return Self {
+                batch: TYPICAL_BATCH,
+                ..*self
+            }
+            .plan_input_grad();
+        }
         if let Some(winograd) = self
             .reversed()
             .and_then(|reversed| reversed.plan_winograd(ConvPass::Forward))
@@ -203,10 +247,11 @@ impl Conv {
         if gathers { gather } else { Scatter }
     }
 
-    /// [`cycles`](Self::cycles), less what merged pixels or skipped padding save.
+    /// [`cycles`](Self::cycles), less what merged pixels, planes or skipped padding save.
     fn forward_cycles(&self) -> usize {
         match (self.plan(ConvPass::Forward), self.merged()) {
             (MergedPixels, Some(merged)) => merged.cycles(),
+            (Planes, _) => (self.batch as f32 * self.planes_cycles()) as usize,
             (SkipPadding, _) => (self.cycles() as f32 * self.share_inside()) as usize,
             _ => self.cycles(),
         }

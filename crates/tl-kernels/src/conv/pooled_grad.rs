@@ -222,7 +222,10 @@ impl<'a, T: Float> ArgmaxGrad<'a, T> {
     fn band(&self, layout: &PaddedLayout) -> usize {
         let pixels = layout.image_len / layout.pixel_stride;
         let touched = layout.pixel_stride.min(PASS_VECTORS * self.conv.lanes()) * size_of::<T>();
-        (BAND_BYTES / (pixels * touched).div_ceil(self.windows)).clamp(32, MAX_WINDOWS)
+        // Each channel walks down the band's gradients and argmax, which have to stay in L1 meanwhile.
+        let most =
+            (SMALL_L1 / 2 / (self.conv.out_channels * size_of::<T>())).clamp(64, MAX_WINDOWS);
+        (BAND_BYTES / (pixels * touched).div_ceil(self.windows)).clamp(32, most)
     }
 
     /// The windows of `samples`, in nearly equal bands of at most `band`.

@@ -86,6 +86,16 @@ impl Conv {
                 true => self.pack_merged(&merged, &self.flipped(&filters, self.in_channels)?),
                 false => self.pack_merged(&merged, &filters),
             };
+        } else if algorithm == Algorithm::Planes {
+            let mut values = Block::new(weight.layout.numel())?;
+            weight.copy_to(&CONTIGUOUS, &mut values);
+            PackedWeights {
+                values,
+                matrix_len: 0,
+                row_stride: None,
+                algorithm,
+                is_flipped,
+            }
         } else if self.slides_depthwise() && is_flipped {
             self.transpose_filters(&self.flipped(&weight.dense(&CONTIGUOUS)?, 1)?, algorithm)?
         } else if algorithm == Algorithm::SkipPadding && is_flipped {

@@ -2,8 +2,9 @@
 
 use tl_mem::Scratch;
 use tl_simd::Float;
-use tl_simd::internal::{Addend, Matrix, Output};
+use tl_simd::internal::{Addend, Matrix, Output, Rhs, matmul_rows, matmul_tiles};
 
+use super::blocking::KC;
 use super::skip_idle_rows::weighted_sum_of_rows;
 use super::{Gemm, tiny, with_unit_strides};
 use crate::Result;
@@ -19,8 +20,14 @@ const SMALL_CYCLES: f32 = 1e6;
 fn matrix_at<'a, T: Float>(view: View<'a, T>, batch: &[usize], mut index: usize) -> Matrix<'a, T> {
     let mut offset = 0;
     for ((size, stride), &full_size) in view.layout.dims().rev().skip(2).zip(batch.iter().rev()) {
-        offset += if size == 1 { 0 } else { index % size * stride };
-        index /= full_size;
+        // The outermost dimension needs no division.
+        let (outer, own) = if index < full_size {
+            (0, index)
+        } else {
+            (index / full_size, index % full_size)
+        };
+        offset += if size == 1 { 0 } else { own * stride };
+        index = outer;
     }
     // An empty matrix has no storage to step through.
     let data = view.data.get(offset..).unwrap_or_default();
@@ -70,9 +77,16 @@ pub fn batched_gemm<T: Float>(
     let mut problem = plan.problem;
     problem.machine = machine.single_threaded();
     let plan = Gemm::with_short_depth(problem, false);
-    // A matrix that is read only once isn't worth packing.
-    let is_vector_times_matrix =
-        rows == 1 && plan.algorithm != Dots && rhs.strides[1] == 1 && !machine.strict;
+    let (depth, lanes) = (lhs.size[1], problem.lanes);
+    // A matrix that few tiles read isn't worth packing. All of these ways add in the same order.
+    let reads_in_place = plan.algorithm != Dots
+        && rhs.strides[1] == 1
+        && depth <= KC
+        && (rows <= 12 || depth * cols <= 64 * lanes && cols > lanes / 4);
+    let by_rows = reads_in_place && rows == 1 && lhs.strides[1] == 1;
+    let is_long_vector =
+        rows == 1 && plan.algorithm != Dots && rhs.strides[1] == 1 && depth > KC && !machine.strict;
+    let whole_vectors_len = (depth - 1) * rhs.strides[0] + problem.padded(cols);
     let tasks = machine.tasks(count.saturating_mul(cycles as usize + 100));
     let share = count.div_ceil(tasks);
     let mut scratch = Scratch::new(tasks.min(machine.threads), plan.most_tasks_and_scratch().1)?;
@@ -80,16 +94,27 @@ pub fn batched_gemm<T: Float>(
     tl_par::for_each_with(scratch.parts(), parts, |scratch, (task, part)| {
         for (index, product) in (task * share..).zip(part.chunks_mut(rows * cols)) {
             let [lhs, rhs] = operands(index);
-            if is_vector_times_matrix {
-                let weights = (0..lhs.size[1]).map(|k| (k, lhs.data[k * lhs.strides[1]]));
+            if is_long_vector {
+                let weights = (0..depth).map(|k| (k, lhs.data[k * lhs.strides[1]]));
                 weighted_sum_of_rows(weights, rhs, product);
+                continue;
+            }
+            let (product, zero) = (&mut Output::matrix(product, rows, cols, cols), Addend::Zero);
+            if by_rows {
+                matmul_rows(&lhs, &rhs, zero, product);
+            } else if reads_in_place && whole_vectors_len <= rhs.data.len() {
+                matmul_tiles(
+                    &lhs.into(),
+                    Rhs::Rows(rhs.data, rhs.strides[0]),
+                    zero.into(),
+                    product,
+                );
             } else {
-                let product = &mut Output::matrix(product, rows, cols, cols);
                 plan.run_cell(
                     plan.algorithm,
                     [lhs, rhs],
                     None,
-                    Addend::Zero.into(),
+                    zero.into(),
                     product,
                     scratch,
                 );

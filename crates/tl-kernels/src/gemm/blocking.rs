@@ -67,7 +67,7 @@ impl Blocking {
         let rhs_is_large = problem
             .depth
             .saturating_mul(problem.cols * problem.value_bytes)
-            > resident_bytes;
+            > streamed_bytes;
         Self {
             mc: if packs_lhs && !lhs_is_resident {
                 STREAMED_MC

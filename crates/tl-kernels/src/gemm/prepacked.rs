@@ -17,6 +17,10 @@ use crate::parallel::{even_part, parts};
 /// The rows that pass over a block while it is in cache. A multiple of every tile's height.
 const MC: usize = 96;
 
+/// With this many rows each, threads do better to read all of the weights than each other's rows, which
+/// then stay on one core from layer to layer.
+const OWN_ROWS: usize = 24;
+
 /// An rhs in panels, for products with any number of rows, on any number of threads.
 pub struct PackedMatrix<T> {
     values: Block<T>,
@@ -76,7 +80,7 @@ impl<T: Float> PackedMatrix<T> {
     }
 }
 
-/// The `[height, width]` of `tasks` rectangles. Threads divide the larger operand, and all read the other.
+/// The `[height, width]` of `tasks` rectangles. Threads divide one operand, and all read the other.
 fn divide(
     machine: &Machine,
     [rows, cols]: [usize; 2],
@@ -84,7 +88,7 @@ fn divide(
     value_bytes: usize,
 ) -> [usize; 2] {
     let panels = (cols * value_bytes).div_ceil(machine.tile_vectors() * machine.vector_bytes);
-    let across = if rows < cols && panels >= machine.cores {
+    let across = if rows < cols.min(OWN_ROWS * machine.cores) && panels >= machine.cores {
         tasks.min(panels / machine.cores * machine.cores)
     } else {
         1
@@ -106,7 +110,7 @@ pub(crate) fn multiply_packed<T: Float>(
     let ([rows, cols], depth) = (output.size(), lhs.depth.count());
     let lanes = machine.vector_bytes / size_of::<T>();
     // A KC×NR block stays in L1, which leaves that cache's line buffers to the prefetches.
-    let fitting = SMALL_L1 * 3 / 4 / (machine.tile_vectors() * machine.vector_bytes);
+    let fitting = SMALL_L1 / (machine.tile_vectors() * machine.vector_bytes);
     // The blocks' sums are added one after another, so very many would lose accuracy.
     let kc = even_part(depth, fitting.max(depth.isqrt()), 8);
     let mut col = 0;

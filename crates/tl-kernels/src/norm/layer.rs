@@ -15,7 +15,9 @@ pub struct LayerNorm<'a, T> {
     pub input: &'a [T],
     /// The length of a row.
     pub len: usize,
-    /// The factor of each column.
+    /// How many consecutive rows have a weight and a bias of their own: group norm's groups, or 1.
+    pub groups: usize,
+    /// The factor of each column of those rows.
     pub weight: Option<&'a [T]>,
     /// What is added to the variance.
     pub eps: f64,
@@ -26,14 +28,15 @@ pub struct LayerNorm<'a, T> {
 impl<T: Float> LayerNorm<'_, T> {
     /// Writes the normalised rows.
     pub fn forward(&self, bias: Option<&[T]>, output: &mut [T]) {
-        for_each_part(output, self.len, 2, |start, part| {
+        for_each_part(output, self.len * self.groups, 4, |start, part| {
             simd::layer_norm(&self.rows_from(start), bias, part)
         });
     }
 
     /// Writes the input's gradient. Unless `param_grads` is empty, the weight's and then the bias's go there.
     pub fn backward(&self, grad: &[T], input_grad: &mut [T], param_grads: &mut [T]) -> Result<()> {
-        let (len, sums_each) = (self.len, param_grads.len());
+        // The rows that take turns with the parameters count as one here.
+        let (len, sums_each) = (self.len * self.groups, param_grads.len());
         let rows = input_grad.len() / len.max(1);
         // The parameters' gradients are summed in blocks of rows that depend on the shape alone.
         let block = (rows / 16).clamp(8, 128);
@@ -66,6 +69,7 @@ impl<T: Float> LayerNorm<'_, T> {
         let Self {
             input,
             len,
+            groups,
             weight,
             eps,
             centered,
@@ -73,6 +77,7 @@ impl<T: Float> LayerNorm<'_, T> {
         simd::LayerNorm {
             input: &input[start..],
             len,
+            groups,
             weight,
             eps,
             centered,

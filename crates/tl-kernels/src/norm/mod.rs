@@ -2,6 +2,7 @@
 
 mod channels;
 mod layer;
+mod small_planes;
 mod tiling;
 
 pub use channels::ChannelNorm;

@@ -40,8 +40,8 @@ fn for_each_term(conv: &Conv, mut term: impl FnMut([usize; 3])) {
         );
         for cell in 0..inputs * kernel_height * kernel_width {
             let input = channel / outputs * inputs + cell / (kernel_height * kernel_width);
-            let y =
-                (y * w.stride[0] + cell / kernel_width % kernel_height).wrapping_sub(w.padding[0]);
+            let y = (y * w.stride[0] + cell / kernel_width % kernel_height * w.dilation[0])
+                .wrapping_sub(w.padding[0]);
             let x =
                 (x * w.stride[1] + cell % kernel_width * w.dilation[1]).wrapping_sub(w.padding[1]);
             if y < w.input[0] && x < w.input[1] {
@@ -143,7 +143,11 @@ fn check<T: Float>(conv: Conv, pass: ConvPass) -> Vec<T> {
 fn every_algorithm_matches_plain_loops() {
     use ConvPass::*;
     type Case<'a> = (Algorithm, &'a [ConvPass], [usize; 2], usize, usize);
-    let cases: [Case; 13] = [
+    let cases: [Case; 16] = [
+        (Planes, &[Forward], [13, 5], 1, 2),
+        // A channel multiplier.
+        (Scatter, &[InputGrad], [7, 21], 7, 2),
+        (Tiles, &[WeightGrad], [7, 14], 7, 1),
         (Tiles, &[Forward, WeightGrad], [13, 37], 1, 1),
         (Tiles, &[Forward, WeightGrad], [15, 21], 3, 2),
         (SkipZeros, &[Forward, InputGrad, WeightGrad], [13, 37], 1, 2),
@@ -226,7 +230,7 @@ fn winograd_is_chosen_where_it_pays_and_never_when_strict() {
     };
     assert_eq!(plan(32, 32, 32, false, false), Winograd4);
     assert_eq!(plan(32, 32, 32, false, true), Tiles);
-    assert_eq!(plan(32, 12, 32, false, false), Tiles);
+    assert!(matches!(plan(32, 12, 32, false, false), Tiles | Planes));
     assert!(matches!(plan(1, 512, 2, false, false), Tiles | SkipPadding));
     assert_eq!(plan(1, 128, 28, true, false), Winograd4);
 }
@@ -267,6 +271,27 @@ fn kernels_of_any_width_stride_and_dilation_match_plain_loops() {
                 check::<f32>(conv([3, 5], 1, kernel, 4, machine), pass);
             }
         });
+        each_machine(Planes, |machine| {
+            for (channels, groups) in [
+                ([3, 1], 1),
+                ([5, 7], 1),
+                ([4, 4], 4),
+                ([2, 6], 2),
+                ([18, 18], 2),
+            ] {
+                check::<f32>(
+                    conv(channels, groups, kernel, 19, machine),
+                    ConvPass::Forward,
+                );
+            }
+            check::<f64>(
+                Conv {
+                    value_bytes: 8,
+                    ..conv([3, 6], 1, kernel, 5, machine)
+                },
+                ConvPass::Forward,
+            );
+        });
         each_machine(MergedPixels, |machine| {
             for outputs in [1, 2].into_iter().filter(|_| kernel[2] == 1) {
                 check::<f32>(
@@ -281,7 +306,11 @@ fn kernels_of_any_width_stride_and_dilation_match_plain_loops() {
 #[test]
 fn an_input_s_gradient_flips_the_kernel_of_each_forward_algorithm() {
     // Each is what the planner chooses for the convolution in the other direction.
-    for (channels, side, reversed) in [([1, 16], 24, MergedPixels), ([15, 40], 2, SkipPadding)] {
+    for (channels, side, reversed) in [
+        ([1, 16], 31, Planes),
+        ([2, 3], 8, MergedPixels),
+        ([15, 40], 2, SkipPadding),
+    ] {
         let mut conv = three_by_three(32, channels, [side; 2], [1, 1], Machine::current());
         // Which rules out skipping zeros.
         conv.machine.packs_once = true;
@@ -309,5 +338,84 @@ fn few_pixels_and_many_weights_make_the_gradients_plain_products() {
             assert_ne!(conv(512).plan(pass), Im2col);
             check::<f32>(conv(2), pass);
         }
+    }
+}
+
+#[test]
+fn planes_take_long_rows_columns_single_pixels_and_long_sums() {
+    type Case = ([usize; 2], [usize; 2], [usize; 2], usize, usize);
+    let cases: [Case; 5] = [
+        ([2, 3], [2, 1100], [1, 5], 2, 3),
+        ([2, 3], [2300, 1], [5, 1], 3, 2),
+        ([5, 2], [37, 35], [1, 1], 1, 1),
+        ([5, 2], [9, 35], [1, 1], 4, 1),
+        ([70, 2], [3, 18], [3, 3], 1, 1),
+    ];
+    for (channels, size, kernel, stride, dilation) in cases {
+        let window = Window {
+            kernel,
+            stride: [stride; 2],
+            padding: kernel.map(|side| side / 2),
+            dilation: [dilation; 2],
+            ceil_mode: false,
+        };
+        each_machine(Planes, |machine| {
+            let windows = window.over(size).unwrap();
+            check::<f32>(
+                Conv {
+                    batch: 2,
+                    windows,
+                    ..conv::<f32>(channels, 1, 1, machine)
+                },
+                ConvPass::Forward,
+            );
+        });
+    }
+}
+
+#[test]
+fn planes_are_chosen_for_few_outputs_in_each_group() {
+    let plan = |channels, groups| {
+        let conv = three_by_three(8, channels, [61; 2], [1; 2], Machine::current());
+        Conv { groups, ..conv }.plan(ConvPass::Forward)
+    };
+    assert_eq!(plan([32, 1], 1), Planes);
+    assert_eq!(plan([32, 32], 32), Depthwise);
+    assert_eq!(plan([3, 32], 1), Tiles);
+}
+
+#[test]
+fn planes_see_only_padding_where_a_stride_skips_a_lone_column() {
+    let window = Window {
+        kernel: [3, 1],
+        stride: [3; 2],
+        padding: [1; 2],
+        dilation: [1; 2],
+        ceil_mode: false,
+    };
+    each_machine(Planes, |machine| {
+        let windows = window.over([50, 1]).unwrap();
+        check::<f32>(
+            Conv {
+                windows,
+                ..conv::<f32>([1, 1], 1, 1, machine)
+            },
+            ConvPass::Forward,
+        );
+    });
+}
+
+#[test]
+fn in_strict_mode_the_batch_does_not_choose_how_a_transposed_convolution_runs() {
+    for (channels, groups) in [([16, 16], 16), ([3, 40], 1), ([24, 8], 2), ([64, 64], 1)] {
+        let plan = |batch| {
+            let mut conv = Conv {
+                batch,
+                ..conv::<f32>(channels, groups, 2, Machine::current())
+            };
+            conv.machine.strict = true;
+            conv.plan(ConvPass::InputGrad)
+        };
+        assert_eq!([1, 4, 300].map(plan), [plan(2); 3]);
     }
 }

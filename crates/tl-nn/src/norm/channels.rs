@@ -122,6 +122,30 @@ impl<'a> Norm<'a> {
         })
     }
 
+    /// A group norm's output, if that is quicker to compute without separate [`statistics`](Self::statistics).
+    pub fn forward_as_layer_norm(&self) -> Result<Option<Tensor>> {
+        with_real!(self.op, self.input.dtype(), T => {
+            let kernel = self.kernel::<T>()?;
+            if !kernel.suits_layer_norm() {
+                return Ok(None);
+            }
+            let mut output = self.like_input()?;
+            kernel.forward_as_layer_norm(data_mut(&mut output)?)?;
+            Ok(Some(output))
+        })
+    }
+
+    /// The gradients, after [`forward_as_layer_norm`](Self::forward_as_layer_norm).
+    pub fn backward_as_layer_norm(&self, grad: &Tensor) -> Result<Grads> {
+        let (grad, mut input) = (in_order(grad, &self.order)?, self.like_input()?);
+        let [mut weight, mut bias] = self.pair(self.input.shape()[1])?;
+        with_real!(self.op, self.input.dtype(), T => {
+            let params = [data_mut(&mut weight)?, data_mut(&mut bias)?];
+            self.kernel::<T>()?.backward_as_layer_norm(data(&grad)?, params, data_mut(&mut input)?)?;
+            Ok(Grads { input: Some(input), params: Some(ParamGrads { weight, bias }) })
+        })
+    }
+
     fn kernel<T: Real>(&self) -> Result<ChannelNorm<'_, T>> {
         let (
             Settings {

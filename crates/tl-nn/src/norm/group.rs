@@ -103,8 +103,11 @@ fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
         [ctx.optional(1), ctx.optional(2)],
         settings(op),
     )?;
-    let statistics = norm.statistics()?;
     ctx.save_inputs([0, 1, 2])?;
+    if let Some(output) = norm.forward_as_layer_norm()? {
+        return Ok(output);
+    }
+    let statistics = norm.statistics()?;
     statistics
         .iter()
         .try_for_each(|statistic| ctx.save_extra(statistic))?;
@@ -118,6 +121,9 @@ fn backward(op: &Op, ctx: &mut Backward<'_>) -> Result<()> {
         [ctx.optional(1), ctx.optional(2)],
         settings(op),
     )?;
+    if !ctx.has_extras() {
+        return norm.backward_as_layer_norm(&ctx.grad())?.send(ctx);
+    }
     norm.backward(
         [ctx.extra(0), ctx.extra(1)],
         true,

@@ -187,6 +187,7 @@ impl Norm {
         Ok(LayerNorm {
             input: data(&self.input)?,
             len: self.shape.iter().product(),
+            groups: 1,
             weight: self.weight.as_ref().map(data).transpose()?,
             eps: self.eps,
             centered: self.centered,

@@ -34,7 +34,7 @@ pub(super) struct Step {
     pub shape: Shape,
 }
 
-#[expect(clippy::large_enum_variant, reason = "most steps are of the large one")]
+#[allow(clippy::large_enum_variant, reason = "most steps are of the large one")]
 pub(super) enum Kernel {
     /// As in eager mode.
     Op(TracedOp),

@@ -29,6 +29,7 @@ fn channel_norms_match_their_formulas_however_they_are_tiled() -> Result<()> {
         ([2, 4, 2203], true),
         ([2, 132, 70], true),
         ([41, 6, 3], false),
+        ([41, 2, 300], true),
         ([2, 6, 1700], false),
     ] {
         let ([batch, channels, _], draw) = (shape, |shape: &[usize], seed| {
@@ -71,10 +72,19 @@ fn channel_norms_match_their_formulas_however_they_are_tiled() -> Result<()> {
 #[test]
 fn an_activation_after_group_norm_is_fused_and_changes_no_number() -> Result<()> {
     fn check(activation: impl Layer + Copy + std::fmt::Debug + 'static) -> Result<()> {
+        // Small samples have a kernel of their own.
+        [50, 700]
+            .into_iter()
+            .try_for_each(|len| check_at(activation, len))
+    }
+    fn check_at(
+        activation: impl Layer + Copy + std::fmt::Debug + 'static,
+        len: usize,
+    ) -> Result<()> {
         let mut norm = GroupNorm::new(2, 6)?;
         norm.for_each_param_mut(&mut |_, param| param.set(&random(&[6], DType::F32, 2)).unwrap());
         let chain = Sequential::new().then(norm.clone()).then(activation);
-        let x = random(&[3, 6, 50], DType::F32, 1).requires_grad()?;
+        let x = random(&[3, 6, len], DType::F32, 1).requires_grad()?;
         let run = |model: &dyn Module, forward: &dyn Fn() -> Result<Tensor>| {
             let pool = Pool::new();
             let y = pool.scope(forward)?;

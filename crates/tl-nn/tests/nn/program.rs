@@ -252,9 +252,9 @@ fn bad_inputs_are_errors_and_leave_the_program_working() -> Result<()> {
 #[test]
 fn weights_that_are_packed_for_one_width_of_image_dont_serve_another() -> Result<()> {
     let (rng, cache, mut programs) = (&mut Rng::new(0), WeightCache::new(), Vec::new());
-    let model = Conv2d::builder(16, 1, 3).padding(1).build(rng)?;
-    for width in [64, 62, 60, 61] {
-        let x = randn(&[1, 16, 64, width], rng)?;
+    let model = Conv2d::builder(2, 1, 3).padding(1).build(rng)?;
+    for width in [8, 6, 12, 7] {
+        let x = randn(&[16, 2, 16, width], rng)?;
         let program = Program::compile_with(&cache, &[&x], |x| Ok([model.predict(&x[0])?]))?;
         assert_near(&program.predict(&x)?, &model.predict(&x)?)?;
         programs.push(program);

@@ -3,6 +3,7 @@
 mod dots;
 mod output;
 mod pack;
+mod planes;
 mod prefetch;
 mod product;
 mod single_row;
@@ -12,6 +13,7 @@ mod tile;
 pub use dots::matmul_dots;
 pub use output::Output;
 pub use pack::{pack, panel_vectors};
+pub use planes::{PlanarRhs, matmul_planes};
 pub use product::{matmul_depthwise, matmul_tiles};
 pub use single_row::matmul_rows;
 pub use sparse::{

@@ -102,6 +102,11 @@ impl<'a> Backward<'a> {
             .expect("forward saved this tensor")
     }
 
+    /// Whether any [`extra`](Self::extra) was saved.
+    pub fn has_extras(&self) -> bool {
+        self.with_role(Role::Extra).next().is_some()
+    }
+
     /// Gives input `index` its gradient. See [`BackwardContext::set_grad`](crate::BackwardContext::set_grad).
     pub fn set_grad(&mut self, index: usize, grad: Tensor) -> Result<()> {
         let Some(input) = self.node.inputs.as_slice().get(index) else {

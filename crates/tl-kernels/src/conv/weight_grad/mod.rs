@@ -79,6 +79,13 @@ impl Conv {
             bias.fill(T::ZERO);
             return Ok(());
         }
+        if let Some(depthwise) = self.with_repeated_channels() {
+            return depthwise.weight_grad(
+                &self.repeat_channels(images)?,
+                output_grad,
+                [weight, bias],
+            );
+        }
         let grads = output_grad.dense(&CHANNELS_LAST)?;
         match self.plan(ConvPass::WeightGrad) {
             Algorithm::Winograd4 => {

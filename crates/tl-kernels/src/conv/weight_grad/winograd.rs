@@ -39,7 +39,14 @@ pub(super) fn weight_grad<T: Float>(
         width,
     };
     let tiles = conv.batch * tiling.tiles_per_image();
-    let partials = partials::count(weight.len(), tiles, tiles, PARTIAL_TILES);
+    // Even a short sum is halved, if nothing else would give a second thread work.
+    let is_one_cell = conv.in_channels.max(conv.out_channels) <= STRIP;
+    let least_tiles = if is_one_cell {
+        (tiles / 2).clamp(BLOCK_TILES, PARTIAL_TILES)
+    } else {
+        PARTIAL_TILES
+    };
+    let partials = partials::count(weight.len(), tiles, tiles, least_tiles);
 
     // A task sums some tiles for a strip of the input's channels and one of the output's.
     let [inputs, outputs] =
