@@ -1,5 +1,7 @@
 //! Gathering rows of bytes into tensors.
 
+use std::hint::black_box;
+
 use tl_tensor::internal::{Real, data_mut, uninit};
 
 use crate::{DType, Error, ErrorKind, ImageDataset, Images, Result, Tensor};
@@ -42,8 +44,12 @@ impl Images {
     ) -> Result<Tensor> {
         let [channels, height, width] = self.image_shape();
         let mut batch = uninit(&[rows.len(), channels, height, width], dtype)?;
+        // Shuffled images are out of cache. Touching each of their lines first lets the misses overlap.
+        let images = || rows.iter().filter_map(|&row| self.image(row));
+        let lines = images().flat_map(|image| image.iter().step_by(64).take(16));
+        black_box(lines.fold(0, |all, byte| all | byte));
         let slots = data_mut::<T>(&mut batch)?.chunks_exact_mut(self.image_len());
-        for (slot, image) in slots.zip(rows.iter().filter_map(|&row| self.image(row))) {
+        for (slot, image) in slots.zip(images()) {
             for (value, &pixel) in slot.iter_mut().zip(image) {
                 *value = scale(pixel);
             }

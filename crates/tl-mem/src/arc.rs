@@ -33,13 +33,19 @@ impl<T> PoolArc<T> {
     /// Moves `value` into the current pool.
     #[inline]
     pub fn new(value: T) -> Result<Self, AllocError> {
+        Self::new_with(|| value)
+    }
+
+    /// As [`new`](Self::new), but the value is made once there is room, which spares it a move.
+    #[inline]
+    pub fn new_with(make: impl FnOnce() -> T) -> Result<Self, AllocError> {
         let allocation = Allocation::array::<Inner<T>>(1, Kind::Objects)?;
         let inner = allocation.start();
         // SAFETY: the allocation has the size and alignment of one `Inner<T>`.
         unsafe {
             inner.write(Inner {
                 count: AtomicUsize::new(1),
-                value,
+                value: make(),
                 allocation,
             })
         };
@@ -66,8 +72,9 @@ impl<T> PoolArc<T> {
     /// Gives up this handle. Of all that do so or are dropped, the last one gets the value.
     #[inline]
     pub fn into_inner(self) -> Option<T> {
-        // SAFETY: `ManuallyDrop` keeps the handle from being released again.
-        unsafe { ManuallyDrop::new(self).release() }
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: the handle is never dropped. The last one moves the struct out before its memory is returned.
+        unsafe { this.release().then(|| this.inner.read().value) }
     }
 
     /// Whether both are handles to the same value.
@@ -88,20 +95,26 @@ impl<T> PoolArc<T> {
         unsafe { self.inner.as_ref() }
     }
 
+    /// Uncounts this handle, and tells whether it was the last.
+    ///
     /// # Safety
-    /// The handle is not used again.
+    /// It is released once, and used again only if it was the last.
     #[inline]
-    unsafe fn release(&mut self) -> Option<T> {
+    unsafe fn release(&mut self) -> bool {
         // Nobody can race with the only handle, which spares it the atomic write.
-        if !self.is_unique() && self.inner().count.fetch_sub(1, Ordering::AcqRel) != 1 {
-            return None;
+        self.is_unique() || self.inner().count.fetch_sub(1, Ordering::AcqRel) == 1
+    }
+
+    /// # Safety
+    /// This was the last handle, and is not used again.
+    #[inline(never)]
+    unsafe fn destroy(&mut self) {
+        let inner = self.inner.as_ptr();
+        // SAFETY: the caller's promise. The value is dropped before its memory is returned.
+        unsafe {
+            let _memory = (&raw const (*inner).allocation).read();
+            (&raw mut (*inner).value).drop_in_place();
         }
-        // SAFETY: this was the last handle. The struct is moved out before its memory is returned.
-        let Inner {
-            value, allocation, ..
-        } = unsafe { self.inner.read() };
-        drop(allocation);
-        Some(value)
     }
 }
 
@@ -131,8 +144,12 @@ impl<T> Deref for PoolArc<T> {
 impl<T> Drop for PoolArc<T> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the handle is being dropped.
-        drop(unsafe { self.release() });
+        // SAFETY: the handle is being dropped, and only the last one destroys the value.
+        unsafe {
+            if self.release() {
+                self.destroy();
+            }
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::dtype::{DType, Element, Value};
 use crate::error::{Result, bail};
-use crate::shape::checked_shape;
 use crate::shape::is_permutation;
+use crate::shape::{check_shape, checked_shape};
 use crate::storage::Storage;
 use crate::tensor::Tensor;
 use tl_kernels::internal::Layout;
@@ -100,7 +100,10 @@ fn layout_for(op: &str, shape: &[usize], len: usize) -> Result<Layout> {
 
 /// A contiguous tensor with unspecified values.
 pub fn uninit(shape: &[usize], dtype: DType) -> Result<Tensor> {
-    Tensor::allocate(Layout::contiguous(&checked_shape(shape)?), dtype)
+    check_shape(shape)?;
+    // The layout comes last, so that it is written straight to the result.
+    let storage = Storage::pooled(shape.iter().product(), dtype, false)?;
+    Ok(Tensor::untracked(Layout::contiguous(shape), storage))
 }
 
 /// A dense tensor with unspecified values, whose dimensions lie in `order`, outermost first.

@@ -6,6 +6,10 @@ use crate::error::{Result, bail};
 
 /// Copies a shape, refusing too many dimensions and sizes whose strides would overflow.
 pub(crate) fn checked_shape(sizes: &[usize]) -> Result<Shape> {
+    check_shape(sizes).map(|()| Shape::of(sizes))
+}
+
+pub(crate) fn check_shape(sizes: &[usize]) -> Result<()> {
     check_rank(sizes.len())?;
     let span = sizes
         .iter()
@@ -16,7 +20,7 @@ pub(crate) fn checked_shape(sizes: &[usize]) -> Result<Shape> {
             "shape {sizes:?} has too many elements to address"
         );
     }
-    Ok(Shape::of(sizes))
+    Ok(())
 }
 
 pub(crate) fn check_rank(rank: usize) -> Result<()> {

@@ -122,16 +122,22 @@ pub(super) fn apply(
 }
 
 fn new_node(op: &Op, inputs: &[Input<'_>], derivatives: Derivatives) -> Result<PoolArc<Node>> {
-    Ok(PoolArc::new(Node {
+    let mut node = PoolArc::new_with(|| Node {
         id: 0,
         op: *op,
         derivatives,
         outputs: 1,
         bypassed: [None; 2],
-        inputs: Edges::new(inputs.iter().map(|input| Edge::to(input.as_deref())))?,
+        inputs: Edges::Spilled(PoolVec::new()),
         saved: RwLock::new(Some(Saved::default())),
         next_to_drop: None,
-    })?)
+    })?;
+    let edges = inputs.iter().map(|input| Edge::to(input.as_deref()));
+    PoolArc::get_mut(&mut node)
+        .expect("the node is new")
+        .inputs
+        .set(edges)?;
+    Ok(node)
 }
 
 /// What an op's forward pass reads its inputs from, and saves tensors to.
@@ -274,10 +280,9 @@ impl<'a, 't> Forward<'a, 't> {
             node.derivatives = producer.derivatives;
         }
         node.bypassed = [Some(producer.id), node.bypassed[0]];
-        (node.op, node.inputs) = (
-            fused,
-            Edges::new(producer.inputs.as_slice().iter().cloned())?,
-        );
+        node.inputs
+            .set(producer.inputs.as_slice().iter().cloned())?;
+        node.op = fused;
         Ok(Some(fused))
     }
 }

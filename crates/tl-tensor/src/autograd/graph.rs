@@ -93,13 +93,20 @@ pub(super) struct Edge {
 }
 
 impl Edge {
+    /// That of an absent input.
+    const NONE: Self = Self {
+        link: Link::None,
+        shape: Shape::SCALAR,
+        dtype: DType::F32,
+    };
+
     #[inline]
     pub fn to(tensor: Option<&Tensor>) -> Self {
-        Self {
-            link: tensor.map_or(Link::None, |tensor| tensor.link.clone()),
-            shape: tensor.map_or(Shape::default(), |tensor| Shape::of(tensor.shape())),
-            dtype: tensor.map_or(DType::F32, Tensor::dtype),
-        }
+        tensor.map_or(Self::NONE, |tensor| Self {
+            link: tensor.link.clone(),
+            shape: Shape::of(tensor.shape()),
+            dtype: tensor.dtype(),
+        })
     }
 
     #[inline]
@@ -122,14 +129,18 @@ pub(super) enum Edges {
 
 impl Edges {
     #[inline]
-    pub fn new(mut edges: impl ExactSizeIterator<Item = Edge>) -> Result<Self> {
-        Ok(match edges.len() {
-            len @ ..=INLINE_EDGES => Self::Inline(
-                std::array::from_fn(|_| edges.next().unwrap_or_else(|| Edge::to(None))),
-                len,
-            ),
-            _ => Self::Spilled(PoolVec::collect(edges)?),
-        })
+    pub fn set(&mut self, edges: impl ExactSizeIterator<Item = Edge>) -> Result<()> {
+        if edges.len() > INLINE_EDGES {
+            *self = Self::Spilled(PoolVec::collect(edges)?);
+            return Ok(());
+        }
+        // Written one at a time where they will stay, since they are slow to move.
+        *self = Self::Inline([Edge::NONE; INLINE_EDGES], edges.len());
+        self.as_mut_slice()
+            .iter_mut()
+            .zip(edges)
+            .for_each(|(slot, edge)| *slot = edge);
+        Ok(())
     }
 
     #[inline]

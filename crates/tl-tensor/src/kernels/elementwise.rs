@@ -17,7 +17,7 @@ use crate::internal::with_real;
 use crate::shape::same;
 use crate::tensor::{Tensor, data, data_mut};
 use tl_kernels::internal::broadcast_map;
-use tl_kernels::internal::{GRAIN, Layout, for_each_part};
+use tl_kernels::internal::{GRAIN, Layout, Walk, for_each_part};
 
 /// Applies `op` to each element, without recording.
 pub(crate) fn unary(op: Unary, x: &Tensor) -> Result<Tensor> {
@@ -128,21 +128,35 @@ fn zip<T: Real, const N: usize>(
     cycles: usize,
     kernel: Kernel<T, N>,
 ) -> Result<Tensor> {
-    let shape = common_shape(op, &operands.each_ref().map(|x| &**x))?;
-    let order = result_order(&shape, &operands);
-    let allocate = || Tensor::allocate(Layout::dense(&shape, &order), T::DTYPE);
-    if shape.contains(&0) {
-        return allocate();
+    // The usual operands need no planning.
+    let is_plain = |x: &Cow<Tensor>| {
+        x.dtype() == T::DTYPE
+            && (x.ndim() == 0 || x.is_contiguous() && same(x.shape(), operands[0].shape()))
+    };
+    let (layout, walk);
+    if operands.iter().all(is_plain) {
+        layout = Layout::contiguous(operands[0].shape());
+        walk = Walk::new([(
+            layout.numel(),
+            operands.each_ref().map(|x| usize::from(x.ndim() > 0)),
+        )]);
+    } else {
+        let shape = common_shape(op, &operands.each_ref().map(|x| &**x))?;
+        let order = result_order(&shape, &operands);
+        layout = Layout::dense(&shape, &order);
+        if shape.contains(&0) {
+            return Tensor::allocate(layout, T::DTYPE);
+        }
+        walk = walk_in_order(&shape, &order, &mut operands)?;
     }
-    let walk = walk_in_order(&shape, &order, &mut operands)?;
     let reused = operands.iter_mut().position(|x| match x {
-        Cow::Owned(x) => same(x.shape(), &shape) && x.layout.is_dense_in(&order) && x.is_writable(),
+        Cow::Owned(x) => x.layout.is_arranged_as(&layout) && x.is_writable(),
         Cow::Borrowed(_) => false,
     });
     let mut operands = operands.map(Some);
     let mut output = match reused.and_then(|index| operands[index].take()) {
         Some(operand) => operand.into_owned(),
-        None => allocate()?,
+        None => Tensor::allocate(layout, T::DTYPE)?,
     };
     output.link = Link::None;
     let mut inputs = [None; N];

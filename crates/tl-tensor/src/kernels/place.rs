@@ -7,6 +7,7 @@ use tl_simd::internal::vectorized;
 
 use super::broadcast::make_runs_adjacent;
 use super::with_bits;
+use crate::autograd::Input;
 use crate::error::Result;
 use crate::tensor::{Tensor, make_writable};
 use tl_kernels::internal::{GRAIN, Layout, Region, Walk, copy_cached, for_each_part, task_count};
@@ -92,6 +93,53 @@ fn copy_rows<B: Copy, const COLS: usize>(
     for row in 0..rows {
         to[row * stride..][..COLS].copy_from_slice(&from[row * from_stride..][..COLS]);
     }
+}
+
+/// Joins `parts` along `dim` in one pass over the new `target`, if they lie in its order and take turns in
+/// it often, with runs that are worth a call each. Returns whether they do.
+pub(crate) fn interleave(target: &mut Tensor, dim: usize, parts: &[Input<'_>]) -> bool {
+    const LEAST_RUN_BYTES: usize = 32;
+    const LEAST_TURNS: usize = 16;
+    if target.numel() == 0 {
+        return false;
+    }
+    let (order, step) = (
+        target.layout.order(),
+        target.strides()[dim] * target.dtype().size_in_bytes(),
+    );
+    let row_len = step * target.shape()[dim];
+    let runs = || {
+        parts
+            .iter()
+            .flatten()
+            .map(|part| (part, part.shape()[dim] * step))
+    };
+    let suits = runs().all(|(part, len)| len >= LEAST_RUN_BYTES && part.layout.is_dense_in(&order));
+    let target = target.dense_bytes_mut();
+    if !suits || parts.len() < 2 || target.len() / row_len < LEAST_TURNS {
+        return false;
+    }
+    let share = (target.len() / row_len).div_ceil(task_count(target.len() / 4));
+    tl_par::for_each(
+        target.chunks_mut(share * row_len).enumerate(),
+        |(task, rows)| {
+            // A band of rows stays in L1 from one part to the next.
+            let band = ((16 << 10) / row_len).max(1);
+            for (index, rows) in rows.chunks_mut(band * row_len).enumerate() {
+                let (first, mut start) = (task * share + index * band, 0);
+                for (part, len) in runs() {
+                    for (row, run) in rows
+                        .chunks_mut(row_len)
+                        .zip(part.bytes()[first * len..].chunks(len))
+                    {
+                        copy_cached(run, &mut row[start..start + len]);
+                    }
+                    start += len;
+                }
+            }
+        },
+    );
+    true
 }
 
 /// A copy with each dimension reversed whose bit is set in `dims`.

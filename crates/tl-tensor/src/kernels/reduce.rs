@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast_slice};
 use tl_kernels::internal::Fold;
-use tl_simd::internal::{extreme, extreme_of_rows, sum_rows, sum_runs, vectorized};
+use tl_simd::internal::{extreme, extreme_of_rows, sum_rows, sum_runs, transpose, vectorized};
 
 use super::cast::{cast, widened};
 use crate::create::{create, uninit};
@@ -19,7 +19,7 @@ use tl_kernels::internal::{GRAIN, Layout, for_each_part};
 const ADJACENT_BLOCK: usize = 16_384;
 /// Rows in a block: added one after another, so few enough to keep the rounding error small.
 const ROW_BLOCK: usize = 128;
-/// Up to this many adjacent elements are summed quicker without vectors.
+/// Up to this many adjacent elements are too few to fold along a vector.
 const SHORT_RUN: usize = 16;
 /// Thin rows are read several at a time, as one row of at most this many elements.
 const WIDE_ROW: usize = 128;
@@ -78,7 +78,18 @@ fn fold_each_run<S: Foldable<T>, T>(fold: Fold, values: &[S], len: usize, result
 impl<T: Real + Pod> Foldable<T> for T {
     fn fold_runs(fold: Fold, values: &[T], len: usize, results: &mut [T]) {
         match fold {
-            Fold::Sum if len > SHORT_RUN && len < WIDE_ROW => sum_runs(values, len, results),
+            Fold::Sum if len > SHORT_RUN && len < 4 * WIDE_ROW => sum_runs(values, len, results),
+            Fold::Max | Fold::Min if len <= SHORT_RUN => {
+                // As columns, many runs share a vector.
+                let mut columns = [T::ZERO; SHORT_RUN * WIDE_ROW];
+                for (results, runs) in results
+                    .chunks_mut(WIDE_ROW)
+                    .zip(values.chunks(len * WIDE_ROW))
+                {
+                    transpose(runs, len, &mut columns, WIDE_ROW, results.len(), len);
+                    extreme_of_rows(fold == Fold::Max, &columns, WIDE_ROW, len, results);
+                }
+            }
             _ => fold_each_run(fold, values, len, results),
         }
     }
@@ -90,23 +101,6 @@ impl<T: Real + Pod> Foldable<T> for T {
                 values.iter().fold(T::ZERO, |sum, &x| sum + x)
             }
             Fold::Sum => tl_simd::sum(values),
-            _ if values.len() <= SHORT_RUN / 2 => {
-                let beats = |x: T, best: T| {
-                    if fold == Fold::Max {
-                        x > best
-                    } else {
-                        x < best
-                    }
-                };
-                let better = |best: T, &x: &T| {
-                    if beats(x, best) | x.widened().is_nan() {
-                        x
-                    } else {
-                        best
-                    }
-                };
-                values[1..].iter().fold(values[0], better)
-            }
             _ => extreme(fold == Fold::Max, values),
         }
     }

@@ -46,8 +46,8 @@ fn scan<T: Copy + Send + Sync, Sum: Copy + Default + AddAssign>(
     };
     for_each_part(output, rows * cols, 3, |start, part| {
         for (output, input) in part
-            .chunks_mut(rows * cols)
-            .zip(input[start..].chunks(rows * cols))
+            .chunks_exact_mut(rows * cols)
+            .zip(input[start..].chunks_exact(rows * cols))
         {
             if cols == 1 {
                 let mut sum = Sum::default();

@@ -15,7 +15,7 @@ use crate::kernels::cast::cast;
 use crate::kernels::elementwise::{combine, ternary, unary, unary_backward, unary_owned};
 use crate::kernels::index::{Indices, add_elements, add_rows, read_elements, read_rows};
 use crate::kernels::matmul::matmul;
-use crate::kernels::place::{flip, write_region};
+use crate::kernels::place::{flip, interleave, write_region};
 use crate::kernels::plain::{compare, select};
 use crate::kernels::rank::{first_extreme, top};
 use crate::kernels::reduce::reduce;
@@ -109,6 +109,9 @@ pub(super) fn forward(op: &Op, ctx: &mut Forward<'_, '_>) -> Result<Tensor> {
                 .map_or(x, |input| input);
             let mut output = uninit_in_order(&shape, &largest.layout.order(), x.dtype())
                 .map_err(|error| error.within("cat"))?;
+            if interleave(&mut output, dim, ctx.inputs) {
+                return Ok(output);
+            }
             let mut start = 0;
             for input in inputs() {
                 write_region(

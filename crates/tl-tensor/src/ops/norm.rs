@@ -12,6 +12,8 @@ use crate::tensor::Tensor;
 impl Tensor {
     /// The Euclidean norm over `axes`. Where it is 0, so is its gradient.
     ///
+    /// The argument is not PyTorch's `p`: its `x.norm(1)` is `x.norm_with(.., 1.0)`.
+    ///
     /// ```
     /// # use tl_tensor::Tensor;
     /// let x = Tensor::from_slice(&[3.0f32, -4.0], [2])?;

@@ -315,3 +315,61 @@ fn no_op_promotes_a_dtype() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn cat_of_many_rows_puts_each_part_in_its_place() -> Result<()> {
+    let rng = &mut Rng::new(0);
+    for order in [[0, 1, 2], [2, 0, 1], [1, 0, 2]] {
+        for dtype in REALS {
+            let part =
+                |len, rng: &mut Rng| in_order(&Tensor::randn([301, len, 17], dtype, rng)?, &order);
+            let parts = [part(9, rng)?, part(20, rng)?, part(8, rng)?];
+            let (joined, mut start) = (Tensor::cat(&parts, 1)?, 0);
+            for part in &parts {
+                assert_eq!(
+                    values(&joined.narrow(1, start, part.shape()[1])?),
+                    values(part)
+                );
+                start += part.shape()[1];
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_value_for_each_row_reaches_rows_of_any_length() {
+    each_isa(|| {
+        let rng = &mut Rng::new(0);
+        for (cols, dtype) in (1..70).zip(REALS.into_iter().cycle()) {
+            let [x, factors] = [cols, 1].map(|cols| Tensor::randn([5, cols], dtype, rng).unwrap());
+            let expected = values(&(&x - factors.expand([5, cols]).unwrap().contiguous().unwrap()));
+            assert_eq!(values(&(&x - &factors)), expected);
+            // In place.
+            assert_eq!(values(&(x - &factors)), expected);
+        }
+    });
+}
+
+#[test]
+fn batches_of_thin_products_match_sums() {
+    each_isa(|| {
+        let rng = &mut Rng::new(0);
+        for ([rows, depth, cols], dtype) in
+            [[1, 110, 9], [1, 300, 7], [2, 73, 5], [20, 5, 9], [5, 4, 34]]
+                .into_iter()
+                .zip(REALS.into_iter().cycle())
+        {
+            let [lhs, rhs] = [[3, 2, rows, depth], [3, 2, depth, cols]]
+                .map(|shape| Tensor::randn(shape, dtype, rng).unwrap());
+            let expected = (lhs.unsqueeze(-1).unwrap() * rhs.unsqueeze(-3).unwrap())
+                .sum(-2)
+                .unwrap();
+            assert_close(
+                &values(&lhs.matmul(&rhs).unwrap()),
+                &values(&expected),
+                1e-4,
+            );
+        }
+    });
+}
