@@ -185,22 +185,22 @@ impl LoadOptions {
         self
     }
 
-    /// Places a table's columns as for a model whose weights are of format version 1: any that is
-    /// named unlike most is left out, `pixel_0_7` stays where it is, and features pass for pixels.
+    /// Places a table's columns as for `tl-mnist`'s weights of version 1: any that is named unlike most is
+    /// left out, `pixel_0_7` stays where it is, and features pass for pixels.
     pub fn legacy_columns(mut self, legacy: bool) -> Self {
         self.legacy_columns = legacy;
         self
     }
 
-    /// Decodes pictures as for such a model: each 16-bit picture has a range of its own, and the
-    /// orientation is that of the last EXIF segment.
+    /// Decodes pictures as for `tl-mnist`'s weights of version 1: each 16-bit picture has a range of its
+    /// own, and the orientation is that of the last EXIF segment.
     pub fn legacy_pictures(mut self, legacy: bool) -> Self {
         self.legacy_pictures = legacy;
         self
     }
 
-    /// Finds the splits as in such a model's training: folders inside the classes, or with names
-    /// such as `test_set`, are none, and each split's own values decide its range.
+    /// Finds the splits as for `tl-mnist`'s checkpoints of version 1: folders inside the classes, or with
+    /// names such as `test_set`, are none, and each split's own values decide its range.
     pub fn legacy_splits(mut self, legacy: bool) -> Self {
         self.legacy_splits = legacy;
         self

@@ -91,8 +91,8 @@ impl Preparation {
     }
 
     /// Whether the training data was stored transposed, as EMNIST is, so that more data from the
-    /// same source has to be transposed too. Pictures are transposed only if the training data
-    /// was pictures.
+    /// same source has to be transposed too. Pictures are transposed only if the training data was
+    /// pictures, or after [`transpose`](Self::transpose).
     pub fn is_transposed(&self) -> bool {
         self.transposed
     }

@@ -15,7 +15,7 @@ use crate::{DType, Error, ErrorKind, LoadOptions, Result, Tensor, cell};
 /// | Column | Inputs |
 /// | --- | --- |
 /// | Numbers | One, with mean 0 and deviation 1 on the training rows. A missing cell gives 0. If training had any, a second input marks them. |
-/// | Categories | One for each, which is 1 or 0. Missing cells are a category. An unknown one gives all 0. |
+/// | Categories | One for each of the 256 commonest, which is 1 or 0. Missing cells are a category. An unknown one gives all 0, as does one that occurred only once among over 20 cells, unless the column is named in [`LoadOptions::categorical`]. |
 ///
 /// It prints as one line and parses back, so that it can be saved with the weights.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +62,9 @@ impl FeatureEncoder {
         Ok(Self { layout, encodings })
     }
 
-    /// Options that read a later table as the training table was read. Any setter overrules them.
+    /// Options that read a later table as the training table was read. A setter overrules them,
+    /// except that `categorical` and `ignore_columns` have no effect. For a table without labels, add
+    /// [`LabelColumn::Absent`](crate::LabelColumn::Absent).
     pub fn load_options(&self) -> LoadOptions {
         let mut options = LoadOptions::new();
         options.header = Some(self.layout.width.is_none());

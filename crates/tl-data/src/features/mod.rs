@@ -93,6 +93,9 @@ impl FeatureTable {
 
     /// Whether `path` is a table whose columns aren't pixels, so that it is for this type to read,
     /// and not for [`DataSource`](crate::DataSource).
+    ///
+    /// It is false for a file that can't be opened, and if `options` describe pixels. Otherwise `categorical`
+    /// or `ignore_columns` makes it true for any text file.
     pub fn is_feature_table(path: impl AsRef<Path>, options: &LoadOptions) -> bool {
         table::holds_features(&Input::file(path.as_ref()), options)
     }
@@ -107,7 +110,9 @@ impl FeatureTable {
         self.rows.is_empty()
     }
 
-    /// The class of each row. It is empty for a table that was read without labels.
+    /// Each row's class, as its place in [`class_names`](Self::class_names), even if the labels are
+    /// numbers. Each file is numbered by itself, so match two files' classes by name. It is empty for a
+    /// table that was read without labels.
     pub fn labels(&self) -> &[u32] {
         &self.labels
     }
