@@ -1,9 +1,9 @@
 //! All that a planner may know about the computer, and the user's settings.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use tl_simd::internal::{cache_sizes, sparse_panel_vectors, vector_unit};
+use tl_simd::internal::{caches, sparse_panel_vectors, vector_unit};
 
 use crate::algorithm::Algorithm;
 use crate::parallel::tasks_for;
@@ -166,25 +166,3 @@ const COSTS: Costs = Costs {
     shared_byte: 0.05,
     worth_sampling: 30_000.0,
 };
-
-/// The bytes of L1 and L2.
-#[inline]
-fn caches() -> [usize; 2] {
-    // Threads may race to set them. A `OnceLock` would block the child of a `fork` that came meanwhile.
-    static SIZES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-    #[cold]
-    fn detect() -> [usize; 2] {
-        let [l1, l2] = cache_sizes().unwrap_or([SMALL_L1, 512 << 10]);
-        // A virtual machine may report anything.
-        let sizes = [l1.clamp(16 << 10, 128 << 10), l2.clamp(256 << 10, 2 << 20)];
-        SIZES
-            .iter()
-            .zip(sizes)
-            .for_each(|(slot, size)| slot.store(size, Relaxed));
-        sizes
-    }
-    match SIZES.each_ref().map(|size| size.load(Relaxed)) {
-        [0, _] | [_, 0] => detect(),
-        sizes => sizes,
-    }
-}

@@ -50,7 +50,7 @@ pub mod internal {
         column_dots, hashed_dropout, online_softmax, scale_columns, softmax_block_backward,
     };
     pub use crate::boxes::{Boxes, box_means};
-    pub use crate::caches::cache_sizes;
+    pub use crate::caches::caches;
     pub use crate::convert::{narrow_to_halves, truncate_small, widen_halves};
     pub use crate::cross_entropy::{CrossEntropy, cross_entropy};
     pub use crate::depthwise::{Depthwise, depthwise};

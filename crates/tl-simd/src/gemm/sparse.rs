@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use super::tile::{Store, start_tile, write_tile};
 use super::{Output, TileEpilogue};
 use crate::Float;
+use crate::caches::caches;
 use crate::offsets::Offsets;
 use crate::transpose::{span, transpose};
 use crate::vectors::{Vectors, prefetch};
@@ -20,6 +21,9 @@ pub const SPARSE_ROWS: usize = 256;
 
 /// The width of a panel, which then takes three quarters of a small first-level cache.
 const PANEL_BYTES: usize = 384;
+
+/// That of a panel of AVX-512 vectors where the cache has room. Six sums don't hide their latency there.
+const WIDE_PANEL_BYTES: usize = 512;
 
 /// The most sums that leave room for a factor in 16 registers.
 const MOST_VECTORS: usize = 12;
@@ -60,7 +64,7 @@ dispatch! {
     pub fn density(values: &[T]) -> f32 = density_on;
 }
 
-/// The most vectors of columns in one panel.
+/// The most vectors of columns in one panel, with a small first-level cache.
 #[inline(always)]
 pub const fn sparse_panel_vectors(vector_bytes: usize) -> usize {
     let fitting = PANEL_BYTES / vector_bytes;
@@ -68,6 +72,14 @@ pub const fn sparse_panel_vectors(vector_bytes: usize) -> usize {
         fitting
     } else {
         MOST_VECTORS
+    }
+}
+
+/// The same, with a large one.
+const fn widest_panel(vector_bytes: usize) -> usize {
+    match vector_bytes {
+        64 => WIDE_PANEL_BYTES / 64,
+        _ => sparse_panel_vectors(vector_bytes),
     }
 }
 
@@ -135,10 +147,11 @@ fn matmul_sparse_on<T: Float, V: Vectors<T>>(
     let even = |len: usize, most: usize| len.div_ceil(len.div_ceil(most).max(1)).max(1);
     let block_rows = even(rows, SPARSE_ROWS);
     let block_depth = even(depth, SPARSE_DEPTH).next_multiple_of(V::LANES);
-    let block_cols = even(
-        cols.div_ceil(V::LANES),
-        sparse_panel_vectors(size_of::<V::V>()),
-    ) * V::LANES;
+    let most_vectors = match caches()[0] >= WIDE_PANEL_BYTES * SPARSE_DEPTH * 3 / 2 {
+        true => widest_panel(size_of::<V::V>()),
+        false => sparse_panel_vectors(size_of::<V::V>()),
+    };
+    let block_cols = even(cols.div_ceil(V::LANES), most_vectors) * V::LANES;
 
     let mut masks = [0; SPARSE_ROWS];
     let mut buffer = PanelBuffer::new();
@@ -178,7 +191,7 @@ fn matmul_sparse_on<T: Float, V: Vectors<T>>(
                 macro_rules! with_width {
                     ($($n:literal)+) => {
                         match vectors {
-                            $($n if const { $n <= sparse_panel_vectors(size_of::<V::V>()) } => {
+                            $($n if const { $n <= widest_panel(size_of::<V::V>()) } => {
                                 // SAFETY: the assertions above and `Output`'s own cover the rows,
                                 // and a mask has no bit beyond the panel's depth.
                                 outline!(v, micro_kernel, unsafe { sweep::<T, V, $n>(v, job) })
@@ -196,7 +209,7 @@ fn matmul_sparse_on<T: Float, V: Vectors<T>>(
 /// Room for a panel on the stack. Only as much as is used gets cleared, and that only once.
 #[repr(C, align(64))]
 struct PanelBuffer {
-    bytes: [MaybeUninit<u8>; PANEL_BYTES * SPARSE_DEPTH],
+    bytes: [MaybeUninit<u8>; WIDE_PANEL_BYTES * SPARSE_DEPTH],
     initialised: usize,
 }
 
@@ -204,7 +217,7 @@ impl PanelBuffer {
     #[inline(always)]
     fn new() -> Self {
         Self {
-            bytes: [MaybeUninit::uninit(); PANEL_BYTES * SPARSE_DEPTH],
+            bytes: [MaybeUninit::uninit(); WIDE_PANEL_BYTES * SPARSE_DEPTH],
             initialised: 0,
         }
     }
