@@ -4,8 +4,8 @@ use crate::transpose::transpose;
 use crate::vectors::{MAX_LANES, Vectors};
 use crate::{Float, math};
 
-/// Up to this many classes would leave lanes idle, so rows go across the lanes instead.
-const FEW_CLASSES: usize = 32;
+/// Up to this many classes are too few to repay summing across lanes, so each lane takes a row.
+const FEW_CLASSES: usize = 64;
 
 /// Rows that are transposed at a time; a multiple of every vector width.
 const TILE_ROWS: usize = 2 * MAX_LANES;
@@ -316,7 +316,7 @@ mod tests {
     #[test]
     fn matches_the_definition() {
         each_isa(|| {
-            for classes in [1, 2, 3, 10, 31, 32, 33, 48, 101, 2 * RUN + 5] {
+            for classes in [1, 2, 3, 10, 31, 33, 64, 65, 101, 2 * RUN + 5] {
                 for (rows, smoothing) in [(0, 0.0), (1, 0.0), (7, 0.1), (33, 0.0), (70, 0.3)] {
                     matches_reference::<f32>(rows, classes, smoothing);
                     matches_reference::<f64>(rows, classes, smoothing);
@@ -328,7 +328,7 @@ mod tests {
     #[test]
     fn extreme_logits_count_in_any_column() {
         each_isa(|| {
-            for classes in [3, 37] {
+            for classes in [3, 71] {
                 for column in 1..classes {
                     let with = |value: f32| {
                         let mut logits = vec![0.0; classes];

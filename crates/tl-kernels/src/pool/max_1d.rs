@@ -55,11 +55,17 @@ impl MaxPool {
             let signals = values[piece.samples.start * len..].chunks(len);
             for (maxima, signal) in part.chunks_exact_mut(count).zip(signals) {
                 for (block, maxima) in maxima.chunks_mut(block_len).enumerate() {
-                    let (cells, spare) = scratch.split_at_mut(cells_under(maxima.len()));
-                    read_padded(signal, [block * block_len * stride, padding], cells);
-                    let everywhere = slide(cells, spare, kernel, dilation);
-                    for (max, step) in maxima.iter_mut().zip(everywhere.chunks(stride)) {
-                        *max = step[0];
+                    let (start, len) = (block * block_len * stride, cells_under(maxima.len()));
+                    let (cells, spare) = scratch.split_at_mut(len);
+                    let inside = start
+                        .checked_sub(padding)
+                        .and_then(|start| signal.get(start..start + len));
+                    if inside.is_none() {
+                        read_padded(signal, [start, padding], cells);
+                    }
+                    let everywhere = slide(inside, [cells, spare], kernel, dilation);
+                    for (i, max) in maxima.iter_mut().enumerate() {
+                        *max = everywhere[i * stride];
                     }
                 }
             }
@@ -80,20 +86,24 @@ fn read_padded<T: Float>(signal: &[T], [start, padding]: [usize; 2], cells: &mut
     after.fill(T::narrowed(f64::NEG_INFINITY));
 }
 
-/// The maximum of the window that starts at each of the `cells`, as far as it fits.
+/// The maximum of the window that starts at each of the `cells`, as far as it fits. They are read from
+/// `in_place`, if that is given.
 fn slide<'a, T: Float>(
-    mut cells: &'a mut [T],
-    mut spare: &'a mut [T],
+    mut in_place: Option<&'a [T]>,
+    [mut cells, mut spare]: [&'a mut [T]; 2],
     kernel: usize,
     dilation: usize,
 ) -> &'a [T] {
     let (mut covered, mut len) = (1, cells.len());
     while covered < kernel {
-        let added = covered.min(kernel - covered);
+        let (added, source) = (
+            covered.min(kernel - covered),
+            in_place.take().unwrap_or(cells),
+        );
         (covered, len) = (covered + added, len - added * dilation);
-        let operands = [0, added * dilation].map(|start| MapInput::Slice(&cells[start..][..len]));
+        let operands = [0, added * dilation].map(|start| MapInput::Slice(&source[start..][..len]));
         binary(Binary::Max, &mut Map::flat(operands, &mut spare[..len]));
         mem::swap(&mut cells, &mut spare);
     }
-    &cells[..len]
+    in_place.unwrap_or(&cells[..len])
 }
