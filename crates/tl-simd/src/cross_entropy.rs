@@ -316,7 +316,7 @@ mod tests {
     #[test]
     fn matches_the_definition() {
         each_isa(|| {
-            for classes in [1, 2, 3, 10, 31, 33, 64, 65, 101, 2 * RUN + 5] {
+            for classes in [1, 2, 3, 10, 31, 32, 33, 48, 64, 65, 101, 2 * RUN + 5] {
                 for (rows, smoothing) in [(0, 0.0), (1, 0.0), (7, 0.1), (33, 0.0), (70, 0.3)] {
                     matches_reference::<f32>(rows, classes, smoothing);
                     matches_reference::<f64>(rows, classes, smoothing);
@@ -328,7 +328,7 @@ mod tests {
     #[test]
     fn extreme_logits_count_in_any_column() {
         each_isa(|| {
-            for classes in [3, 71] {
+            for classes in [3, 37, 71] {
                 for column in 1..classes {
                     let with = |value: f32| {
                         let mut logits = vec![0.0; classes];

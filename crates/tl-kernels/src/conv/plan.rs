@@ -44,13 +44,12 @@ impl Conv {
             None => Tiles,
         };
         let planes_pay = || {
-            let channels = if self.is_depthwise() {
-                self.out_channels + 1
-            } else {
-                self.group_outputs()
+            let is_narrow = match self.is_depthwise() {
+                true => self.out_channels < self.lanes(),
+                false => self.group_outputs() <= self.lanes(),
             };
-            channels <= self.lanes()
-                && self.planes_cycles() < 0.85 * self.narrow_cycles(by_channels)
+            // The gain must be clear, since both counts are rough.
+            is_narrow && self.planes_cycles() < 0.85 * self.narrow_cycles(by_channels)
         };
         match self
             .machine

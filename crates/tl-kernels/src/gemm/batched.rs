@@ -78,14 +78,14 @@ pub fn batched_gemm<T: Float>(
     problem.machine = machine.single_threaded();
     let plan = Gemm::with_short_depth(problem, false);
     let (depth, lanes) = (lhs.size[1], problem.lanes);
-    // A matrix that few tiles read isn't worth packing. All of these ways add in the same order.
-    let reads_in_place = plan.algorithm != Dots
-        && rhs.strides[1] == 1
-        && depth <= KC
-        && (rows <= 12 || depth * cols <= 64 * lanes && cols > lanes / 4);
+    let has_rhs_rows = plan.algorithm != Dots && rhs.strides[1] == 1;
+    // Packing isn't repaid by two tiles, nor if the rhs is small and uses the lanes well enough.
+    let is_small = depth * cols <= 64 * lanes && cols > lanes / 4;
+    // Within one block of the depth, the sums have the same order whether it is packed or not.
+    let reads_in_place = has_rhs_rows && depth <= KC && (rows <= 12 || is_small);
     let by_rows = reads_in_place && rows == 1 && lhs.strides[1] == 1;
-    let is_long_vector =
-        rows == 1 && plan.algorithm != Dots && rhs.strides[1] == 1 && depth > KC && !machine.strict;
+    // This way rounds differently, which strict mode rules out.
+    let is_long_vector = has_rhs_rows && rows == 1 && depth > KC && !machine.strict;
     let whole_vectors_len = (depth - 1) * rhs.strides[0] + problem.padded(cols);
     let tasks = machine.tasks(count.saturating_mul(cycles as usize + 100));
     let share = count.div_ceil(tasks);
